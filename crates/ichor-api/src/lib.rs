@@ -1,0 +1,1 @@
+//! Ichor's custom resources and admission policies.

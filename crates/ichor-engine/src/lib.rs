@@ -1,0 +1,1 @@
+//! Ichor's loop and its drivers.

@@ -1,0 +1,1 @@
+//! Ichor's decisions, as pure functions.

@@ -1,0 +1,1 @@
+//! Talos machine configuration: schema, secrets, generation, patches, validation, diffs and redaction.

@@ -1,0 +1,1 @@
+//! The part of the Talos gRPC API that Ichor uses.

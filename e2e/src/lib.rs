@@ -1,0 +1,1 @@
+//! Scenarios that drive the built binaries on the simulator.

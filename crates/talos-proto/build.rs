@@ -1,1 +1,10 @@
-fn main() {}
+//! Compiles `proto/` without `protoc`.
+
+use std::error::Error;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let files = protox::compile(["cosi.proto", "machine.proto", "resource.proto", "storage.proto"], ["proto"])?;
+    tonic_prost_build::configure().generate_default_stubs(true).compile_fds(files)?;
+    Ok(())
+}

@@ -1,1 +1,88 @@
 //! Ichor's custom resources and admission policies.
+//!
+//! ```text
+//! TalosMachine ──clusterRef──▶ TalosCluster ──secretsRef──▶ Secret
+//!      ▲                            ▲
+//!      └──target── TalosConfigPatch ┘──patchFrom──▶ Secret
+//! ```
+//!
+//! References stay inside one namespace. Doc comments here are what `kubectl explain` prints.
+
+pub mod cluster;
+pub mod condition;
+pub mod machine;
+pub mod patch;
+
+mod admission;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use admission::admission_policies;
+pub use cluster::TalosCluster;
+pub use kube::core::ResourceExt;
+pub use machine::TalosMachine;
+pub use patch::TalosConfigPatch;
+
+/// The annotation that approves one plan, named by its hash.
+pub const APPROVE: &str = "ichor.dev/approve";
+
+/// The annotation that, set to `true`, lets a protected object be deleted.
+pub const ALLOW_DELETE: &str = "ichor.dev/allow-delete";
+
+/// The key of the secrets bundle in the Secret that a cluster names.
+pub const BUNDLE_KEY: &str = "secrets.yaml";
+
+/// The definitions of all of Ichor's kinds.
+pub fn definitions() -> Vec<CustomResourceDefinition> {
+    vec![TalosCluster::crd(), TalosMachine::crd(), TalosConfigPatch::crd()]
+}
+
+/// Another object in the same namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LocalRef {
+    /// The object's name.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub name: String,
+}
+
+impl From<&str> for LocalRef {
+    fn from(name: &str) -> Self {
+        Self { name: name.to_owned() }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Gives an enum without data the spelling that it has in objects, for messages and flags.
+macro_rules! spelled_as_in_objects {
+    ($($name:ty),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, formatter)
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = serde::de::value::Error;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(text))
+            }
+        }
+    )+};
+}
+
+spelled_as_in_objects!(
+    cluster::CniPreset,
+    condition::ConditionType,
+    condition::Truth,
+    machine::ApprovalState,
+    machine::Impact,
+    machine::Role,
+    patch::Layer
+);

@@ -1,0 +1,48 @@
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::condition::Conditions;
+use crate::is_default;
+
+/// What Ichor has seen of the cluster, and what it has set out to do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterStatus {
+    /// The generation that this status describes.
+    pub observed_generation: i64,
+    /// Ready, and Reconciling or Stalled while they hold.
+    pub conditions: Conditions,
+    /// How many approved control planes are configured.
+    pub control_planes: u32,
+    /// How many approved workers are configured.
+    pub workers: u32,
+    /// How many machines are ready.
+    pub ready_machines: u32,
+    /// The founding of etcd.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bootstrap: Option<Bootstrap>,
+    /// The hash of all changes that await approval. Set the annotation ichor.dev/approve to it to approve them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+    /// The machines' plans that were approved through the cluster and are yet to be carried out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approved_plans: Vec<String>,
+}
+
+/// The founding of etcd. Talos would let a second machine found a second cluster, so the choice is recorded first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Bootstrap {
+    /// The machine chosen to found etcd. Absent if the cluster existed already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+    /// When a request whose fate is not known was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub requested_at: Option<Timestamp>,
+    /// Whether etcd has been founded. Ichor never asks again afterwards.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub done: bool,
+}

@@ -1,0 +1,78 @@
+//! Conditions, in the shape that kstatus reads.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One aspect of an object's state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// The aspect: Ready, Reconciling or Stalled, and on machines Reachable, Drifted or RebootRequired.
+    pub r#type: String,
+    /// Whether it holds.
+    pub status: Truth,
+    /// Why, as one word for programs.
+    pub reason: String,
+    /// Why, for people.
+    pub message: String,
+    /// The generation of the object that this describes.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// When the status last changed.
+    #[schemars(with = "Time")]
+    pub last_transition_time: Timestamp,
+}
+
+/// The aspects that Ichor reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConditionType {
+    /// What the object asks for is in place and healthy.
+    Ready,
+    /// Ichor is working towards it. Absent otherwise.
+    Reconciling,
+    /// Nothing moves until a person acts. Absent otherwise.
+    Stalled,
+    /// The machine answers on the Talos API.
+    Reachable,
+    /// The machine's config differs from the one last applied.
+    Drifted,
+    /// The wanted config would take effect only after a reboot.
+    RebootRequired,
+}
+
+/// Whether a condition holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Truth {
+    /// It holds.
+    True,
+    /// It does not hold.
+    False,
+    /// Ichor cannot tell.
+    Unknown,
+}
+
+impl From<bool> for Truth {
+    fn from(holds: bool) -> Self {
+        if holds { Self::True } else { Self::False }
+    }
+}
+
+/// The object's conditions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+pub struct Conditions(pub Vec<Condition>);
+
+impl Conditions {
+    /// The condition of this type, if it is reported.
+    pub fn get(&self, wanted: ConditionType) -> Option<&Condition> {
+        let wanted = wanted.to_string();
+        self.0.iter().find(|condition| condition.r#type == wanted)
+    }
+
+    /// Whether the condition is reported and true.
+    pub fn is_true(&self, wanted: ConditionType) -> bool {
+        self.get(wanted).is_some_and(|condition| condition.status == Truth::True)
+    }
+}

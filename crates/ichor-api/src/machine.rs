@@ -1,0 +1,156 @@
+//! `TalosMachine`: one machine, from blank to member.
+
+mod status;
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::status::{
+    Change, ConfigRecord, Drift, Impact, MachineStatus, PendingChange, Provisioning, Refusal, RefusalKind, Sending,
+    Verification,
+};
+use crate::{LocalRef, is_default};
+
+/// The machine that is wanted.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "ichor.dev",
+    version = "v1alpha1",
+    kind = "TalosMachine",
+    doc = "One machine of a Talos Linux cluster: its address, approval, role and install target.",
+    namespaced,
+    category = "ichor",
+    status = "MachineStatus",
+    derive = "PartialEq",
+    printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.clusterRef.name"),
+    printcolumn(name = "Endpoint", type_ = "string", json_path = ".spec.endpoint"),
+    printcolumn(name = "Role", type_ = "string", json_path = ".spec.role"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
+    printcolumn(name = "Talos", type_ = "string", json_path = ".status.talosVersion"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self.approvalState != 'approved' || has(self.role)", "message": "an approved machine needs a role"},
+    {"rule": "self.clusterRef == oldSelf.clusterRef", "message": "clusterRef cannot change"},
+]))]
+pub struct MachineSpec {
+    /// The cluster that the machine belongs to.
+    pub cluster_ref: LocalRef,
+    /// The machine's own address or DNS name, with a port if the Talos API is not on 50000. Never the cluster's VIP.
+    #[schemars(length(min = 1, max = 260), pattern(r"^[\]\[0-9A-Za-z.:-]+$"))]
+    pub endpoint: String,
+    /// Only an approved machine is sent a config or shown the cluster's credentials. A rejected one is never dialled.
+    #[serde(default)]
+    pub approval_state: ApprovalState,
+    /// What the machine does in the cluster. Needed for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// The host name. Without it, Talos takes one from DHCP or makes one up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub hostname: Option<String>,
+    /// Labels for the machine's Node. A patch's labelSelector matches these.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_labels: BTreeMap<String, String>,
+    /// Where and from what Talos is installed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub install: Install,
+    /// The hardware that must answer at the endpoint. Without it, the first contact is pinned in the status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
+}
+
+/// Whether a machine may join.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ApprovalState {
+    /// Nobody has decided.
+    #[default]
+    Pending,
+    /// Ichor provisions and manages it.
+    Approved,
+    /// Ichor leaves it alone.
+    Rejected,
+}
+
+/// What a machine does in the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Runs etcd and the Kubernetes API, and holds the cluster's keys.
+    ControlPlane,
+    /// Runs pods.
+    Worker,
+}
+
+/// Where and from what Talos is installed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Install {
+    /// The disk to install on. Whatever it holds is lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk: Option<DiskSelector>,
+    /// The installer's repository, without a tag: the tag follows the cluster's talosVersion. Defaults to Talos's own
+    /// installer, which has no extensions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512), pattern(r"^([^/@\s]+/)*[^/@:\s]+$"))]
+    pub image: Option<String>,
+    /// Whether the installer zeroes the disk first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wipe: bool,
+}
+
+/// One disk, named in exactly one way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("maxProperties" = 1))]
+pub enum DiskSelector {
+    /// The device path, such as /dev/sda. It can differ from boot to boot.
+    DevPath(String),
+    /// The disk's world wide identifier.
+    Wwid(String),
+    /// The disk's serial number.
+    Serial(String),
+    /// A link below /dev/disk/by-id.
+    #[serde(rename = "byIDPath")]
+    ByIdPath(String),
+    /// The disk's place on its bus.
+    BusPath(String),
+}
+
+impl std::fmt::Display for DiskSelector {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::DevPath(path) | Self::ByIdPath(path) => formatter.write_str(path),
+            Self::Wwid(wwid) => write!(formatter, "wwid={wwid}"),
+            Self::Serial(serial) => write!(formatter, "serial={serial}"),
+            Self::BusPath(path) => write!(formatter, "busPath={path}"),
+        }
+    }
+}
+
+/// What tells one machine from another.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Identity {
+    /// The SMBIOS UUID.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uuid: String,
+    /// The SMBIOS serial number.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub serial: String,
+    /// The permanent addresses of the physical links. One in common is enough.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mac_addresses: Vec<String>,
+}
+
+impl std::fmt::Display for Identity {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { uuid, serial, mac_addresses } = self;
+        write!(formatter, "uuid {uuid:?}, serial {serial:?}, MAC addresses [{}]", mac_addresses.join(", "))
+    }
+}

@@ -1,0 +1,224 @@
+//! A machine's status is also the loop's memory. It holds hashes, names and paths, never a config value.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Identity;
+use crate::cluster::CniPreset;
+use crate::condition::Conditions;
+use crate::is_default;
+
+/// What Ichor has seen of the machine, and what it has set out to do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MachineStatus {
+    /// The generation that this status describes.
+    pub observed_generation: i64,
+    /// Ready, Reachable, Drifted and RebootRequired, and Reconciling or Stalled while they hold.
+    pub conditions: Conditions,
+    /// The hardware that answered at first contact.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
+    /// The Talos release that the machine runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub talos_version: Option<String>,
+    /// The name of the machine's Node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_name: Option<String>,
+    /// The link whose subnet holds the cluster's VIP.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vip_link: Option<String>,
+    /// The config last applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<ConfigRecord>,
+    /// Counts the configs applied or refused. It is part of every plan hash, so an approval serves once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: u32,
+    /// The first config, on its way to the blank machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provisioning: Option<Provisioning>,
+    /// A change on its way to the machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sending: Option<Sending>,
+    /// The health check that follows a change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
+    /// The signature of the last change that left this machine healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proven_change: Option<String>,
+    /// A config that the machine did not take. It is not sent again unless approved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    /// How the wanted config differs from the live one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending: Option<PendingChange>,
+    /// How the live config differs from the one last applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift: Option<Drift>,
+}
+
+/// What is remembered of a rendered config.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigRecord {
+    /// The SHA-256 of the config's meaning.
+    pub hash: String,
+    /// The patches that it was rendered from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<String>,
+    /// The contract that it was rendered for.
+    pub version_contract: String,
+    /// The CNI preset that it was rendered for.
+    pub cni: CniPreset,
+    /// Whether control planes were schedulable.
+    pub schedulable: bool,
+}
+
+/// The first config, on its way to the blank machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Provisioning {
+    /// The config.
+    pub config: ConfigRecord,
+    /// The fingerprint of the maintenance certificate that it is sent to. The machine makes a new one at each boot.
+    pub certificate: String,
+    /// When Ichor set out to send it.
+    #[schemars(with = "Time")]
+    pub started_at: Timestamp,
+    /// Whether the machine said that it took the config.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accepted: bool,
+}
+
+/// A change on its way to the machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Sending {
+    /// The config.
+    pub config: ConfigRecord,
+    /// The change that it makes. Absent when it only undoes drift.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change: Option<Change>,
+    /// When Ichor set out to send it or, once it has, when that call ended.
+    #[schemars(with = "Time")]
+    pub since: Timestamp,
+    /// Whether it goes in try mode and is yet to be confirmed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_trial: bool,
+    /// Whether the call is known to have been made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sent: bool,
+}
+
+/// One machine's part in a rollout.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Change {
+    /// Equal on the machines of one role that get the same change.
+    pub signature: String,
+    /// The objects that cause it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<String>,
+    /// Whether no other machine had proven it, so that this one soaks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub canary: bool,
+    /// The services that were unhealthy beforehand, and are not held against it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prior_faults: Vec<String>,
+}
+
+/// The health check that follows a change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Verification {
+    /// The change.
+    pub change: Change,
+    /// When it was seen to be live.
+    #[schemars(with = "Time")]
+    pub since: Timestamp,
+    /// The Node lease's renewal time as first seen after the change. Comparing with this needs no common clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub lease_baseline: Option<Timestamp>,
+    /// Since when the machine has been healthy without a break.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub healthy_since: Option<Timestamp>,
+    /// Whether the machine was unhealthy past the timeout, which stops the rollout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
+}
+
+/// A config that the machine did not take.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Refusal {
+    /// The config's hash.
+    pub hash: String,
+    /// How it was refused.
+    pub kind: RefusalKind,
+    /// What the machine said, without secrets.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The objects that caused the change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<String>,
+}
+
+/// How a config was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RefusalKind {
+    /// The machine found it invalid.
+    Invalid,
+    /// The machine would have to reboot.
+    NeedsReboot,
+    /// It went in try mode, could not be confirmed, and undid itself.
+    Reverted,
+}
+
+/// How the wanted config differs from the live one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingChange {
+    /// The hash of this change. Set the annotation ichor.dev/approve to it to approve the change.
+    pub plan: String,
+    /// Whether the change goes ahead only once it is approved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_approval: bool,
+    /// The greatest impact among the paths.
+    pub impact: Impact,
+    /// The paths that differ. A long list is cut short, and says so.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+}
+
+/// What a change does to a running machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Impact {
+    /// Nothing until Talos is next installed.
+    InstallOnly,
+    /// It takes effect at once.
+    Live,
+    /// It takes effect at once, and may cut the network.
+    Network,
+    /// It restarts the Kubernetes API server.
+    #[serde(rename = "APIServerRestart")]
+    ApiServerRestart,
+    /// It needs a reboot.
+    Reboot,
+    /// It installs Talos on a blank machine.
+    Install,
+}
+
+/// How the live config differs from the one last applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Drift {
+    /// The hash of the config that drifted.
+    pub hash: String,
+    /// The paths that differ. A long list is cut short, and says so.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+}

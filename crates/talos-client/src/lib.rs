@@ -1,1 +1,49 @@
-//! A client for the Talos API.
+//! A client for the API of Talos 1.10 to 1.14.
+//!
+//! [`probe`] finds out what answers at an address: a [`Node`] of your cluster, a [`MaintenanceNode`] that waits for its
+//! first config, or someone else's. Both handles dereference to a [`Reader`], for what can be read in either mode.
+//!
+//! - **A handle is one TCP connection, and never reconnects.** The machine whose [identity](Reader::identity) you read
+//!   is the machine that your next call changes. Once the connection is lost, every call fails.
+//! - **Every call has a deadline:** 5 s to connect, 15 s to read, 60 s to change the node.
+//! - **An error says whether the request may have been carried out**, in its [`ErrorKind`].
+//! - **Talos's destructive defaults cannot be sent:** there is no rebooting [`ApplyMode`] and no empty [`Reset`].
+//!
+//! ```no_run
+//! use talos_client::{ApplyMode, Contact, Credentials, Error, Identity, probe};
+//!
+//! async fn apply(config: &str, to: &Identity, credentials: &Credentials) -> Result<(), Error> {
+//!     if let Contact::Configured(node) = probe("192.0.2.11", Some(credentials)).await?
+//!         && node.identity().await? == *to
+//!     {
+//!         node.apply(config, ApplyMode::NoReboot).await?;
+//!     }
+//!     Ok(())
+//! }
+//! ```
+
+mod address;
+mod apply;
+mod changes;
+mod connection;
+mod credentials;
+mod error;
+mod kubeconfig;
+mod machine;
+mod maintenance;
+mod node;
+mod probe;
+mod reader;
+mod reset;
+mod resources;
+mod tls;
+
+pub use apply::{ApplyMode, DryRun};
+pub use credentials::Credentials;
+pub use error::{Error, ErrorKind};
+pub use machine::{Disk, Identity, Link, MachineStatus, Stage};
+pub use maintenance::MaintenanceNode;
+pub use node::{Bootstrap, EtcdMember, Node, Service};
+pub use probe::{Contact, probe};
+pub use reader::Reader;
+pub use reset::{Partition, Reset};

@@ -1,0 +1,203 @@
+//! A configured node of our own cluster.
+
+use std::ops::Deref;
+
+use futures::Stream;
+use talos_proto::common::Data;
+use talos_proto::machine::{BootstrapRequest, EtcdMemberListRequest, ReadRequest, RebootRequest, reboot_request};
+use tonic::{Code, Response, Streaming};
+
+use crate::address::Address;
+use crate::connection::{Connection, MAX_MESSAGE, sole};
+use crate::error::{Cause, Error};
+use crate::resources::{CONFIGS, NODE_NAMES};
+use crate::tls::Trust;
+use crate::{ApplyMode, Credentials, DryRun, Reader, Reset, apply, changes, kubeconfig};
+
+/// One connection to a configured node, verified in both directions.
+///
+/// Any node of the cluster passes that check, so compare the [identity](Reader::identity) before you change it.
+#[derive(Clone, Debug)]
+pub struct Node {
+    reader: Reader,
+}
+
+/// One of Talos's own services.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Service {
+    /// Such as `etcd` or `kubelet`.
+    pub id: String,
+    /// Such as `Preparing`, `Running` or `Failed`.
+    pub state: String,
+    /// `None` if it has no health check, or the check has not run yet.
+    pub healthy: Option<bool>,
+}
+
+/// A member of the cluster's etcd, healthy or not.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EtcdMember {
+    /// Its id, which can use all 64 bits.
+    pub id: u64,
+    /// Empty until the member has started.
+    pub hostname: String,
+    /// Whether it is still catching up, and has no vote.
+    pub is_learner: bool,
+}
+
+/// How a node took the request to bootstrap etcd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bootstrap {
+    /// It is starting a new etcd cluster.
+    Started,
+    /// It has etcd data, and did nothing.
+    AlreadyDone,
+}
+
+impl Node {
+    /// Connects to an IP address or DNS name that the node's certificate lists, at port 50000 unless another is given.
+    pub async fn connect(address: &str, credentials: &Credentials) -> Result<Self, Error> {
+        Connection::open(&Address::parse(address)?, Trust::Cluster(credentials.clone())).await.map(Self::over)
+    }
+
+    pub(crate) fn over(connection: Connection) -> Self {
+        Self { reader: Reader { connection } }
+    }
+
+    /// The config in use, secrets included.
+    pub async fn active_config(&self) -> Result<String, Error> {
+        let read = async { self.config("v1alpha1").await?.ok_or(Cause::Absent("config")) };
+        self.connection.read("reading the active config of", read).await
+    }
+
+    /// The config for the next boot, if one was applied since the last. `None` means the config it booted with.
+    pub async fn persistent_config(&self) -> Result<Option<String>, Error> {
+        self.connection.read("reading the persistent config of", self.config("persistent")).await
+    }
+
+    async fn config(&self, id: &str) -> Result<Option<String>, Cause> {
+        CONFIGS.get(&self.connection, id).await?.map(|config| text(config.yaml)).transpose()
+    }
+
+    /// The name of its Kubernetes Node, once it has one. This can differ from its host name.
+    pub async fn node_name(&self) -> Result<Option<String>, Error> {
+        let name =
+            self.connection.read("reading the node name of", NODE_NAMES.get(&self.connection, "nodename")).await?;
+        Ok(name.map(|name| name.nodename).filter(|name| !name.is_empty()))
+    }
+
+    /// A value that changes at each boot.
+    pub async fn boot_id(&self) -> Result<String, Error> {
+        let read = async {
+            // The resource for this exists only from Talos 1.14.
+            let request = ReadRequest { path: "/proc/sys/kernel/random/boot_id".into() };
+            match text(collect(self.connection.machine().read(request).await?).await?)?.trim() {
+                "" => Err(Cause::Malformed("is empty")),
+                id => Ok(id.to_owned()),
+            }
+        };
+        self.connection.read("reading the boot id of", read).await
+    }
+
+    /// Its services, running or not.
+    pub async fn services(&self) -> Result<Vec<Service>, Error> {
+        let read = async { sole(self.connection.machine().service_list(()).await?.into_inner().messages) };
+        let services = self.connection.read("listing the services of", read).await?.services.into_iter();
+        Ok(services
+            .map(|service| Service {
+                id: service.id,
+                state: service.state,
+                healthy: service.health.filter(|health| !health.unknown).map(|health| health.healthy),
+            })
+            .collect())
+    }
+
+    /// Has the node validate a config. This changes nothing, except that it stops the clock of an [`ApplyMode::Try`].
+    pub async fn dry_run(&self, config: &str) -> Result<DryRun, Error> {
+        apply::dry_run(&self.connection, config).await
+    }
+
+    /// Replaces the node's whole config.
+    pub async fn apply(&self, config: &str, mode: ApplyMode) -> Result<(), Error> {
+        apply::apply(&self.connection, config, mode).await
+    }
+
+    /// Starts a new etcd cluster on this control plane.
+    ///
+    /// The node looks only at its own disk, so asking a second control plane that has not joined yet makes a second
+    /// cluster. Record which node you chose, and repeat the call on that one only.
+    pub async fn bootstrap(&self) -> Result<Bootstrap, Error> {
+        let request = BootstrapRequest { recover_etcd: false, recover_skip_hash_check: false };
+        let call = async { Ok(self.connection.machine().bootstrap(request).await?) };
+        match self.connection.change("bootstrapping etcd on", call).await {
+            Ok(_) => Ok(Bootstrap::Started),
+            Err(error) if error.code() == Some(Code::AlreadyExists) => Ok(Bootstrap::AlreadyDone),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The members of etcd, as this control plane's own member knows them. Without quorum this fails or times out.
+    pub async fn etcd_members(&self) -> Result<Vec<EtcdMember>, Error> {
+        let request = EtcdMemberListRequest { query_local: true };
+        let read = async { sole(self.connection.machine().etcd_member_list(request).await?.into_inner().messages) };
+        let members = self.connection.read("listing the etcd members through", read).await?.members.into_iter();
+        Ok(members
+            .map(|member| EtcdMember { id: member.id, hostname: member.hostname, is_learner: member.is_learner })
+            .collect())
+    }
+
+    /// An administrator's kubeconfig from this control plane, with a new certificate each time.
+    pub async fn kubeconfig(&self) -> Result<String, Error> {
+        let read = async { kubeconfig::unpack(&collect(self.connection.machine().kubeconfig(()).await?).await?) };
+        self.connection.read("getting a kubeconfig from", read).await
+    }
+
+    /// Reboots the node, without draining it. The reply is no proof: look for a new [boot id](Self::boot_id).
+    pub async fn reboot(&self) -> Result<(), Error> {
+        let request = RebootRequest { mode: reboot_request::Mode::Default.into() };
+        let call = async { Ok(self.connection.machine().reboot(request).await?) };
+        self.connection.change("rebooting", call).await.map(drop)
+    }
+
+    /// Wipes partitions and reboots. The reply is no proof that the wipe happened.
+    pub async fn reset(&self, reset: Reset) -> Result<(), Error> {
+        let call = async {
+            let version = self.version().await.map_err(|error| Cause::Preparing(Box::new(error)))?;
+            Ok(self.connection.machine().reset(reset.request(&version)).await?)
+        };
+        self.connection.change("resetting", call).await.map(drop)
+    }
+
+    /// Yields an item whenever the node's configs, status, node name or services change.
+    ///
+    /// The watches are in place when this returns, so reading the node afterwards misses nothing. When the connection
+    /// or any watch ends, the stream yields one error and ends.
+    pub async fn changes(&self) -> Result<impl Stream<Item = Result<(), Error>> + Send + Unpin + use<>, Error> {
+        changes::watch(&self.connection).await
+    }
+}
+
+impl Deref for Node {
+    type Target = Reader;
+
+    fn deref(&self) -> &Reader {
+        &self.reader
+    }
+}
+
+async fn collect(reply: Response<Streaming<Data>>) -> Result<Vec<u8>, Cause> {
+    let mut chunks = reply.into_inner();
+    let mut bytes = Vec::new();
+    while let Some(chunk) = chunks.message().await? {
+        bytes.extend(chunk.bytes);
+        if bytes.len() > MAX_MESSAGE {
+            return Err(Cause::Malformed("is larger than 32 MiB"));
+        }
+    }
+    Ok(bytes)
+}
+
+fn text(bytes: Vec<u8>) -> Result<String, Cause> {
+    String::from_utf8(bytes).map_err(|_| Cause::Malformed("is not UTF-8"))
+}

@@ -1,0 +1,65 @@
+//! The reads that work in maintenance mode and on a configured node alike.
+
+use futures::try_join;
+
+use crate::connection::Connection;
+use crate::error::{Cause, Error};
+use crate::resources::{ADDRESSES, DISKS, HARDWARE, LINKS, PLATFORMS, STATUSES, SYSTEM_DISKS, VERSIONS};
+use crate::{Disk, Identity, Link, MachineStatus};
+
+/// Reads a machine in either mode. [`Node`](crate::Node) and [`MaintenanceNode`](crate::MaintenanceNode) dereference
+/// to one.
+#[derive(Clone, Debug)]
+pub struct Reader {
+    pub(crate) connection: Connection,
+}
+
+impl Reader {
+    /// The version of Talos that is running, such as `v1.14.3`.
+    pub async fn version(&self) -> Result<String, Error> {
+        // Up to Talos 1.12, maintenance mode refuses the Version call but serves this resource.
+        let read = async { VERSIONS.get(&self.connection, "version").await?.ok_or(Cause::Absent("version")) };
+        Ok(self.connection.read("reading the version of", read).await?.version)
+    }
+
+    /// Which machine this is.
+    pub async fn identity(&self) -> Result<Identity, Error> {
+        let connection = &self.connection;
+        let read = async { try_join!(HARDWARE.get(connection, "systeminformation"), LINKS.list(connection)) };
+        let (hardware, links) = connection.read("reading the identity of", read).await?;
+        Ok(Identity::new(hardware.unwrap_or_default(), &links))
+    }
+
+    /// All its block devices, including those that Talos cannot be installed on.
+    pub async fn disks(&self) -> Result<Vec<Disk>, Error> {
+        let disks = self.connection.read("listing the disks of", DISKS.list(&self.connection)).await?;
+        Ok(disks.into_iter().map(|(_, disk)| Disk::new(disk)).collect())
+    }
+
+    /// The device path of the disk that Talos is installed on, if it is installed.
+    pub async fn system_disk(&self) -> Result<Option<String>, Error> {
+        let read = SYSTEM_DISKS.get(&self.connection, "system-disk");
+        Ok(self.connection.read("reading the system disk of", read).await?.map(|disk| disk.dev_path))
+    }
+
+    /// All its network interfaces, by name.
+    pub async fn links(&self) -> Result<Vec<Link>, Error> {
+        let connection = &self.connection;
+        let read = async { try_join!(LINKS.list(connection), ADDRESSES.list(connection)) };
+        let (links, addresses) = connection.read("listing the links of", read).await?;
+        Ok(links.into_iter().map(|(name, link)| Link::new(name, &link, &addresses)).collect())
+    }
+
+    /// The platform that its image was made for, such as `metal` or `aws`, once the machine has said.
+    pub async fn platform(&self) -> Result<Option<String>, Error> {
+        let read = PLATFORMS.get(&self.connection, "platformmetadata");
+        let metadata = self.connection.read("reading the platform of", read).await?;
+        Ok(metadata.map(|metadata| metadata.platform).filter(|platform| !platform.is_empty()))
+    }
+
+    /// Its stage and readiness.
+    pub async fn status(&self) -> Result<MachineStatus, Error> {
+        let status = self.connection.read("reading the status of", STATUSES.get(&self.connection, "machine")).await?;
+        Ok(status.map(MachineStatus::new).unwrap_or_default())
+    }
+}

@@ -1,1 +1,44 @@
-fn main() {}
+//! Development tasks, run as `cargo xtask`.
+
+mod cargo;
+mod process;
+mod tools;
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Development tasks. They need neither root nor Docker.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Get the tools, build the binaries and run every test
+    Test {
+        /// Passed on to `cargo test --workspace`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Get talosctl, etcd and the Kubernetes programs, and print the folder to put on PATH
+    Tools {
+        /// Download what is missing from its makers, even if conda-forge could be used
+        #[arg(long)]
+        from_releases: bool,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test { .. } => {
+            let tools = tools::ensure()?;
+            cargo::build_binaries()?;
+            // As typed: the parser swallows a leading `--`, which cargo needs.
+            cargo::test(std::env::args_os().skip(2), &tools)
+        }
+        Task::Tools { from_releases } => {
+            let tools = if from_releases { tools::ensure_from_releases() } else { tools::ensure() }?;
+            println!("{}", tools.bin_dir().display());
+            Ok(())
+        }
+    }
+}

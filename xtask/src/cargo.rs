@@ -1,0 +1,52 @@
+//! Building and testing the workspace.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::Value;
+
+use crate::process;
+use crate::tools::Tools;
+
+/// Builds `ichor` and `talos-sim`, and returns the folder that holds both.
+pub(crate) fn build_binaries() -> Result<PathBuf> {
+    // `--examples` brings in the features of the dev-dependencies, as `cargo test` does, so the two share one build.
+    let arguments = ["build", "--workspace", "--bins", "--examples", "--message-format=json-render-diagnostics"];
+    binaries_dir(&process::read(cargo().args(arguments)).context("building the binaries")?)
+}
+
+pub(crate) fn test(arguments: impl IntoIterator<Item = OsString>, tools: &Tools) -> Result<()> {
+    process::run(cargo().args(["test", "--workspace"]).args(arguments).env("PATH", tools.path()))
+        .context("running the tests")
+}
+
+fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// Only cargo's own messages know the folder under every setting of target and target directory.
+fn binaries_dir(messages: &str) -> Result<PathBuf> {
+    let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let built: Vec<PathBuf> =
+        messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).collect();
+    let ichor = built.iter().find(|path| path.ends_with("ichor"));
+    let dir = ichor.map(PathBuf::as_path).and_then(Path::parent).context("cargo built no `ichor`")?;
+    ensure!(built.contains(&dir.join("talos-sim")), "cargo built no `talos-sim` beside `ichor`");
+    Ok(dir.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_binaries_are_found_wherever_cargo_put_them() {
+        let ichor = "{\"executable\":null}\nnoise from a macro\n{\"executable\":\"/elsewhere/debug/ichor\"}\n";
+        let both = format!("{ichor}{{\"executable\":\"/elsewhere/debug/talos-sim\"}}\n");
+        assert_eq!(binaries_dir(&both).unwrap(), Path::new("/elsewhere/debug"));
+        assert!(binaries_dir(ichor).unwrap_err().to_string().contains("no `talos-sim`"));
+    }
+}

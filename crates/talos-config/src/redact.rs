@@ -1,0 +1,82 @@
+//! Which values are secret, and a config without them.
+
+use std::{borrow::Cow, sync::Arc};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+use crate::{
+    Config,
+    format::Format,
+    node::{Node, Value},
+    schema::{Place, Type},
+};
+
+/// What stands in for a secret.
+pub(crate) const MASK: &str = "******";
+
+impl Config {
+    /// A copy to show to people, with every secret replaced. Empty values stay empty.
+    pub fn redacted(&self) -> Self {
+        let documents = self.documents.iter().map(|(id, body)| (id.clone(), redact(id.place(), body)));
+        Self { documents: Arc::new(documents.collect()) }
+    }
+
+    /// Every text that [`Self::redacted`] hides.
+    pub(crate) fn secrets(&self) -> Vec<Cow<'_, str>> {
+        let mut secrets = Vec::new();
+        self.documents.iter().for_each(|(id, body)| collect(id.place(), body, &mut secrets));
+        secrets
+    }
+}
+
+pub(crate) fn redact(place: Place, node: &Node) -> Node {
+    let value = match node.value() {
+        Value::Map(entries) => {
+            Value::Map(entries.iter().map(|(key, value)| (key.clone(), redact(place.child(key), value))).collect())
+        }
+        Value::List(items) => Value::List(items.iter().map(|item| redact(place.item(), item)).collect()),
+        Value::Null => return node.clone(),
+        Value::Text(text) if text.is_empty() => return node.clone(),
+        _ if is_secret(place, node) => match place.ty {
+            Type::Formatted(Format::Base64) => Value::Text(STANDARD.encode(MASK).into()),
+            _ => Value::Text(MASK.into()),
+        },
+        Value::Text(text) => Value::Text(without_credentials(text).into()),
+        _ => return node.clone(),
+    };
+    Node::new(value, node.origin())
+}
+
+fn collect<'a>(place: Place, node: &'a Node, secrets: &mut Vec<Cow<'a, str>>) {
+    match node.value() {
+        Value::Map(entries) => entries.iter().for_each(|(key, value)| collect(place.child(key), value, secrets)),
+        Value::List(items) => items.iter().for_each(|item| collect(place.item(), item, secrets)),
+        Value::Text(text) | Value::Literal(text) => {
+            secrets.extend(is_secret(place, node).then_some(Cow::Borrowed(&**text)));
+            secrets.extend(credentials(text).map(Cow::Borrowed));
+        }
+        Value::Int(number) if is_secret(place, node) => secrets.push(number.to_string().into()),
+        _ => {}
+    }
+}
+
+fn is_secret(place: Place, scalar: &Node) -> bool {
+    place.secret || scalar.origin().source.is_secret()
+}
+
+/// The secrets that URLs carry in any field: what precedes the host, and a SideroLink join token.
+fn credentials(text: &str) -> impl Iterator<Item = &str> {
+    let users = text.split("://").skip(1).filter_map(|rest| Some(rest.split(['/', ' ']).next()?.rsplit_once('@')?.0));
+    let tokens = text.split("jointoken=").skip(1).filter_map(|rest| rest.split(['&', ' ']).next());
+    users.chain(tokens).filter(|secret| !secret.is_empty())
+}
+
+fn without_credentials(text: &str) -> String {
+    let mut found = credentials(text);
+    match (found.next(), found.next()) {
+        (None, _) => text.to_owned(),
+        (Some(secret), None) => text.replace(secret, MASK),
+        // Two may overlap, and hiding one would leave a part of the other.
+        (Some(_), Some(_)) => MASK.to_owned(),
+    }
+}

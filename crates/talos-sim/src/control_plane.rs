@@ -1,0 +1,227 @@
+//! The real etcd, API server, controller manager and scheduler behind a bootstrapped cluster.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddrV4;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::process::Command;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::error::chain;
+use crate::host::Host;
+use crate::model::{Cluster, ClusterId, Kubernetes, Settings, World};
+use crate::pki::{self, Credential, Request};
+use crate::process::write_private;
+use crate::{Error, kubelet};
+
+const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+/// Each cluster takes three ports from here on, below the range from which the kernel picks its own.
+const FIRST_PORT: u16 = 21_000;
+const POLL: Duration = Duration::from_millis(100);
+const RESTART_AFTER: Duration = Duration::from_secs(3);
+
+/// One set of processes serves all of a cluster's control planes. Dropping this kills them.
+pub(crate) struct ControlPlane {
+    setup: Setup,
+    /// What the serving certificate covers.
+    names: BTreeSet<String>,
+    task: Option<AbortOnDropHandle<()>>,
+}
+
+#[derive(Clone)]
+struct Setup {
+    id: ClusterId,
+    founder: Arc<Settings>,
+    dir: PathBuf,
+    api_server: SocketAddrV4,
+}
+
+pub(crate) fn find_programs() -> Result<(), Error> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_missing = |program: &&str| !std::env::split_paths(&path).any(|dir| dir.join(program).is_file());
+    PROGRAMS.into_iter().find(is_missing).map_or(Ok(()), |program| Err(Error::MissingProgram(program)))
+}
+
+pub(crate) fn api_server_address(host: &Host, cluster: ClusterId) -> SocketAddrV4 {
+    SocketAddrV4::new(host.network.control_plane(), FIRST_PORT + 3 * (cluster % 3_000) as u16)
+}
+
+impl ControlPlane {
+    pub(crate) fn new(host: &Host, id: ClusterId, cluster: &Cluster) -> Self {
+        let dir = host.options.dir.join(format!("control-plane-{id}"));
+        // An earlier run may have left its etcd data here.
+        let _ = std::fs::remove_dir_all(&dir);
+        let setup = Setup { id, founder: cluster.founder.clone(), dir, api_server: api_server_address(host, id) };
+        Self { setup, names: BTreeSet::new(), task: None }
+    }
+
+    /// Starts the processes if they are not running, and keeps the serving certificate, which they reload, current.
+    pub(crate) fn tend(&mut self, host: &Arc<Host>, world: &World) -> Result<(), Error> {
+        let cluster = &self.setup.founder.kubernetes;
+        let count = self.names.len();
+        self.names.extend(serving_names(cluster, world));
+        if self.names.len() != count {
+            let Credential { certificate, key } =
+                Request::server("kube-apiserver", &self.names).signed_by(&cluster.ca)?;
+            // One file, so that a reload never pairs a new certificate with an old key.
+            write_private(&self.setup.dir.join("serving.pem"), certificate + &key)?;
+        }
+        if self.task.is_none() {
+            self.setup.write_files()?;
+            self.task = Some(AbortOnDropHandle::new(tokio::spawn(self.setup.clone().run(host.clone()))));
+        }
+        Ok(())
+    }
+}
+
+/// All that Talos would put into the certificate of any of the cluster's control planes.
+fn serving_names(cluster: &Kubernetes, world: &World) -> Vec<String> {
+    let fixed = ["localhost", "127.0.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc"];
+    let mut names: Vec<String> = fixed.map(str::to_owned).into();
+    names.push(format!("kubernetes.default.svc.{}", cluster.dns_domain));
+    names.extend(
+        cluster
+            .service_subnets
+            .iter()
+            .filter_map(|subnet| Some(subnet.hosts().find(|ip| *ip != subnet.network())?.to_string())),
+    );
+    for machine in world.machines().iter().filter(|machine| machine.is_control_plane()) {
+        let Some(settings) = machine.config().filter(|settings| settings.kubernetes.ca == cluster.ca) else { continue };
+        let endpoint = settings.kubernetes.endpoint.parse::<http::Uri>().ok();
+        names.extend(endpoint.as_ref().and_then(http::Uri::host).map(|host| host.trim_matches(['[', ']']).to_owned()));
+        names.extend([machine.address.to_string(), machine.hostname(), machine.fqdn()]);
+        names.extend(settings.network.vip.map(|vip| vip.to_string()));
+        names.extend(settings.kubernetes.extra_names.iter().cloned());
+    }
+    names
+}
+
+impl Setup {
+    fn port(&self, offset: u16) -> SocketAddrV4 {
+        SocketAddrV4::new(*self.api_server.ip(), self.api_server.port() + offset)
+    }
+
+    fn write_files(&self) -> Result<(), Error> {
+        let cluster = &self.founder.kubernetes;
+        let etcd =
+            Request::server("etcd", &[self.api_server.ip().to_string()]).also_client().signed_by(&cluster.etcd_ca)?;
+        let api_version = "apiserver.config.k8s.io/v1";
+        let encryption =
+            json!({"apiVersion": api_version, "kind": "EncryptionConfiguration", "resources": cluster.encryption});
+        let admission =
+            json!({"apiVersion": api_version, "kind": "AdmissionConfiguration", "plugins": cluster.admission});
+        let files = [
+            ("ca.crt", cluster.ca.certificate.clone() + "\n"),
+            ("ca.key", cluster.ca.key.clone()),
+            ("accepted-cas.crt", cluster.accepted_cas.join("\n")),
+            ("aggregator-ca.crt", cluster.aggregator_ca.certificate.clone()),
+            ("service-account.key", cluster.service_account_key.clone()),
+            ("etcd-ca.crt", cluster.etcd_ca.certificate.clone()),
+            ("etcd.crt", etcd.certificate),
+            ("etcd.key", etcd.key),
+            ("encryption.json", encryption.to_string()),
+            ("admission.json", admission.to_string()),
+            ("kubeconfig", pki::admin_kubeconfig(cluster, pki::Server::Inner(self.api_server))?),
+        ];
+        files.into_iter().try_for_each(|(name, contents)| write_private(&self.dir.join(name), contents))
+    }
+
+    async fn run(self, host: Arc<Host>) {
+        let [etcd, api_server, controller_manager, scheduler] = PROGRAMS;
+        let supervise = |program, arguments| supervise(&host, &self.dir, program, arguments);
+        let after_api_server = async {
+            self.wait_for_api_server().await;
+            host.change(|state| state.world.report_api_server(self.id));
+            let runs = |name| self.founder.kubernetes.components.iter().any(|component| component.name == name);
+            let programs = [(controller_manager, controller_manager_arguments()), (scheduler, client_arguments())];
+            let enabled = programs.into_iter().filter(|(program, _)| runs(*program));
+            futures::future::join_all(enabled.map(|(program, arguments)| supervise(program, arguments))).await
+        };
+        let after_etcd = async {
+            while tokio::net::TcpStream::connect(self.port(1)).await.is_err() {
+                sleep(POLL).await;
+            }
+            tokio::join!(supervise(api_server, self.api_server_arguments()), after_api_server)
+        };
+        tokio::join!(supervise(etcd, self.etcd_arguments()), after_etcd);
+    }
+
+    async fn wait_for_api_server(&self) {
+        let is_ready = async || {
+            let client = kubelet::connect(&std::fs::read_to_string(self.dir.join("kubeconfig")).ok()?).await.ok()?;
+            client.request_text(http::Request::get("/readyz").body(Vec::new()).ok()?).await.ok()
+        };
+        while !matches!(timeout(Duration::from_secs(5), is_ready()).await, Ok(Some(_))) {
+            sleep(2 * POLL).await;
+        }
+    }
+
+    fn etcd_arguments(&self) -> Vec<String> {
+        let (client, peer) = (self.port(1), self.port(2));
+        words(&format!(
+            "--data-dir=etcd --unsafe-no-fsync --logger=zap --heartbeat-interval=20 --election-timeout=200
+             --listen-client-urls=https://{client} --advertise-client-urls=https://{client}
+             --listen-peer-urls=http://{peer} --initial-advertise-peer-urls=http://{peer}
+             --initial-cluster=default=http://{peer}
+             --cert-file=etcd.crt --key-file=etcd.key --trusted-ca-file=etcd-ca.crt --client-cert-auth"
+        ))
+    }
+
+    fn api_server_arguments(&self) -> Vec<String> {
+        let cluster = &self.founder.kubernetes;
+        let (address, port, etcd) = (self.api_server.ip(), self.api_server.port(), self.port(1));
+        let services: Vec<String> = cluster.service_subnets.iter().map(ToString::to_string).collect();
+        let mut arguments = words(&format!(
+            "--bind-address={address} --advertise-address={address} --secure-port={port} --endpoint-reconciler-type=none
+             --tls-cert-file=serving.pem --tls-private-key-file=serving.pem --client-ca-file=accepted-cas.crt
+             --etcd-servers=https://{etcd} --etcd-cafile=etcd-ca.crt --etcd-certfile=etcd.crt --etcd-keyfile=etcd.key
+             --service-account-key-file=service-account.key --service-account-signing-key-file=service-account.key
+             --requestheader-client-ca-file=aggregator-ca.crt --requestheader-allowed-names=front-proxy-client
+             --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group
+             --encryption-provider-config=encryption.json --admission-control-config-file=admission.json
+             --anonymous-auth=false --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction
+             --allow-privileged --profiling=false --service-cluster-ip-range={}",
+            services.join(",")
+        ));
+        arguments.push(format!("--service-account-issuer={}", cluster.service_account_issuer));
+        arguments
+    }
+}
+
+fn client_arguments() -> Vec<String> {
+    words("--kubeconfig=kubeconfig --leader-elect=false --secure-port=0")
+}
+
+fn controller_manager_arguments() -> Vec<String> {
+    let own = words(
+        "--root-ca-file=ca.crt --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key
+         --service-account-private-key-file=service-account.key --flex-volume-plugin-dir=volume-plugins
+         --node-monitor-period=1s --node-monitor-grace-period=20s --kube-api-qps=200 --kube-api-burst=300",
+    );
+    [client_arguments(), own].concat()
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(str::to_owned).collect()
+}
+
+/// Keeps a program running, as the kubelet does with a static pod.
+async fn supervise(host: &Host, dir: &Path, program: &str, arguments: Vec<String>) {
+    let log = dir.join(format!("{program}.log"));
+    loop {
+        let mut command = Command::new(program);
+        // No proxy settings or ETCD_* variables from the user's shell.
+        command.args(&arguments).current_dir(dir).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        match host.processes.spawn(&mut command, &log) {
+            Ok(mut child) => drop(child.wait().await),
+            Err(error) => tracing::error!("{}", chain(&error)),
+        }
+        sleep(RESTART_AFTER).await;
+        tracing::warn!("restarting {program}; see {}", log.display());
+    }
+}

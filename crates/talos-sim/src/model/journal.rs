@@ -1,0 +1,50 @@
+//! The record of what was done to the machines, and of what must never be done.
+
+use std::net::Ipv4Addr;
+
+use serde::Serialize;
+
+use super::{MachineId, Time, World};
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Entry {
+    #[serde(skip)]
+    pub(crate) time: Time,
+    pub(crate) address: Ipv4Addr,
+    #[serde(flatten)]
+    pub(crate) record: Record,
+}
+
+/// Holds names only, so that no part of a config can reach the journal.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Record {
+    Call { call: &'static str },
+    Apply { call: &'static str, mode: &'static str, maintenance: bool },
+    Event { event: &'static str },
+    Violation { violation: Violation },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Violation {
+    QuorumLost,
+    SecondBootstrap,
+    WholeDiskWipe,
+    SecondInstall,
+    SecondReset,
+}
+
+impl World {
+    pub(super) fn record(&mut self, id: MachineId, record: Record) {
+        self.journal.push(Entry { time: self.now, address: self.machines[id].address, record });
+    }
+
+    pub(super) fn record_event(&mut self, id: MachineId, event: &'static str) {
+        self.record(id, Record::Event { event });
+    }
+
+    pub(super) fn record_violation(&mut self, id: MachineId, violation: Violation) {
+        self.record(id, Record::Violation { violation });
+    }
+}

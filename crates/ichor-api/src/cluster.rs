@@ -81,8 +81,12 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// The port on which every control plane serves the Kubernetes API.
-    pub const fn default_port() -> u16 {
+    /// This address or name, on the port where every control plane serves the Kubernetes API.
+    pub fn at(address: &str) -> Self {
+        Self { r#type: EndpointType::Address, address: address.to_owned(), port: Self::default_port() }
+    }
+
+    const fn default_port() -> u16 {
         6443
     }
 

@@ -8,6 +8,8 @@
 //!
 //! References stay inside one namespace. Doc comments here are what `kubectl explain` prints.
 
+#![expect(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repeated attribute")]
+
 pub mod cluster;
 pub mod condition;
 pub mod machine;

@@ -12,6 +12,7 @@ pub use self::status::{
     Change, ConfigRecord, Drift, Impact, MachineStatus, PendingChange, Provisioning, Refusal, RefusalKind, Sending,
     Verification,
 };
+use crate::cluster::Endpoint;
 use crate::{LocalRef, is_default};
 
 /// The machine that is wanted.
@@ -65,6 +66,22 @@ pub struct MachineSpec {
     pub identity: Option<Identity>,
 }
 
+impl MachineSpec {
+    /// The URL at which this machine serves the Kubernetes API, if it is a control plane.
+    pub fn api_server(&self) -> String {
+        Endpoint::at(host_of(&self.endpoint)).url()
+    }
+}
+
+/// The address or name in a machine's endpoint, without port or brackets.
+pub fn host_of(endpoint: &str) -> &str {
+    match endpoint.strip_prefix('[') {
+        Some(bracketed) => bracketed.split_once(']').map_or(bracketed, |(host, _)| host),
+        // Several colons are an IPv6 address, which has no port unless it is in brackets.
+        None => endpoint.split_once(':').filter(|(_, port)| !port.contains(':')).map_or(endpoint, |(host, _)| host),
+    }
+}
+
 /// Whether a machine may join.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -110,16 +127,16 @@ pub struct Install {
 #[schemars(extend("maxProperties" = 1))]
 pub enum DiskSelector {
     /// The device path, such as /dev/sda. It can differ from boot to boot.
-    DevPath(String),
+    DevPath(#[schemars(length(min = 1, max = 512))] String),
     /// The disk's world wide identifier.
-    Wwid(String),
+    Wwid(#[schemars(length(min = 1, max = 512))] String),
     /// The disk's serial number.
-    Serial(String),
+    Serial(#[schemars(length(min = 1, max = 512))] String),
     /// A link below /dev/disk/by-id.
     #[serde(rename = "byIDPath")]
-    ByIdPath(String),
+    ByIdPath(#[schemars(length(min = 1, max = 512))] String),
     /// The disk's place on its bus.
-    BusPath(String),
+    BusPath(#[schemars(length(min = 1, max = 512))] String),
 }
 
 impl std::fmt::Display for DiskSelector {
@@ -129,6 +146,21 @@ impl std::fmt::Display for DiskSelector {
             Self::Wwid(wwid) => write!(formatter, "wwid={wwid}"),
             Self::Serial(serial) => write!(formatter, "serial={serial}"),
             Self::BusPath(path) => write!(formatter, "busPath={path}"),
+        }
+    }
+}
+
+impl std::str::FromStr for DiskSelector {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('=') {
+            _ if text.starts_with("/dev/disk/") => Ok(Self::ByIdPath(text.to_owned())),
+            _ if text.starts_with("/dev/") => Ok(Self::DevPath(text.to_owned())),
+            Some(("wwid", wwid)) if !wwid.is_empty() => Ok(Self::Wwid(wwid.to_owned())),
+            Some(("serial", serial)) if !serial.is_empty() => Ok(Self::Serial(serial.to_owned())),
+            Some(("busPath", path)) if !path.is_empty() => Ok(Self::BusPath(path.to_owned())),
+            _ => Err("expected a path below /dev, wwid=VALUE, serial=VALUE or busPath=VALUE"),
         }
     }
 }
@@ -152,5 +184,33 @@ impl std::fmt::Display for Identity {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { uuid, serial, mac_addresses } = self;
         write!(formatter, "uuid {uuid:?}, serial {serial:?}, MAC addresses [{}]", mac_addresses.join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_host_is_found_in_every_form_of_endpoint() {
+        for (endpoint, host) in [
+            ("192.0.2.11", "192.0.2.11"),
+            ("192.0.2.11:50001", "192.0.2.11"),
+            ("cp.example.com:1", "cp.example.com"),
+            ("2001:db8::b", "2001:db8::b"),
+            ("[2001:db8::b]", "2001:db8::b"),
+            ("[2001:db8::b]:50001", "2001:db8::b"),
+        ] {
+            assert_eq!(host_of(endpoint), host);
+        }
+    }
+
+    #[test]
+    fn a_disk_selector_reads_back_as_it_prints() {
+        for text in ["/dev/sda", "/dev/disk/by-id/ata-a=b", "wwid=naa.5", "serial=S 1", "busPath=/pci0000:00"] {
+            assert_eq!(text.parse::<DiskSelector>().unwrap().to_string(), text);
+        }
+        assert!("sda".parse::<DiskSelector>().is_err());
+        assert!("serial=".parse::<DiskSelector>().is_err());
     }
 }

@@ -1,1 +1,38 @@
 //! Ichor's decisions, as pure functions.
+//!
+//! [`plan`] takes what is wanted ([`Inputs`], whose statuses hold the recorded progress), what was seen ([`Observed`])
+//! and the time. It returns the statuses to record and the steps to take once they are recorded. [`conclude`] folds a
+//! step's outcome back in. Nothing here waits, reads or sends.
+//!
+//! ```text
+//! goal ─▶ render ─▶ machine (each on its own) ─▶ founding, rollout (whose turn it is) ─▶ report
+//! ```
+
+mod approval;
+mod fault;
+mod founding;
+mod goal;
+mod hash;
+mod inputs;
+mod machine;
+mod observed;
+mod outcome;
+mod plan;
+mod render;
+mod report;
+mod rollout;
+mod state;
+mod step;
+
+pub use approval::{ClusterPlan, awaiting_approval};
+pub use fault::Fault;
+pub use inputs::{Inputs, SecretData};
+pub use machine::identity::is_same_machine;
+pub use machine::provision::{check_blank_machine, choose_disk};
+pub use observed::{
+    Blank, Configured, Contact, Disk, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, Service, Stage,
+};
+pub use outcome::{Outcome, conclude};
+pub use plan::{Clock, Plan, plan};
+pub use report::{Event, ObjectName, orphan_conditions};
+pub use step::{Action, Step};

@@ -1,0 +1,109 @@
+//! Whose turn it is to be provisioned: one control plane founds etcd, the others join singly, workers come at once.
+
+use ichor_api::cluster::Bootstrap;
+
+use crate::machine::{GRACE, Subject, Want};
+use crate::observed::Contact;
+use crate::plan::Context;
+use crate::rollout;
+use crate::state::State;
+use crate::step::Action;
+
+pub(crate) fn schedule(context: &Context, subjects: &mut [Subject], bootstrap: &mut Option<Bootstrap>) {
+    if context.observed.kubernetes.is_some() || subjects.iter().any(Subject::has_healthy_etcd) {
+        let machine = bootstrap.take().and_then(|bootstrap| bootstrap.machine);
+        *bootstrap = Some(Bootstrap { machine, requested_at: None, done: true });
+    }
+    // A founder that was withdrawn before it was asked has founded nothing.
+    bootstrap.take_if(|it| {
+        let is_founder = |subject: &Subject| it.machine.as_deref() == Some(subject.name) && subject.is_approved();
+        !it.done && it.requested_at.is_none() && !subjects.iter().any(is_founder)
+    });
+
+    match bootstrap {
+        Some(Bootstrap { done: true, .. }) => admit(context, subjects),
+        _ => found(context, subjects, bootstrap),
+    }
+}
+
+fn found(context: &Context, subjects: &mut [Subject], bootstrap: &mut Option<Bootstrap>) {
+    let chosen = bootstrap.as_ref().and_then(|bootstrap| bootstrap.machine.as_deref());
+    let is_founder = |subject: &Subject| match chosen {
+        Some(name) => subject.name == name,
+        None => subject.is_control_plane() && wants_provisioning(subject) && !subject.has_history(),
+    };
+    let Some(index) = subjects.iter().position(is_founder) else { return };
+    let doubt = subjects.iter().enumerate().filter(|(other, _)| *other != index).find_map(|(_, other)| doubt(other));
+
+    let founder = &mut subjects[index];
+    let ready_for_etcd = founder.status.applied.is_some() && founder.status.sending.is_none() && founder.awaits_etcd();
+    if !wants_provisioning(founder) && !ready_for_etcd {
+        return;
+    }
+    if let Some(doubt) = doubt {
+        return founder.hold(doubt);
+    }
+
+    let record = Bootstrap { machine: Some(founder.name.to_owned()), requested_at: None, done: false };
+    let bootstrap = bootstrap.get_or_insert(record);
+    if wants_provisioning(founder) {
+        return founder.start_provisioning(context.now);
+    }
+    // A config change goes first, in case it is what lets etcd start.
+    if founder.want.is_none() && !context.is_terminating {
+        founder.state = State::Bootstrapping;
+        if bootstrap.requested_at.is_none_or(|asked| context.now.duration_since(asked) >= GRACE) {
+            bootstrap.requested_at = Some(context.now);
+            founder.action = Some(Action::Bootstrap);
+        }
+    }
+}
+
+/// Why this machine may belong to a cluster that already exists, of which a bootstrap would make a second.
+fn doubt(subject: &Subject) -> Option<State> {
+    let name = subject.name.to_owned();
+    match subject.contact {
+        _ if subject.has_history() => Some(State::MayExist(name)),
+        Some(Contact::Configured(_) | Contact::Foreign) => Some(State::MayExist(name)),
+        None | Some(Contact::Unreachable(_)) if subject.is_approved() => Some(State::WaitingToFound(name)),
+        _ => None,
+    }
+}
+
+fn admit(context: &Context, subjects: &mut [Subject]) {
+    // A worker's API stays down until a control plane signs its certificate.
+    if !subjects.iter().any(Subject::has_healthy_etcd) {
+        return;
+    }
+    let unproven = rollout::unproven(subjects);
+    for index in 0..subjects.len() {
+        if !wants_provisioning(&subjects[index]) {
+            continue;
+        }
+        match unproven.clone().or_else(|| obstacle_to_joining_etcd(context, subjects, &subjects[index])) {
+            Some(state) => subjects[index].hold(state),
+            None => subjects[index].start_provisioning(context.now),
+        }
+    }
+}
+
+fn obstacle_to_joining_etcd(context: &Context, subjects: &[Subject], newcomer: &Subject) -> Option<State> {
+    if !newcomer.is_control_plane() {
+        return None;
+    }
+    let others = subjects.iter().filter(|other| other.is_control_plane() && other.name != newcomer.name);
+    let count = context.goal.spec.control_plane.count;
+    if others.clone().filter(|other| other.has_history() || other.live.is_some()).count() >= count.into() {
+        return Some(State::TooManyControlPlanes(count));
+    }
+    // etcd takes one learner at a time. A member that is down holds up nobody: a learner does not count for quorum.
+    let joining = |other: &&Subject| {
+        let unsure = other.contact.is_none() || other.live.is_some() && !other.has_healthy_etcd();
+        other.is_approved() && (other.state == State::Installing || unsure)
+    };
+    others.into_iter().find(joining).map(|other| State::WaitingForMember(other.name.to_owned()))
+}
+
+fn wants_provisioning(subject: &Subject) -> bool {
+    matches!(subject.want, Some(Want::Provision { .. }))
+}

@@ -1,0 +1,129 @@
+//! A `TalosCluster` as domain values. Admission is a courtesy, so everything that it checks is checked again here.
+
+use std::net::IpAddr;
+
+use ichor_api::ResourceExt;
+use ichor_api::cluster::{ClusterSpec, ControlPlane, EndpointType};
+use ipnet::IpNet;
+use jiff::SignedDuration;
+use talos_config::{Contract, SecretsBundle, Version};
+
+use crate::fault::Fault;
+use crate::inputs::Inputs;
+use crate::report::ObjectName;
+
+const MAX_MACHINES: usize = 5_000;
+const MAX_PATCHES: usize = 2_000;
+
+/// The first contract with documents for host names and VIPs.
+pub(crate) const NETWORK_DOCUMENTS: Contract = Contract::new(1, 12);
+
+pub(crate) struct Goal<'a> {
+    pub(crate) name: ObjectName,
+    pub(crate) spec: &'a ClusterSpec,
+    pub(crate) bundle: SecretsBundle,
+    pub(crate) contract: Contract,
+    pub(crate) talos: Version,
+    pub(crate) kubernetes: Version,
+    pub(crate) vip: Option<IpAddr>,
+    pub(crate) soak: SignedDuration,
+    pub(crate) health_timeout: SignedDuration,
+}
+
+impl<'a> Goal<'a> {
+    pub(crate) fn new(inputs: &'a Inputs) -> Result<Self, Fault> {
+        let name = ObjectName::Cluster(inputs.cluster.name_any());
+        let spec = &inputs.cluster.spec;
+        for (count, limit, what) in
+            [(inputs.machines.len(), MAX_MACHINES, "machines"), (inputs.patches.len(), MAX_PATCHES, "patches")]
+        {
+            if count > limit {
+                return Err(Fault::new(&name, "LimitExceeded", format!("has {count} {what}; the limit is {limit}")));
+            }
+        }
+        if !ControlPlane::COUNTS.contains(&spec.control_plane.count) {
+            return Err(Fault::in_spec(&name, "controlPlane.count", "must be 1, 3 or 5"));
+        }
+
+        let contract: Contract = parse(&name, "versionContract", &spec.version_contract)?;
+        let talos: Version = parse(&name, "talosVersion", &spec.talos_version)?;
+        if contract > talos.contract() {
+            return Err(Fault::in_spec(&name, "versionContract", format!("{contract} is newer than Talos {talos}")));
+        }
+
+        let pods = subnets(&name, "network.podSubnets", &spec.network.pod_subnets)?;
+        let services = subnets(&name, "network.serviceSubnets", &spec.network.service_subnets)?;
+        let ranges = ClusterRanges::new(pods, services);
+        if let Some(overlap) = ranges.inner_overlap() {
+            return Err(Fault::new(&name, "SubnetOverlap", format!("spec.network: {overlap}")));
+        }
+
+        let vip = match spec.endpoint.r#type {
+            EndpointType::Address => None,
+            EndpointType::Vip if contract < NETWORK_DOCUMENTS => {
+                let problem = format!("vip needs contract {NETWORK_DOCUMENTS}; use type address and a patch before it");
+                return Err(Fault::in_spec(&name, "endpoint.type", problem));
+            }
+            EndpointType::Vip => Some(parse(&name, "endpoint.address", &spec.endpoint.address)?),
+        };
+
+        Ok(Self {
+            kubernetes: parse(&name, "kubernetesVersion", &spec.kubernetes_version)?,
+            soak: parse(&name, "upgradeStrategy.soak", spec.upgrade_strategy.soak())?,
+            health_timeout: parse(&name, "upgradeStrategy.healthTimeout", spec.upgrade_strategy.health_timeout())?,
+            bundle: inputs.bundle()?,
+            name,
+            spec,
+            contract,
+            talos,
+            vip,
+        })
+    }
+}
+
+fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(
+    object: &ObjectName,
+    field: &str,
+    text: &str,
+) -> Result<T, Fault> {
+    text.parse().map_err(|error| Fault::in_spec(object, field, format!("{text:?}: {error}")))
+}
+
+fn subnets(object: &ObjectName, field: &str, texts: &[String]) -> Result<Vec<IpNet>, Fault> {
+    if texts.is_empty() {
+        return Err(Fault::in_spec(object, field, "needs a subnet"));
+    }
+    let subnet = |text: &String| match text.parse::<IpNet>() {
+        Ok(subnet) if subnet == subnet.trunc() => Ok(subnet),
+        Ok(subnet) => Err(format!("{subnet} has host bits set; did you mean {}?", subnet.trunc())),
+        Err(_) => Err(format!("{text:?} is not a subnet such as 10.244.0.0/16")),
+    };
+    texts.iter().map(subnet).collect::<Result<_, _>>().map_err(|problem| Fault::in_spec(object, field, problem))
+}
+
+/// The pod and service subnets. Talos accepts an overlap and then never starts etcd, and they cannot change later.
+pub(crate) struct ClusterRanges(Vec<(&'static str, IpNet)>);
+
+impl ClusterRanges {
+    pub(crate) fn new(pods: Vec<IpNet>, services: Vec<IpNet>) -> Self {
+        let pods = pods.into_iter().map(|subnet| ("pod subnet", subnet));
+        Self(pods.chain(services.into_iter().map(|subnet| ("service subnet", subnet))).collect())
+    }
+
+    /// Names two of the ranges that overlap each other.
+    pub(crate) fn inner_overlap(&self) -> Option<String> {
+        self.0.iter().enumerate().find_map(|(index, (what, subnet))| {
+            first_overlap(&self.0[..index], *subnet).map(|range| format!("{range} overlaps {what} {subnet}"))
+        })
+    }
+
+    /// Names a range that overlaps `network`.
+    pub(crate) fn overlap_with(&self, network: IpNet) -> Option<String> {
+        first_overlap(&self.0, network)
+    }
+}
+
+fn first_overlap(ranges: &[(&str, IpNet)], network: IpNet) -> Option<String> {
+    let overlaps = |range: &IpNet| range.contains(&network) || network.contains(range);
+    ranges.iter().find(|(_, range)| overlaps(range)).map(|(what, range)| format!("{what} {range}"))
+}

@@ -1,0 +1,72 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use ichor_api::{BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine};
+use talos_config::SecretsBundle;
+
+use crate::fault::{Fault, with_causes};
+use crate::hash::Hasher;
+use crate::report::ObjectName;
+
+/// The keys and values of one Secret.
+pub type SecretData = BTreeMap<String, Vec<u8>>;
+
+/// Everything that is wanted of one cluster. The objects' statuses hold the recorded progress.
+#[derive(Clone)]
+pub struct Inputs {
+    /// The cluster.
+    pub cluster: TalosCluster,
+    /// Its machines.
+    pub machines: Vec<TalosMachine>,
+    /// Its patches.
+    pub patches: Vec<TalosConfigPatch>,
+    /// Those of [`Self::secret_names`] that exist.
+    pub secrets: BTreeMap<String, SecretData>,
+    /// Whether the namespace is being deleted, in which case objects vanish in no useful order.
+    pub namespace_terminating: bool,
+}
+
+impl Inputs {
+    /// The Secrets that the objects name.
+    pub fn secret_names(&self) -> BTreeSet<String> {
+        let of_patches = self.patches.iter().filter_map(|patch| patch.spec.patch_from.as_ref());
+        let of_patches = of_patches.map(|from| from.secret_key_ref.name.clone());
+        of_patches.chain([self.cluster.spec.secrets_ref.name.clone()]).collect()
+    }
+
+    /// Changes whenever anything that is wanted does. It covers secrets: keep it in memory.
+    pub fn digest(&self) -> String {
+        let machines = self.machines.iter().map(|machine| (machine.name_any(), &machine.spec));
+        let patches = self.patches.iter().map(|patch| (patch.name_any(), &patch.spec));
+        Hasher::default()
+            .add_json(&self.cluster.spec)
+            .add_json(&machines.collect::<BTreeMap<_, _>>())
+            .add_json(&patches.collect::<BTreeMap<_, _>>())
+            .add_json(&self.secrets)
+            .finish()
+    }
+
+    /// The cluster's keys.
+    pub fn bundle(&self) -> Result<SecretsBundle, Fault> {
+        let cluster = ObjectName::Cluster(self.cluster.name_any());
+        let secret = &self.cluster.spec.secrets_ref.name;
+        let text = self.secret_text(&cluster, "secretsRef", secret, BUNDLE_KEY)?;
+        SecretsBundle::parse(text).map_err(|error| {
+            let message = format!("spec.secretsRef: {BUNDLE_KEY} in Secret {secret}: {}", with_causes(&error));
+            Fault::new(&cluster, "InvalidSecret", message)
+        })
+    }
+
+    /// The text under `key` in the Secret that `field` of `object` names.
+    pub(crate) fn secret_text(&self, object: &ObjectName, field: &str, name: &str, key: &str) -> Result<&str, Fault> {
+        let fault = |reason, problem: String| Fault::new(object, reason, format!("spec.{field}: {problem}"));
+        let secret =
+            self.secrets.get(name).ok_or_else(|| fault("SecretMissing", format!("Secret {name} not found")))?;
+        let value = secret.get(key).ok_or_else(|| fault("SecretMissing", format!("Secret {name} has no key {key}")))?;
+        str::from_utf8(value)
+            .map_err(|_| fault("InvalidSecret", format!("key {key} of Secret {name} is not UTF-8 text")))
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.namespace_terminating || self.cluster.metadata.deletion_timestamp.is_some()
+    }
+}

@@ -1,0 +1,215 @@
+//! Judges each machine on its own. Whether it is that machine's turn is for `founding` and `rollout` to say.
+
+mod change;
+mod drift;
+mod health;
+pub(crate) mod identity;
+mod progress;
+pub(crate) mod provision;
+
+use ichor_api::TalosMachine;
+use ichor_api::machine::{ApprovalState, MachineStatus, RefusalKind, Role};
+use jiff::SignedDuration;
+use talos_config::{Platform, Version};
+
+pub(crate) use self::change::Offer;
+use crate::fault::Fault;
+use crate::observed::{Configured, Contact};
+use crate::plan::Context;
+use crate::render::Render;
+use crate::report::{Event, ObjectName};
+use crate::state::State;
+use crate::step::{Action, Step};
+
+/// How long a call whose fate is unknown gets to show on the machine before it counts as not made. Talos acts on a
+/// request within moments, and the connection that carried it is gone.
+pub(crate) const GRACE: SignedDuration = SignedDuration::from_secs(10);
+
+/// One machine, while it is being planned.
+pub(crate) struct Subject<'a> {
+    pub(crate) object: &'a TalosMachine,
+    pub(crate) name: &'a str,
+    /// What was seen at its endpoint, which may be another machine.
+    pub(crate) contact: Option<&'a Contact>,
+    /// The same, if it is a member of this cluster and the machine that the object means.
+    pub(crate) live: Option<&'a Configured>,
+    pub(crate) status: MachineStatus,
+    /// Absent until the machine is approved.
+    pub(crate) render: Option<Result<Render, Fault>>,
+    pub(crate) state: State,
+    pub(crate) want: Option<Want>,
+    pub(crate) action: Option<Action>,
+    pub(crate) events: Vec<Event>,
+}
+
+/// What a machine would be sent if it were its turn.
+pub(crate) enum Want {
+    Provision { render: Render, certificate: String },
+    Change(Offer),
+}
+
+impl<'a> Subject<'a> {
+    /// The machine as recorded, with nothing judged.
+    pub(crate) fn new(object: &'a TalosMachine, contact: Option<&'a Contact>, state: State) -> Self {
+        let name = object.metadata.name.as_deref().unwrap_or_default();
+        let status = object.status.clone().unwrap_or_default();
+        Self {
+            object,
+            name,
+            contact,
+            live: None,
+            status,
+            render: None,
+            state,
+            want: None,
+            action: None,
+            events: vec![],
+        }
+    }
+
+    pub(crate) fn assess(context: &Context<'a>, object: &'a TalosMachine) -> Self {
+        let mut subject = Self::new(object, None, State::Rejected);
+        if object.spec.approval_state == ApprovalState::Rejected {
+            return subject;
+        }
+        subject.contact = context.observed.machines.get(subject.name);
+        let recognised = subject.recognise(context);
+        if !subject.is_approved() {
+            subject.state = State::Pending(subject.name.to_owned());
+            return subject;
+        }
+        subject.live = subject.contact.and_then(Contact::configured).filter(|_| recognised.is_ok());
+        subject.render = Some(subject.render(context));
+        subject.state = match recognised {
+            Ok(()) => subject.judge(context),
+            Err(state) => state,
+        };
+        subject
+    }
+
+    /// Checks who answers, and notes what it tells of itself.
+    fn recognise(&mut self, context: &Context) -> Result<(), State> {
+        let Some(hardware) = self.contact.and_then(Contact::hardware) else { return Ok(()) };
+        self.check_identity(&hardware.identity)?;
+        self.status.talos_version = Some(hardware.talos_version.to_string());
+        let vip = context.goal.vip.filter(|_| self.is_control_plane());
+        // Kept when no link fits for a moment: the render must not change because a lease was slow.
+        self.status.vip_link = vip.and_then(|vip| {
+            let link = hardware.links.iter().find(|link| link.addresses.iter().any(|subnet| subnet.contains(&vip)));
+            let settled = self.status.vip_link.clone();
+            if self.has_history() { settled.or(link.map(|it| it.name.clone())) } else { link.map(|it| it.name.clone()) }
+        });
+        Ok(())
+    }
+
+    fn render(&self, context: &Context) -> Result<Render, Fault> {
+        let name = self.object_name();
+        let role =
+            self.object.spec.role.ok_or_else(|| Fault::in_spec(&name, "role", "an approved machine needs one"))?;
+        let hardware = self.contact.and_then(Contact::hardware);
+        if let Some(vip) = context.goal.vip.filter(|_| role == Role::ControlPlane && hardware.is_some())
+            && self.status.vip_link.is_none()
+        {
+            return Err(Fault::new(&name, "NoVIPLink", format!("no link is in a subnet that holds the VIP {vip}")));
+        }
+        let render = context.renderer.render(self.object, role, self.status.vip_link.as_deref())?;
+
+        // What was wrong on a machine that cannot be read may be its live config's fault, and not the render's.
+        if hardware.is_some() || self.status.applied.as_ref().is_none_or(|it| it.hash != render.record.hash) {
+            let running = self.status.talos_version.as_deref().and_then(|tag| tag.parse::<Version>().ok());
+            let running = running.as_ref().unwrap_or(&context.goal.talos).contract();
+            let platform = hardware.map_or(Platform::Cloud, |hardware| hardware.validation_platform());
+            let live = self.live.map(|live| &live.active.config);
+            context.renderer.validate(&name, &render, platform, running, live)?;
+        }
+        Ok(render)
+    }
+
+    fn judge(&mut self, context: &Context) -> State {
+        match self.contact {
+            None => State::Unobserved,
+            Some(Contact::Blank(blank)) => self.judge_blank(context, blank).unwrap_or_else(|state| state),
+            Some(Contact::Configured(live)) => self.judge_configured(context, live).unwrap_or_else(|state| state),
+            Some(Contact::Foreign) => self.judge_absent(context, State::Foreign),
+            // Silence on both APIs is normal between the first config and the first boot from disk.
+            Some(Contact::Unreachable(_)) if self.status.provisioning.is_some() => State::Installing,
+            Some(Contact::Unreachable(why)) => self.judge_absent(context, State::Unreachable(why.clone())),
+        }
+    }
+
+    /// Nothing is concluded about the config of a machine that cannot be read. In particular, it has not drifted.
+    fn judge_absent(&mut self, context: &Context, state: State) -> State {
+        self.follow_verification(context, false);
+        self.wanted().err().or_else(|| self.failure()).unwrap_or(state)
+    }
+
+    fn judge_configured(&mut self, context: &Context, live: &Configured) -> Result<State, State> {
+        if live.node_name.is_some() {
+            self.status.node_name.clone_from(&live.node_name);
+        }
+        self.follow_provisioning(live)?;
+        self.follow_sending(context, live)?;
+        self.adopt_if_wanted(live);
+        self.note_drift(live);
+        let healthy = self.passes_verification(context, live);
+        self.follow_verification(context, healthy);
+
+        let render = self.wanted()?.clone();
+        if !live.holds_only(&render.record.hash) {
+            self.want = Some(Want::Change(self.weigh_change(context, live, render)?));
+        }
+        let verifying = self.status.verification.as_ref().map(|_| State::Verifying);
+        Ok(self.failure().or(verifying).unwrap_or_else(|| self.health(context, live)))
+    }
+
+    /// The render, or the fault that stalls the machine.
+    fn wanted(&self) -> Result<&Render, State> {
+        match &self.render {
+            Some(render) => render.as_ref().map_err(|fault| fault.clone().into()),
+            None => Err(State::Pending(self.name.to_owned())),
+        }
+    }
+
+    /// The failed change, if any, for which this machine stops the rollout.
+    pub(crate) fn failure(&self) -> Option<State> {
+        let failed = self.status.verification.as_ref().filter(|verification| verification.failed);
+        let unhealthy = failed.map(|verification| ("is unhealthy", &verification.change.causes));
+        let reverted = self.status.refusal.as_ref().filter(|refusal| refusal.kind == RefusalKind::Reverted);
+        let reverted = reverted.filter(|refusal| self.wanted().is_ok_and(|render| render.record.hash == refusal.hash));
+        let (symptom, causes) =
+            unhealthy.or(reverted.map(|refusal| ("was cut off, and went back,", &refusal.causes)))?;
+        Some(State::RolloutFailed { machine: self.name.to_owned(), symptom, causes: causes.clone() })
+    }
+
+    /// Withdraws whatever the machine would have been sent, and says why.
+    pub(crate) fn hold(&mut self, state: State) {
+        (self.want, self.action, self.state) = (None, None, state);
+    }
+
+    pub(crate) fn step(&self) -> Option<Step> {
+        let (action, identity) = (self.action.clone()?, self.expected_identity()?.clone());
+        Some(Step { machine: self.name.to_owned(), endpoint: self.object.spec.endpoint.clone(), identity, action })
+    }
+
+    pub(crate) fn object_name(&self) -> ObjectName {
+        ObjectName::Machine(self.name.to_owned())
+    }
+
+    pub(crate) fn is_approved(&self) -> bool {
+        self.object.spec.approval_state == ApprovalState::Approved
+    }
+
+    pub(crate) fn is_control_plane(&self) -> bool {
+        self.object.spec.role == Some(Role::ControlPlane)
+    }
+
+    /// Whether it has, or may have, been given a config.
+    pub(crate) fn has_history(&self) -> bool {
+        self.status.applied.is_some() || self.status.provisioning.is_some()
+    }
+
+    /// Whether it is approved and has been configured.
+    pub(crate) fn has_joined(&self) -> bool {
+        self.is_approved() && (self.status.applied.is_some() || self.live.is_some())
+    }
+}

@@ -1,0 +1,212 @@
+//! Weighs the difference between a machine's live config and its render: may it be applied, and how?
+
+use std::collections::BTreeSet;
+
+use ichor_api::cluster::DriftPolicy;
+use ichor_api::machine::{self, Change, PendingChange, RefusalKind, Sending};
+use jiff::Timestamp;
+use talos_config::{Config, Difference, Impact};
+
+use super::drift::{differing_paths, listed};
+use super::{Subject, Want};
+use crate::approval::plan_hash;
+use crate::hash::Hasher;
+use crate::observed::{Configured, Stage};
+use crate::plan::Context;
+use crate::render::Render;
+use crate::report::{Event, ObjectName};
+use crate::state::State;
+use crate::step::Action;
+
+/// A live change that nothing about the machine itself stands in the way of.
+pub(crate) struct Offer {
+    render: Render,
+    replaces: String,
+    on_trial: bool,
+    install_only: Vec<String>,
+    /// Absent when the offer only undoes drift, and so brings back a config that the machine has run.
+    pub(crate) change: Option<Change>,
+    /// Whether the last change broke the machine.
+    pub(crate) is_repair: bool,
+    /// Whether any of Talos's services is unhealthy.
+    pub(crate) is_ailing: bool,
+}
+
+impl Subject<'_> {
+    pub(super) fn weigh_change(
+        &mut self,
+        context: &Context,
+        live: &Configured,
+        render: Render,
+    ) -> Result<Offer, State> {
+        let differences = talos_config::diff(&live.active.config, &render.config);
+        let running = live.hardware.talos_version.contract();
+        let with_impact =
+            |impact| listed(differences.iter().filter(|it| it.impact(running) == impact).map(|it| it.path.clone()));
+        let impact = differences.iter().map(|it| it.impact(running)).max().unwrap_or(Impact::Live);
+        let paths = listed(differing_paths(live, &render.config));
+
+        // A render that mixes live and disruptive changes waits whole.
+        let refusal = self.standing_refusal(&render, &paths);
+        let barrier = self.unchangeable(context, live, &render).or(match impact {
+            Impact::Reboot => Some(State::RebootRequired(with_impact(impact))),
+            Impact::ApiServerRestart => Some(State::RestartRequired(with_impact(impact))),
+            _ => refusal.clone().filter(|state| matches!(state, State::RebootRequired(_))),
+        });
+        let objection = refusal.or_else(|| self.objection(context, &render));
+
+        let replaces = live.config_state();
+        let plan = plan_hash(self.name, &self.status, &replaces, &render.record.hash);
+        let approved = context.approvals.cover(self.object, &plan);
+        let needs_approval = barrier.is_none() && objection.is_some();
+        self.status.pending = Some(PendingChange { plan, needs_approval, impact: as_reported(impact), paths });
+        if let Some(state) = barrier.or(objection.filter(|_| !approved)) {
+            return Err(state);
+        }
+        if live.stage == Stage::Busy {
+            return Err(State::Busy);
+        }
+
+        let faults = self.service_faults(live);
+        let is_repair = self.status.verification.as_ref().is_some_and(|verification| {
+            verification.failed || faults.iter().any(|fault| !verification.change.prior_faults.contains(fault))
+        });
+        let only_undoes_drift = self.status.applied.as_ref().is_some_and(|it| it.hash == render.record.hash);
+        Ok(Offer {
+            change: (!only_undoes_drift).then(|| self.describe(context, live, &render, &differences, is_repair)),
+            on_trial: impact == Impact::Network,
+            install_only: with_impact(Impact::InstallOnly),
+            is_ailing: !faults.is_empty(),
+            is_repair,
+            replaces,
+            render,
+        })
+    }
+
+    /// What no approval lets a config change do.
+    fn unchangeable(&self, context: &Context, live: &Configured, render: &Render) -> Option<State> {
+        let (goal, old, new) = (context.goal, &live.active.config, &render.config);
+        if old.machine_type() != new.machine_type() {
+            return Some(State::Unchangeable("the role"));
+        }
+        if old.pod_subnets() != new.pod_subnets() || old.service_subnets() != new.service_subnets() {
+            return Some(State::Unchangeable("the pod and service subnets"));
+        }
+
+        // These would apply live, and one edit would upgrade every node in no useful order.
+        let images = old.kubernetes_images();
+        let moves = images.iter().any(|image| image.version().as_ref() != Some(&goal.kubernetes));
+        if moves || images.len() < new.kubernetes_images().len() {
+            return Some(State::UpgradeRequired { what: "Kubernetes", wanted: goal.kubernetes.clone() });
+        }
+        let installer = |config: &Config| config.installer_image().and_then(|image| image.version());
+        if installer(old) != installer(new) && live.hardware.talos_version != goal.talos {
+            return Some(State::UpgradeRequired { what: "Talos", wanted: goal.talos.clone() });
+        }
+
+        let was_schedulable = self.status.applied.as_ref().is_some_and(|applied| applied.schedulable);
+        (was_schedulable && !render.record.schedulable && !context.has_workers).then_some(State::NoWorkers)
+    }
+
+    /// What the machine said when it was last offered this very config.
+    pub(super) fn standing_refusal(&self, render: &Render, paths: &[String]) -> Option<State> {
+        let refusal = self.status.refusal.as_ref().filter(|refusal| refusal.hash == render.record.hash)?;
+        match refusal.kind {
+            RefusalKind::Invalid => {
+                Some(State::Refused { message: refusal.message.clone(), causes: refusal.causes.clone() })
+            }
+            RefusalKind::NeedsReboot => Some(State::RebootRequired(paths.to_vec())),
+            RefusalKind::Reverted => self.failure(),
+        }
+    }
+
+    /// Why a person must look at the change first.
+    fn objection(&self, context: &Context, render: &Render) -> Option<State> {
+        let machine = self.name.to_owned();
+        if let Some(drift) = self.status.drift.as_ref().filter(|_| context.goal.spec.drift_policy == DriftPolicy::Warn)
+        {
+            return Some(State::Drifted { machine, paths: drift.paths.clone() });
+        }
+        let Some(applied) = &self.status.applied else {
+            return Some(State::NeedsApproval { machine, why: "Ichor has no record of configuring it".into() });
+        };
+        let why = if applied.hash == render.record.hash {
+            return None;
+        } else if let Some(gone) = applied.patches.iter().find(|name| !context.patches.exists(name)) {
+            format!("{} was deleted", ObjectName::Patch(gone.clone()))
+        } else if applied.version_contract != render.record.version_contract {
+            "spec.versionContract changed".into()
+        } else if applied.cni != render.record.cni {
+            "spec.cni.preset changed".into()
+        } else {
+            return None;
+        };
+        Some(State::NeedsApproval { machine, why })
+    }
+
+    fn describe(
+        &self,
+        context: &Context,
+        live: &Configured,
+        render: &Render,
+        differences: &[Difference],
+        is_repair: bool,
+    ) -> Change {
+        let name = self.object_name();
+        let sources: Vec<_> = differences.iter().flat_map(Difference::sources).collect();
+        let mut objects = context.renderer.objects_behind(&sources, &name);
+        let applied = self.status.applied.iter().flat_map(|applied| &applied.patches);
+        let (old, new): (BTreeSet<_>, BTreeSet<_>) = (applied.collect(), render.record.patches.iter().collect());
+        // A value that is removed has no source, so a patch that came or went is a cause as well.
+        objects.extend(old.symmetric_difference(&new).map(|patch| ObjectName::Patch((*patch).clone())));
+        if objects.is_empty() {
+            objects.extend(new.iter().map(|patch| ObjectName::Patch((*patch).clone())).chain([name]));
+        }
+
+        let digests = context.patches.iter().filter(|patch| objects.contains(&patch.name)).map(|patch| &patch.digest);
+        let signature = Hasher::default()
+            .add(context.goal.bundle.to_yaml())
+            .add_json(&self.object.spec.role)
+            .add_all(differences.iter().map(|difference| &difference.path))
+            .add_all(digests)
+            .finish_short();
+
+        let mut causes: BTreeSet<_> = objects.iter().map(ToString::to_string).collect();
+        let prior_faults = match self.status.verification.as_ref().filter(|_| is_repair) {
+            // A repair must bring back the health that the machine had before it broke.
+            Some(broken) => {
+                causes.extend(broken.change.causes.iter().cloned());
+                broken.change.prior_faults.clone()
+            }
+            None => self.faults(context, live),
+        };
+        Change { signature, causes: causes.into_iter().collect(), canary: false, prior_faults }
+    }
+
+    pub(crate) fn offer(&self) -> Option<&Offer> {
+        if let Some(Want::Change(offer)) = &self.want { Some(offer) } else { None }
+    }
+
+    pub(crate) fn start_change(&mut self, now: Timestamp, canary: bool) {
+        let Some(Want::Change(offer)) = self.want.take() else { return };
+        let Offer { render: Render { config, record }, replaces, on_trial, install_only, change, .. } = offer;
+        if !install_only.is_empty() {
+            let note = format!("has no effect until Talos is next installed: {}", install_only.join(", "));
+            self.events.push(Event::warning(self.object_name(), "InstallTimeOnly", note));
+        }
+        let change = change.map(|change| Change { canary, ..change });
+        self.status.sending = Some(Sending { config: record, change, since: now, on_trial, sent: false });
+        self.status.refusal = None;
+        (self.action, self.state) = (Some(Action::Apply { config, replaces, on_trial }), State::Applying);
+    }
+}
+
+fn as_reported(impact: Impact) -> machine::Impact {
+    match impact {
+        Impact::InstallOnly => machine::Impact::InstallOnly,
+        Impact::Live => machine::Impact::Live,
+        Impact::Network => machine::Impact::Network,
+        Impact::ApiServerRestart => machine::Impact::ApiServerRestart,
+        Impact::Reboot => machine::Impact::Reboot,
+    }
+}

@@ -1,0 +1,56 @@
+//! Drift is a live config that differs from the one last applied. What is wanted now has no part in that.
+
+use std::collections::BTreeSet;
+
+use ichor_api::machine::Drift;
+use talos_config::Config;
+
+use super::Subject;
+use crate::observed::Configured;
+
+const MAX_LISTED_PATHS: usize = 20;
+
+impl Subject<'_> {
+    /// A machine that already holds the render needs nothing, whoever put it there. That ends a first contact, and it is
+    /// how drift is adopted.
+    pub(super) fn adopt_if_wanted(&mut self, live: &Configured) {
+        let wanted = self.wanted().ok().map(|render| render.record.clone());
+        let Some(record) = wanted.filter(|record| live.holds_only(&record.hash)) else { return };
+        if self.status.applied.as_ref().is_some_and(|applied| applied.hash == record.hash) {
+            (self.status.applied, self.status.refusal, self.status.pending) = (Some(record), None, None);
+        } else {
+            self.status.verification = None;
+            self.record_applied(record);
+        }
+    }
+
+    pub(super) fn note_drift(&mut self, live: &Configured) {
+        let Some(applied) = self.status.applied.as_ref().filter(|applied| !live.holds_only(&applied.hash)) else {
+            self.status.drift = None;
+            return;
+        };
+        // Only the hash of the applied config is kept. While the render is that config, the paths are exact. After it
+        // has moved on, those found earlier hold until the machine is edited again, and then they include its own.
+        let hash = live.config_state();
+        let render = self.wanted().ok();
+        let exact = render.is_some_and(|render| render.record.hash == applied.hash);
+        let known = self.status.drift.as_ref().is_some_and(|drift| drift.hash == hash && !drift.paths.is_empty());
+        if exact || !known {
+            let paths = render.map(|render| listed(differing_paths(live, &render.config))).unwrap_or_default();
+            self.status.drift = Some(Drift { hash, paths });
+        }
+    }
+}
+
+/// Where the active or the staged config differs from `wanted`. Applying it would overwrite both.
+pub(super) fn differing_paths(live: &Configured, wanted: &Config) -> BTreeSet<String> {
+    live.configs().flat_map(|held| talos_config::diff(&held.config, wanted)).map(|difference| difference.path).collect()
+}
+
+/// Few enough paths for a status.
+pub(super) fn listed(paths: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut paths = paths.into_iter();
+    let mut listed: Vec<_> = paths.by_ref().take(MAX_LISTED_PATHS).collect();
+    listed.extend(Some(paths.count()).filter(|&more| more > 0).map(|more| format!("and {more} more")));
+    listed
+}

@@ -1,0 +1,92 @@
+//! Follows a change from the recorded intent to a healthy machine. Progress is read from the machine, not from replies.
+
+use ichor_api::machine::{ConfigRecord, Refusal, RefusalKind, Verification};
+use jiff::SignedDuration;
+
+use super::{GRACE, Subject};
+use crate::observed::Configured;
+use crate::plan::Context;
+use crate::report::Event;
+use crate::state::State;
+use crate::step::Action;
+
+/// How long a config is on trial before it is confirmed: Talos reconfigures links only after it has replied.
+const TRIAL: SignedDuration = SignedDuration::from_secs(5);
+
+impl Subject<'_> {
+    pub(super) fn record_applied(&mut self, config: ConfigRecord) {
+        let status = &mut self.status;
+        status.revision = status.revision.wrapping_add(1);
+        (status.applied, status.refusal, status.pending) = (Some(config), None, None);
+    }
+
+    /// Returns a state for as long as the recorded change is on its way.
+    pub(super) fn follow_sending(&mut self, context: &Context, live: &Configured) -> Result<(), State> {
+        let Some(sending) = self.status.sending.clone() else { return Ok(()) };
+        let age = context.now.duration_since(sending.since);
+        let is_active = live.active.hash == sending.config.hash;
+        if is_active && sending.on_trial {
+            if age >= TRIAL {
+                self.action =
+                    Some(Action::Confirm { config: live.active.config.clone(), replaces: live.config_state() });
+            }
+            return Err(State::Applying);
+        }
+        let landed = live.holds_only(&sending.config.hash);
+        if !landed && age < GRACE {
+            return Err(State::Applying);
+        }
+
+        self.status.sending = None;
+        let causes = sending.change.as_ref().map(|change| change.causes.clone());
+        if landed {
+            let note = causes.map_or("undid the drift".into(), |it| format!("applied a change from {}", it.join(", ")));
+            self.events.push(Event::normal(self.object_name(), "Applied", note));
+            self.record_applied(sending.config);
+            if let Some(change) = sending.change {
+                let (since, lease_baseline, healthy_since) = (context.now, None, None);
+                self.status.verification =
+                    Some(Verification { change, since, lease_baseline, healthy_since, failed: false });
+            }
+        } else if sending.on_trial && sending.sent {
+            let (hash, causes) = (sending.config.hash, causes.unwrap_or(vec![self.object_name().to_string()]));
+            self.status.refusal = Some(Refusal { hash, kind: RefusalKind::Reverted, message: String::new(), causes });
+            self.status.revision = self.status.revision.wrapping_add(1);
+        }
+        Ok(())
+    }
+
+    /// Whether the machine is healthy on the config under test: no new fault, and a Node lease renewed since.
+    pub(super) fn passes_verification(&mut self, context: &Context, live: &Configured) -> bool {
+        let faults = self.faults(context, live);
+        let lease = self.node(context).and_then(|node| node.lease_renewed);
+        // A hotfix that brings the machine back must not count as proof of the change that broke it.
+        let drifted = self.status.drift.is_some();
+        let Some(verification) = &mut self.status.verification else { return false };
+
+        verification.lease_baseline = verification.lease_baseline.or(lease);
+        let prior = &verification.change.prior_faults;
+        let renewed = lease.is_some() && lease != verification.lease_baseline;
+        !drifted
+            && faults.iter().all(|fault| prior.contains(fault))
+            && (renewed || !super::health::expects_lease(prior))
+    }
+
+    pub(super) fn follow_verification(&mut self, context: &Context, healthy: bool) {
+        let (now, goal) = (context.now, context.goal);
+        let Some(verification) = &mut self.status.verification else { return };
+        if !healthy {
+            verification.healthy_since = None;
+            verification.failed |= now.duration_since(verification.since) >= goal.health_timeout;
+            return;
+        }
+        let healthy_for = now.duration_since(*verification.healthy_since.get_or_insert(now));
+        let change = &verification.change;
+        if healthy_for >= goal.soak || !(change.canary || verification.failed) {
+            // A machine that ran no pods beforehand shows nothing about what the change does to one that does.
+            self.status.proven_change =
+                super::health::expects_lease(&change.prior_faults).then(|| change.signature.clone());
+            self.status.verification = None;
+        }
+    }
+}

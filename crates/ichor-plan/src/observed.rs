@@ -1,0 +1,230 @@
+//! What was seen. Any of it may be stale by the time a step runs, so each step carries what it must check again.
+
+use std::collections::BTreeMap;
+
+use ichor_api::machine::Identity;
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde::Serialize;
+use talos_config::{Config, Platform, Version};
+
+use crate::fault::with_causes;
+use crate::hash;
+
+/// What was seen of one cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// By machine name. A machine that is missing has not been looked at since it last mattered.
+    pub machines: BTreeMap<String, Contact>,
+    /// The cluster's own Kubernetes API, if it answers to the cluster's keys.
+    pub kubernetes: Option<Kubernetes>,
+}
+
+/// What answers at a machine's endpoint.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Contact {
+    /// Nothing that could be read, and why.
+    Unreachable(String),
+    /// A configured machine that Ichor has, or may use, no credentials for.
+    Foreign,
+    /// A machine in maintenance mode. What it says of itself is only a claim.
+    Blank(Box<Blank>),
+    /// A machine that holds a certificate from this cluster's CA.
+    Configured(Box<Configured>),
+}
+
+impl Contact {
+    pub(crate) fn hardware(&self) -> Option<&Hardware> {
+        match self {
+            Self::Blank(blank) => Some(&blank.hardware),
+            Self::Configured(configured) => Some(&configured.hardware),
+            Self::Unreachable(_) | Self::Foreign => None,
+        }
+    }
+
+    pub(crate) fn configured(&self) -> Option<&Configured> {
+        if let Self::Configured(configured) = self { Some(configured) } else { None }
+    }
+}
+
+/// A machine in maintenance mode.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blank {
+    /// What it is.
+    pub hardware: Hardware,
+    /// The fingerprint of the certificate on the connection that said so.
+    pub certificate: String,
+}
+
+/// A machine of this cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Configured {
+    /// What it is.
+    pub hardware: Hardware,
+    /// Where it is in its life.
+    pub stage: Stage,
+    /// The config in effect.
+    pub active: LiveConfig,
+    /// The config that it will boot with, if it was given one since it last booted.
+    pub persistent: Option<LiveConfig>,
+    /// The name of its Node.
+    pub node_name: Option<String>,
+    /// Talos's services.
+    pub services: Vec<Service>,
+}
+
+impl Configured {
+    /// Changes when either config does.
+    pub fn config_state(&self) -> String {
+        LiveConfig::state_of(&self.active, self.persistent.as_ref())
+    }
+
+    /// The active config and then the persistent one.
+    pub(crate) fn configs(&self) -> impl Iterator<Item = &LiveConfig> {
+        std::iter::once(&self.active).chain(&self.persistent)
+    }
+
+    /// Whether this config is in effect and stays so after a reboot.
+    pub(crate) fn holds_only(&self, hash: &str) -> bool {
+        self.configs().all(|config| config.hash == hash)
+    }
+
+    pub(crate) fn service(&self, id: &str) -> Option<&Service> {
+        self.services.iter().find(|service| service.id == id)
+    }
+
+    pub(crate) fn is_healthy(&self, id: &str) -> bool {
+        self.service(id).is_some_and(|service| service.running && service.healthy == Some(true))
+    }
+}
+
+/// A config read from a machine.
+#[derive(Clone, Debug)]
+pub struct LiveConfig {
+    pub(crate) config: Config,
+    pub(crate) hash: String,
+}
+
+impl LiveConfig {
+    /// Reads what the machine returned. The error quotes no value.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let config = Config::parse_lenient(text).map_err(|error| with_causes(&error))?;
+        Ok(Self { hash: hash::of_config(&config), config })
+    }
+
+    /// Changes when either config does.
+    pub fn state_of(active: &Self, persistent: Option<&Self>) -> String {
+        hash::Hasher::default().add(&active.hash).add(&persistent.unwrap_or(active).hash).finish()
+    }
+}
+
+impl PartialEq for LiveConfig {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash == other.hash
+    }
+}
+
+/// What a machine tells in either mode.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hardware {
+    /// What tells it from others.
+    pub identity: Identity,
+    /// The Talos release that it runs.
+    pub talos_version: Version,
+    /// Where it runs, in Talos's words: `metal`, `container`, or the name of a cloud.
+    pub platform: Option<String>,
+    /// Its disks.
+    pub disks: Vec<Disk>,
+    /// The disk that Talos is installed on, if any.
+    pub system_disk: Option<String>,
+    /// Its links.
+    pub links: Vec<Link>,
+}
+
+impl Hardware {
+    pub(crate) fn validation_platform(&self) -> Platform {
+        match self.platform.as_deref() {
+            Some("metal") | None => Platform::Metal,
+            Some("container") => Platform::Container,
+            Some(_) => Platform::Cloud,
+        }
+    }
+}
+
+/// A block device.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Disk {
+    /// Such as `/dev/sda`.
+    pub dev_path: String,
+    /// In bytes.
+    pub size: u64,
+    /// The maker's name for it.
+    pub model: String,
+    /// Its serial number.
+    pub serial: String,
+    /// Its world wide identifier.
+    pub wwid: String,
+    /// Its place on its bus.
+    pub bus_path: String,
+    /// The links to it below `/dev/disk`.
+    pub symlinks: Vec<String>,
+    /// False for optical and read-only devices.
+    pub writable: bool,
+}
+
+/// A network link.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    /// Such as `eth0`.
+    pub name: String,
+    /// Its hardware address.
+    pub mac_address: String,
+    /// Whether it has a carrier.
+    pub up: bool,
+    /// Its addresses of global scope, each with its prefix length.
+    pub addresses: Vec<IpNet>,
+}
+
+/// Where a configured machine is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Starting its services. A control plane stays here until etcd is up.
+    Booting,
+    /// All services have started.
+    Running,
+    /// Installing, upgrading, resetting or going down: no time to send it anything.
+    Busy,
+}
+
+/// One of Talos's services.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Service {
+    /// Such as `kubelet`.
+    pub id: String,
+    /// Whether its process runs.
+    pub running: bool,
+    /// The result of its health check, if it has one and that has run.
+    pub healthy: Option<bool>,
+}
+
+/// What the cluster's own Kubernetes API says.
+#[derive(Clone, Debug, Default)]
+pub struct Kubernetes {
+    /// By Node name.
+    pub nodes: BTreeMap<String, NodeView>,
+    /// Who else holds the cluster lock.
+    pub lock_held_by: Option<String>,
+}
+
+/// A Node and its lease.
+#[derive(Clone, Debug, Default)]
+pub struct NodeView {
+    /// Whether its Ready condition is true.
+    pub ready: bool,
+    /// Whether the kubelet says that it lacks a CNI.
+    pub lacks_network: bool,
+    /// When the kubelet last renewed its lease, by the node's clock.
+    pub lease_renewed: Option<Timestamp>,
+}

@@ -1,0 +1,162 @@
+use std::collections::BTreeMap;
+
+use ichor_api::cluster::ClusterStatus;
+use ichor_api::machine::{ApprovalState, MachineStatus, Role};
+use ichor_api::patch::PatchStatus;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::approval::Approvals;
+use crate::fault::Fault;
+use crate::goal::Goal;
+use crate::inputs::Inputs;
+use crate::machine::{Subject, identity};
+use crate::observed::Observed;
+use crate::render::Renderer;
+use crate::render::patches::Patches;
+use crate::report::{self, Event};
+use crate::state::State;
+use crate::step::Step;
+use crate::{founding, rollout};
+
+/// Objects arrive and vanish one by one, and a config rendered from half of an edit is one that nobody asked for.
+const SETTLE: SignedDuration = SignedDuration::from_secs(3);
+
+/// The time, as far as decisions depend on it.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// The present.
+    pub now: Timestamp,
+    /// How long [`Inputs::digest`] had been the same when they were read. `None` if they arrive whole, as files do.
+    pub still_for: Option<SignedDuration>,
+}
+
+impl Clock {
+    /// How long until the inputs count as still, unless they already do.
+    pub(crate) fn settles_in(self) -> Option<SignedDuration> {
+        Some(SETTLE - self.still_for?).filter(SignedDuration::is_positive)
+    }
+}
+
+/// What to record, and what to do once that is recorded.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The cluster's status.
+    pub cluster: ClusterStatus,
+    /// Each machine's status, by name.
+    pub machines: BTreeMap<String, MachineStatus>,
+    /// Each patch's status, by name.
+    pub patches: BTreeMap<String, PatchStatus>,
+    /// What is worth telling.
+    pub events: Vec<Event>,
+    /// Whether the cluster lock is to be held. Without it, nothing of this plan may be recorded or done.
+    pub needs_lock: bool,
+    /// At most one for each machine. They do not depend on each other.
+    pub steps: Vec<Step>,
+    /// When to plan again even if no object or machine is seen to change.
+    pub recheck: SignedDuration,
+}
+
+/// What every decision about one cluster may draw on.
+pub(crate) struct Context<'a> {
+    pub(crate) goal: &'a Goal<'a>,
+    pub(crate) patches: &'a Patches<'a>,
+    pub(crate) renderer: Renderer<'a>,
+    pub(crate) approvals: Approvals,
+    pub(crate) observed: &'a Observed,
+    pub(crate) now: Timestamp,
+    pub(crate) has_workers: bool,
+    pub(crate) is_terminating: bool,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(
+        inputs: &Inputs,
+        goal: &'a Goal<'a>,
+        patches: &'a Patches<'a>,
+        observed: &'a Observed,
+        now: Timestamp,
+    ) -> Result<Self, Fault> {
+        let has_workers = inputs.machines.iter().any(|machine| {
+            let configured = machine.status.as_ref().is_some_and(|status| status.applied.is_some());
+            configured
+                && machine.spec.role == Some(Role::Worker)
+                && machine.spec.approval_state == ApprovalState::Approved
+        });
+        let (renderer, approvals) = (Renderer::new(inputs, goal, patches)?, Approvals::new(inputs));
+        Ok(Self {
+            goal,
+            patches,
+            renderer,
+            approvals,
+            observed,
+            now,
+            has_workers,
+            is_terminating: inputs.is_terminating(),
+        })
+    }
+}
+
+/// Decides the next steps for one cluster, or names what each of its objects is waiting for.
+pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
+    let patches = Patches::load(inputs);
+    let goal = Goal::new(inputs);
+    let goal = goal.as_ref().map_err(Clone::clone);
+    let mut cluster = inputs.cluster.status.clone().unwrap_or_default();
+
+    let (subjects, fault) = match goal.and_then(|goal| Context::new(inputs, goal, &patches, observed, clock.now)) {
+        Ok(context) => (decide(&context, inputs, clock, &mut cluster), None),
+        Err(fault) => {
+            let stalled = inputs.machines.iter().map(|machine| Subject::new(machine, None, fault.clone().into()));
+            (stalled.collect(), Some(fault))
+        }
+    };
+
+    let under_way = fault.is_none() && rollout::is_under_way(&subjects);
+    let recheck = recheck(&subjects, under_way).min(clock.settles_in().unwrap_or(SignedDuration::MAX));
+    let steps = subjects.iter().filter_map(Subject::step).collect();
+    let mut report = report::Report::new(clock);
+    Plan {
+        cluster: report.cluster(&inputs.cluster, cluster, &subjects, fault.as_ref()),
+        patches: patches.iter().map(|patch| report.patch(patch, &subjects, fault.as_ref())).collect(),
+        machines: subjects.into_iter().map(|subject| report.machine(subject)).collect(),
+        events: report.into_events(),
+        needs_lock: under_way && observed.kubernetes.as_ref().is_some_and(|it| it.lock_held_by.is_none()),
+        steps,
+        recheck,
+    }
+}
+
+fn decide<'a>(
+    context: &Context<'a>,
+    inputs: &'a Inputs,
+    clock: Clock,
+    cluster: &mut ClusterStatus,
+) -> Vec<Subject<'a>> {
+    let mut subjects: Vec<_> = inputs.machines.iter().map(|machine| Subject::assess(context, machine)).collect();
+    subjects.sort_by_key(|subject| subject.name);
+    identity::hold_duplicates(&mut subjects);
+
+    for subject in &mut subjects {
+        if context.is_terminating || subject.object.metadata.deletion_timestamp.is_some() {
+            subject.hold(State::Terminating);
+        } else if subject.want.is_some() && clock.settles_in().is_some() {
+            subject.hold(State::Settling);
+        }
+    }
+    founding::schedule(context, &mut subjects, &mut cluster.bootstrap);
+    rollout::schedule(context, &mut subjects);
+    context.approvals.record(&subjects, cluster);
+    subjects
+}
+
+/// Machines report their own changes. Timers and the Kubernetes side are what must be asked after, at a fixed pace.
+fn recheck(subjects: &[Subject], under_way: bool) -> SignedDuration {
+    let seconds = |subject: &Subject| match subject.state {
+        _ if under_way => 1,
+        State::Installing | State::Bootstrapping | State::Starting(_) => 1,
+        State::KubernetesUnreachable | State::NodeNotReady | State::CniMissing | State::LockHeld(_) => 3,
+        _ if subject.status.verification.is_some() => 3,
+        _ => 60,
+    };
+    SignedDuration::from_secs(subjects.iter().map(seconds).min().unwrap_or(60))
+}

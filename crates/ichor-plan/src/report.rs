@@ -1,0 +1,224 @@
+//! Turns states into conditions and events. The same state gives the same status, so an unchanged one is not written.
+
+mod conditions;
+
+use ichor_api::cluster::ClusterStatus;
+use ichor_api::condition::{ConditionType, Conditions, Truth};
+use ichor_api::machine::MachineStatus;
+use ichor_api::patch::PatchStatus;
+use ichor_api::{ResourceExt, TalosCluster};
+use jiff::Timestamp;
+
+use self::conditions::ConditionWriter;
+use crate::fault::Fault;
+use crate::machine::Subject;
+use crate::observed::Contact;
+use crate::plan::Clock;
+use crate::render::patches::LoadedPatch;
+use crate::state::{Class, State};
+
+/// One of a cluster's objects.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ObjectName {
+    /// The `TalosCluster`.
+    Cluster(String),
+    /// A `TalosMachine`.
+    Machine(String),
+    /// A `TalosConfigPatch`.
+    Patch(String),
+}
+
+impl ObjectName {
+    /// Its name, without its kind.
+    pub fn name(&self) -> &str {
+        let (Self::Cluster(name) | Self::Machine(name) | Self::Patch(name)) = self;
+        name
+    }
+}
+
+impl std::fmt::Display for ObjectName {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let kind = match self {
+            Self::Cluster(_) => "TalosCluster",
+            Self::Machine(_) => "TalosMachine",
+            Self::Patch(_) => "TalosConfigPatch",
+        };
+        write!(formatter, "{kind}/{}", self.name())
+    }
+}
+
+/// Something worth telling about an object. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// Whom it concerns.
+    pub object: ObjectName,
+    /// Whether someone should look.
+    pub is_warning: bool,
+    /// One word, from a closed set.
+    pub reason: &'static str,
+    /// One line.
+    pub note: String,
+}
+
+impl Event {
+    pub(crate) fn normal(object: ObjectName, reason: &'static str, note: String) -> Self {
+        Self { object, is_warning: false, reason, note: conditions::one_line(&note) }
+    }
+
+    pub(crate) fn warning(object: ObjectName, reason: &'static str, note: String) -> Self {
+        Self { is_warning: true, ..Self::normal(object, reason, note) }
+    }
+}
+
+/// The conditions of a machine or patch whose cluster does not exist.
+pub fn orphan_conditions(old: &Conditions, cluster: &str, generation: i64, now: Timestamp) -> Conditions {
+    let mut writer = ConditionWriter::new(old, generation, now);
+    writer.set_state(&State::ClusterMissing(cluster.to_owned()));
+    writer.finish()
+}
+
+pub(crate) struct Report {
+    clock: Clock,
+    events: Vec<Event>,
+}
+
+impl Report {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self { clock, events: Vec::new() }
+    }
+
+    pub(crate) fn into_events(self) -> Vec<Event> {
+        self.events
+    }
+
+    pub(crate) fn cluster(
+        &mut self,
+        object: &TalosCluster,
+        mut status: ClusterStatus,
+        subjects: &[Subject],
+        fault: Option<&Fault>,
+    ) -> ClusterStatus {
+        let approved: Vec<_> = subjects.iter().filter(|subject| subject.is_approved()).collect();
+        if approved.iter().any(|subject| subject.state == State::Unobserved) {
+            return status;
+        }
+        let count = |is: &dyn Fn(&Subject) -> bool| approved.iter().filter(|subject| is(subject)).count();
+        let as_status = |count: usize| count.try_into().unwrap_or(u32::MAX);
+        status.control_planes = as_status(count(&|subject| subject.has_joined() && subject.is_control_plane()));
+        status.workers = as_status(count(&|subject| subject.has_joined() && !subject.is_control_plane()));
+        status.ready_machines = as_status(count(&|subject| subject.state.class() == Class::Ready));
+
+        let wanted = object.spec.control_plane;
+        let have = count(&|subject| subject.is_control_plane());
+        let state = (fault.cloned().map(State::Invalid))
+            .or_else(|| first_in_class(&approved, Class::Stalled))
+            .or((!wanted.schedulable && status.workers == 0).then_some(State::NoWorkers))
+            .or((have < wanted.count.into()).then_some(State::ControlPlanesMissing { have, want: wanted.count }))
+            .or_else(|| first_in_class(&approved, Class::Reconciling))
+            .or_else(|| first_in_class(&approved, Class::Idle))
+            .unwrap_or_else(|| State::Ready(format!("{0} of {0} machines ready", approved.len())));
+
+        status.observed_generation = object.metadata.generation.unwrap_or_default();
+        let name = ObjectName::Cluster(object.name_any());
+        status.conditions = self.announce(name, &status.conditions, status.observed_generation, state).finish();
+        status
+    }
+
+    pub(crate) fn patch(
+        &mut self,
+        patch: &LoadedPatch,
+        subjects: &[Subject],
+        fault: Option<&Fault>,
+    ) -> (String, PatchStatus) {
+        let name = patch.name.name().to_owned();
+        let mut status = patch.object.status.clone().unwrap_or_default();
+        let targets: Vec<_> = subjects.iter().filter(|it| it.is_approved() && patch.targets(it.object)).collect();
+        if targets.iter().any(|subject| subject.state == State::Unobserved) {
+            return (name, status);
+        }
+
+        let runs_it = |subject: &Subject| {
+            let applied = subject.status.applied.as_ref().filter(|_| subject.status.verification.is_none());
+            let render = subject.render.as_ref().and_then(|render| render.as_ref().ok());
+            applied.zip(render).is_some_and(|(applied, render)| applied.hash == render.record.hash)
+        };
+        let behind: Vec<_> = targets.iter().copied().filter(|subject| !runs_it(subject)).collect();
+        let faults = targets.iter().filter_map(|subject| subject.render.as_ref()?.as_ref().err());
+        let own_fault = patch.content.as_ref().err().or(faults.into_iter().find(|fault| fault.object == patch.name));
+        let state = (own_fault.or(fault).cloned().map(State::Invalid))
+            .or_else(|| first_in_class(&behind, Class::Stalled))
+            .or(behind.first().map(|subject| subject.state.of_machine(subject.name)))
+            .unwrap_or_else(|| State::Ready(format!("applied to {0} of {0} machines", targets.len())));
+
+        status.targeted = targets.len().try_into().unwrap_or(u32::MAX);
+        status.applied = (targets.len() - behind.len()).try_into().unwrap_or(u32::MAX);
+        status.observed_generation = patch.object.metadata.generation.unwrap_or_default();
+        status.conditions =
+            self.announce(patch.name.clone(), &status.conditions, status.observed_generation, state).finish();
+        (name, status)
+    }
+
+    pub(crate) fn machine(&mut self, subject: Subject) -> (String, MachineStatus) {
+        let name = subject.object_name();
+        let Subject { object, contact, mut status, state, events, .. } = subject;
+        self.events.extend(events);
+        if state == State::Unobserved {
+            return (object.name_any(), status);
+        }
+
+        let generation = object.metadata.generation.unwrap_or_default();
+        let mut writer = self.announce(name.clone(), &status.conditions, generation, state.clone());
+        match contact {
+            Some(Contact::Configured(_)) => writer.set(ConditionType::Reachable, Truth::True, "Configured", ""),
+            Some(Contact::Blank(_)) => writer.set(ConditionType::Reachable, Truth::True, "Maintenance", ""),
+            Some(Contact::Foreign) => writer.set(ConditionType::Reachable, Truth::True, "AlreadyConfigured", ""),
+            Some(Contact::Unreachable(why)) => writer.set(ConditionType::Reachable, Truth::False, "Unreachable", why),
+            None => writer.set(ConditionType::Reachable, Truth::Unknown, "NotDialled", ""),
+        }
+        match &status.drift {
+            Some(drift) => {
+                let message = format!("differs from the config last applied at {}", drift.paths.join(", "));
+                writer.set(ConditionType::Drifted, Truth::True, "ConfigChanged", &message);
+                if !status.conditions.is_true(ConditionType::Drifted) {
+                    self.events.push(Event::warning(name, "DriftDetected", message));
+                }
+            }
+            None => writer.set(ConditionType::Drifted, Truth::False, "NoDrift", ""),
+        }
+        match state {
+            State::RebootRequired(_) => {
+                writer.set(ConditionType::RebootRequired, Truth::True, "ConfigChange", &state.to_string())
+            }
+            _ => writer.set(ConditionType::RebootRequired, Truth::False, "NotRequired", ""),
+        }
+        (status.conditions, status.observed_generation) = (writer.finish(), generation);
+        (object.name_any(), status)
+    }
+
+    /// Starts an object's conditions from its state, with an event if the reason is a new one.
+    fn announce<'c>(
+        &mut self,
+        object: ObjectName,
+        old: &'c Conditions,
+        generation: i64,
+        state: State,
+    ) -> ConditionWriter<'c> {
+        // What is missing may be the next object to arrive, and tools that read Stalled give up at once.
+        let is_news = state.class() == Class::Stalled && !old.is_true(ConditionType::Stalled);
+        let state = if is_news && self.clock.settles_in().is_some() { State::Settling } else { state };
+
+        let (reason, class) = state.reason_and_class();
+        if state != State::Settling && old.get(ConditionType::Ready).is_none_or(|ready| ready.reason != reason) {
+            let event = if class == Class::Stalled { Event::warning } else { Event::normal };
+            self.events.push(event(object, reason, state.to_string()));
+        }
+        let mut writer = ConditionWriter::new(old, generation, self.clock.now);
+        writer.set_state(&state);
+        writer
+    }
+}
+
+fn first_in_class(subjects: &[&Subject], class: Class) -> Option<State> {
+    let subject = subjects.iter().find(|subject| subject.state.class() == class)?;
+    Some(subject.state.of_machine(subject.name))
+}

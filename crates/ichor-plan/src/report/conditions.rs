@@ -1,0 +1,59 @@
+use ichor_api::condition::{Condition, ConditionType, Conditions, Truth};
+use jiff::Timestamp;
+
+use crate::state::{Class, State};
+
+/// Kubernetes refuses an event whose note is longer than 1 KiB.
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+/// Builds an object's conditions anew, keeping the transition times of those whose status stays.
+pub(super) struct ConditionWriter<'a> {
+    old: &'a Conditions,
+    new: Vec<Condition>,
+    generation: i64,
+    now: Timestamp,
+}
+
+impl<'a> ConditionWriter<'a> {
+    pub(super) fn new(old: &'a Conditions, generation: i64, now: Timestamp) -> Self {
+        let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        Self { old, new: Vec::new(), generation, now }
+    }
+
+    pub(super) fn set_state(&mut self, state: &State) {
+        let ((reason, class), message) = (state.reason_and_class(), state.to_string());
+        self.set(ConditionType::Ready, (class == Class::Ready).into(), reason, &message);
+        match class {
+            Class::Reconciling => self.set(ConditionType::Reconciling, Truth::True, reason, &message),
+            Class::Stalled => self.set(ConditionType::Stalled, Truth::True, reason, &message),
+            Class::Ready | Class::Idle => {}
+        }
+    }
+
+    pub(super) fn set(&mut self, kind: ConditionType, status: Truth, reason: &str, message: &str) {
+        let unchanged = self.old.get(kind).filter(|old| old.status == status);
+        self.new.push(Condition {
+            r#type: kind.to_string(),
+            status,
+            reason: reason.to_owned(),
+            message: one_line(message),
+            observed_generation: self.generation,
+            last_transition_time: unchanged.map_or(self.now, |old| old.last_transition_time),
+        });
+    }
+
+    pub(super) fn finish(self) -> Conditions {
+        Conditions(self.new)
+    }
+}
+
+/// Messages quote users and machines, and end up in logs and on terminals.
+pub(super) fn one_line(text: &str) -> String {
+    let words = text.split(|letter: char| letter.is_control()).map(str::trim).filter(|part| !part.is_empty());
+    let mut line = words.collect::<Vec<_>>().join(" ");
+    if line.len() > MAX_MESSAGE_BYTES {
+        line.truncate(line.floor_char_boundary(MAX_MESSAGE_BYTES));
+        line.push('…');
+    }
+    line
+}

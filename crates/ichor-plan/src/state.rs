@@ -1,0 +1,175 @@
+//! Why an object is as it is. "Why is nothing happening" is data, and all the words for it are here.
+
+use talos_config::Version;
+
+use crate::fault::Fault;
+
+/// What stands between an object and readiness. The text becomes the message of its conditions.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum State {
+    #[error("{0}")]
+    Ready(String),
+    #[error(transparent)]
+    Invalid(#[from] Fault),
+    #[error("TalosCluster {0} does not exist in this namespace")]
+    ClusterMissing(String),
+    #[error("waiting for the objects to stop changing")]
+    Settling,
+    #[error("the object, its cluster or its namespace is being deleted, so no node is touched")]
+    Terminating,
+    #[error("not looked at yet")]
+    Unobserved,
+
+    #[error("awaits approval: ichor machine approve {0} --role ROLE --install-disk PATH")]
+    Pending(String),
+    #[error("rejected, and never dialled")]
+    Rejected,
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("already configured, and not with this cluster's keys")]
+    Foreign,
+    #[error("another machine answers at the endpoint ({found}), so it is sent nothing; expected {expected}")]
+    WrongMachine { expected: String, found: String },
+    #[error("reports no UUID, serial number or MAC address, so it cannot be told from another machine")]
+    NoIdentity,
+    #[error("has the same {what} as TalosMachine {other}")]
+    Duplicate { what: &'static str, other: String },
+
+    #[error("waiting for a control plane with a healthy etcd")]
+    WaitingForControlPlane,
+    #[error("waiting for control plane {0} to join etcd")]
+    WaitingForMember(String),
+    #[error("etcd is not founded until {0} is seen to be blank")]
+    WaitingToFound(String),
+    #[error(
+        "{0} is already configured, so a cluster may exist and Ichor founds none; reject that machine if it is not ours"
+    )]
+    MayExist(String),
+    #[error("the cluster has its {0} control planes; raise spec.controlPlane.count to add more")]
+    TooManyControlPlanes(u8),
+    #[error("installing Talos")]
+    Installing,
+    #[error("founding etcd")]
+    Bootstrapping,
+    #[error(
+        "back in maintenance mode, so it was reset or its install failed; to install again: ichor machine release {0}"
+    )]
+    ReturnedToMaintenance(String),
+
+    #[error("installing, upgrading, resetting or going down")]
+    Busy,
+    #[error("waiting for {}", .0.join(", "))]
+    Starting(Vec<String>),
+    #[error("not healthy: {}", .0.join(", "))]
+    Unhealthy(Vec<String>),
+    #[error("waiting for the cluster's Kubernetes API")]
+    KubernetesUnreachable,
+    #[error("its Node is not ready")]
+    NodeNotReady,
+    #[error("its Node is not ready until you install a CNI, since spec.cni.preset is not flannel")]
+    CniMissing,
+
+    #[error("applying a change")]
+    Applying,
+    #[error("checking its health after a change")]
+    Verifying,
+    #[error("waiting for the change on {0} to finish")]
+    Queued(String),
+    #[error("a change is waiting for the cluster lock, which {0} holds")]
+    LockHeld(String),
+    #[error("{machine} {symptom} after a change from {}; no other machine gets a change until that is mended", .causes.join(", "))]
+    RolloutFailed { machine: String, symptom: &'static str, causes: Vec<String> },
+    #[error("the machine refused the config from {}: {message}", .causes.join(", "))]
+    Refused { message: String, causes: Vec<String> },
+    #[error("changed behind Ichor's back at {}; add that to a patch, or overwrite it: ichor machine release {machine}", .paths.join(", "))]
+    Drifted { machine: String, paths: Vec<String> },
+    #[error("{why}, so the change needs approval: ichor machine release {machine}")]
+    NeedsApproval { machine: String, why: String },
+    #[error("not applied, since it needs a reboot: {}", .0.join(", "))]
+    RebootRequired(Vec<String>),
+    #[error("not applied, since it restarts the Kubernetes API server: {}", .0.join(", "))]
+    RestartRequired(Vec<String>),
+    #[error("does not run {what} {wanted}, and a config change moves no version")]
+    UpgradeRequired { what: &'static str, wanted: Version },
+    #[error("{0} cannot change on a configured machine")]
+    Unchangeable(&'static str),
+
+    #[error("control planes are not schedulable and no worker has joined")]
+    NoWorkers,
+    #[error("{have} of {want} control planes are approved")]
+    ControlPlanesMissing { have: usize, want: u8 },
+    #[error("{machine}: {state}")]
+    OfMachine { machine: String, state: Box<State> },
+}
+
+/// How a state shows in kstatus's conditions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Ready,
+    /// Not ready, and nothing is wrong or under way.
+    Idle,
+    Reconciling,
+    Stalled,
+}
+
+impl State {
+    /// The reason doubles as an event reason, so the set stays closed.
+    pub(crate) fn reason_and_class(&self) -> (&'static str, Class) {
+        use Class::{Idle, Reconciling, Stalled};
+        match self {
+            Self::Ready(_) => ("Ready", Class::Ready),
+            Self::Invalid(fault) => (fault.reason, Stalled),
+            Self::ClusterMissing(_) => ("ClusterMissing", Reconciling),
+            Self::Settling => ("Settling", Reconciling),
+            Self::Terminating => ("Terminating", Idle),
+            Self::Unobserved => ("Unobserved", Reconciling),
+            Self::Pending(_) => ("Pending", Idle),
+            Self::Rejected => ("Rejected", Idle),
+            Self::Unreachable(_) => ("Unreachable", Reconciling),
+            Self::Foreign => ("AlreadyConfigured", Stalled),
+            Self::WrongMachine { .. } => ("IdentityMismatch", Stalled),
+            Self::NoIdentity => ("NoIdentity", Stalled),
+            Self::Duplicate { .. } => ("Duplicate", Stalled),
+            Self::WaitingForControlPlane | Self::WaitingForMember(_) => ("WaitingForControlPlane", Reconciling),
+            Self::WaitingToFound(_) => ("WaitingForMachines", Reconciling),
+            Self::MayExist(_) => ("ClusterMayExist", Stalled),
+            Self::TooManyControlPlanes(_) => ("TooManyControlPlanes", Stalled),
+            Self::Installing => ("Installing", Reconciling),
+            Self::Bootstrapping => ("Bootstrapping", Reconciling),
+            Self::ReturnedToMaintenance(_) => ("ReturnedToMaintenance", Stalled),
+            Self::Busy => ("Busy", Reconciling),
+            Self::Starting(_) => ("Starting", Reconciling),
+            Self::Unhealthy(_) => ("Unhealthy", Reconciling),
+            Self::KubernetesUnreachable => ("KubernetesUnreachable", Reconciling),
+            Self::NodeNotReady => ("NodeNotReady", Reconciling),
+            Self::CniMissing => ("CNIMissing", Reconciling),
+            Self::Applying => ("Applying", Reconciling),
+            Self::Verifying => ("Verifying", Reconciling),
+            Self::Queued(_) => ("Queued", Reconciling),
+            Self::LockHeld(_) => ("LockHeld", Reconciling),
+            Self::RolloutFailed { .. } => ("RolloutFailed", Stalled),
+            Self::Refused { .. } => ("ConfigRefused", Stalled),
+            Self::Drifted { .. } => ("Drifted", Stalled),
+            Self::NeedsApproval { .. } => ("ApprovalRequired", Stalled),
+            Self::RebootRequired(_) => ("RebootRequired", Stalled),
+            Self::RestartRequired(_) => ("APIServerRestartRequired", Stalled),
+            Self::UpgradeRequired { .. } => ("UpgradeRequired", Stalled),
+            Self::Unchangeable(_) => ("Unchangeable", Stalled),
+            Self::NoWorkers => ("NoWorkers", Reconciling),
+            Self::ControlPlanesMissing { .. } => ("ControlPlanesMissing", Reconciling),
+            Self::OfMachine { state, .. } => state.reason_and_class(),
+        }
+    }
+
+    pub(crate) fn class(&self) -> Class {
+        self.reason_and_class().1
+    }
+
+    /// This state of a machine, as its cluster or a patch reports it.
+    pub(crate) fn of_machine(&self, machine: &str) -> Self {
+        match self {
+            Self::RolloutFailed { .. } => self.clone(),
+            _ => Self::OfMachine { machine: machine.to_owned(), state: Box::new(self.clone()) },
+        }
+    }
+}

@@ -1,1 +1,18 @@
-//! Ichor's loop and its drivers.
+//! The one loop (observe, plan, record, act) and its drivers.
+//!
+//! [`Reconciler`] decides nothing: it hands what its drivers see to `ichor-plan`, records the plan, and only then
+//! carries it out. The operator and `ichor init` differ in their [`Store`] alone.
+
+pub mod actions;
+pub mod files;
+pub mod install;
+pub mod kubernetes;
+pub mod talos;
+
+mod drivers;
+mod error;
+mod reconciler;
+
+pub use drivers::{Machines, ManagedCluster, Store, Target};
+pub use error::{Error, describe};
+pub use reconciler::{Pass, Reconciler};

@@ -1,0 +1,94 @@
+use std::path::PathBuf;
+
+/// Why the loop, or something asked of it, could not go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A call to a Kubernetes API failed.
+    #[error("{operation}")]
+    Kubernetes {
+        /// What was being done.
+        operation: String,
+        /// What went wrong.
+        source: ApiError,
+    },
+    /// A file could not be read or written.
+    #[error("{operation} {}", path.display())]
+    File {
+        /// What was being done.
+        operation: &'static str,
+        /// The file.
+        path: PathBuf,
+        /// What went wrong.
+        source: std::io::Error,
+    },
+    /// Credentials could not be made from the secrets bundle.
+    #[error("issuing credentials from the secrets bundle")]
+    Credentials(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// The cluster lock could not be taken.
+    #[error("the cluster lock is held by {0}")]
+    Locked(String),
+}
+
+/// What a Kubernetes API answered, or why it did not.
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The server refused.
+    #[error("{}", .0.message)]
+    Refused(Box<kube::core::Status>),
+    /// The server did not answer in time.
+    #[error("no reply in time")]
+    Deadline,
+    /// The server could not be reached or understood. Only the root cause is kept: kube repeats it at every level.
+    #[error("{0}")]
+    Transport(String),
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            other => Self::Transport(causes(&other).last().map(ToString::to_string).unwrap_or_default()),
+        }
+    }
+}
+
+impl Error {
+    /// Whether a Kubernetes API answered with this HTTP status.
+    pub fn has_code(&self, code: u16) -> bool {
+        matches!(self, Self::Kubernetes { source: ApiError::Refused(status), .. } if status.code == code)
+    }
+
+    /// Whether trying again can help: the API did not answer, was overloaded or failed, or lost a race.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Kubernetes { source: ApiError::Refused(status), .. } => matches!(status.code, 409 | 429 | 500..),
+            Self::Kubernetes { .. } | Self::Locked(_) => true,
+            Self::File { .. } | Self::Credentials(_) => false,
+        }
+    }
+
+    /// Logs an error that the next turn of the loop may not meet again.
+    pub fn log(&self) {
+        // A conflict only means that someone edited the object, which starts the next turn anyway.
+        if self.has_code(409) {
+            tracing::debug!("{}", describe(self));
+        } else {
+            tracing::warn!("{}", describe(self));
+        }
+    }
+
+    pub(crate) fn credentials(source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Credentials(Box::new(source))
+    }
+}
+
+/// An error with its causes, on one line.
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}

@@ -1,0 +1,92 @@
+//! Mutual exclusion on a Lease, for leader election and for the cluster lock.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use kube::Api;
+use kube::api::PostParams;
+use tokio::time::Instant;
+
+use super::call;
+use crate::Error;
+
+/// One contender for a Lease.
+///
+/// Another's lease has expired once it has been seen unchanged for its whole duration, so no two clocks are compared.
+pub struct LeaseHolder {
+    name: &'static str,
+    identity: String,
+    duration: Duration,
+    /// The Lease as last read or written, and since when it has been that.
+    seen: Option<(Lease, Instant)>,
+}
+
+impl LeaseHolder {
+    /// A contender for the Lease `name`. A process that comes back with the same `identity` finds it still its own.
+    pub fn new(name: &'static str, identity: String, duration: Duration) -> Self {
+        Self { name, identity, duration, seen: None }
+    }
+
+    /// Reads the Lease, and returns who else holds it.
+    pub async fn refresh(&mut self, api: &Api<Lease>) -> Result<Option<String>, Error> {
+        let lease = call(format!("reading Lease {}", self.name), api.get_opt(self.name)).await?;
+        if lease.as_ref() != self.seen.as_ref().map(|(lease, _)| lease) {
+            self.seen = lease.map(|lease| (lease, Instant::now()));
+        }
+        Ok(self.other_holder())
+    }
+
+    /// Takes or renews the Lease as it was last read. Fails if another holds it, or has taken it since.
+    pub async fn take(&mut self, api: &Api<Lease>) -> Result<(), Error> {
+        if let Some(other) = self.other_holder() {
+            return Err(Error::Locked(other));
+        }
+        let now = Some(MicroTime(k8s_openapi::jiff::Timestamp::now()));
+        let acquired = self.spec().filter(|_| self.is_ours()).and_then(|spec| spec.acquire_time.clone());
+        let spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: self.duration.as_secs().try_into().ok(),
+            acquire_time: acquired.or(now.clone()),
+            renew_time: now,
+            ..LeaseSpec::default()
+        };
+        self.write(api, spec).await
+    }
+
+    /// Gives the Lease up, if it was ours when last read.
+    pub async fn release(&mut self, api: &Api<Lease>) -> Result<(), Error> {
+        if self.is_ours() { self.write(api, LeaseSpec::default()).await } else { Ok(()) }
+    }
+
+    fn spec(&self) -> Option<&LeaseSpec> {
+        self.seen.as_ref()?.0.spec.as_ref()
+    }
+
+    fn is_ours(&self) -> bool {
+        self.spec().is_some_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
+    }
+
+    fn other_holder(&self) -> Option<String> {
+        let (spec, &(_, since)) = self.spec().zip(self.seen.as_ref())?;
+        let duration = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs);
+        let is_live = since.elapsed() < duration.unwrap_or(self.duration);
+        spec.holder_identity.clone().filter(|holder| is_live && !holder.is_empty() && *holder != self.identity)
+    }
+
+    async fn write(&mut self, api: &Api<Lease>, spec: LeaseSpec) -> Result<(), Error> {
+        let (operation, params, spec) = (format!("writing Lease {}", self.name), PostParams::default(), Some(spec));
+        let written = match &self.seen {
+            // The resource version makes this a compare-and-swap.
+            Some((Lease { metadata, .. }, _)) => {
+                call(operation, api.replace(self.name, &params, &Lease { metadata: metadata.clone(), spec })).await?
+            }
+            None => {
+                let metadata = ObjectMeta { name: Some(self.name.to_owned()), ..ObjectMeta::default() };
+                call(operation, api.create(&params, &Lease { metadata, spec })).await?
+            }
+        };
+        self.seen = Some((written, Instant::now()));
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! Objects and progress in a Kubernetes API.
+//!
+//! Every turn reads from the API server and not from a watch cache. A cache can lag behind on one kind while it is
+//! current on another, or miss our own last write, and either would render a config that nobody asked for.
+
+use std::fmt::Debug;
+
+use futures::{future, try_join};
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_plan::{Event, Inputs, ObjectName, SecretData, orphan_conditions};
+use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::api::{ListParams, PostParams};
+use kube::runtime::events::{self, EventType, Recorder};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::call;
+use crate::drivers::Store;
+use crate::error::{Error, describe};
+
+/// One cluster's objects in one namespace.
+pub struct KubeStore {
+    client: Client,
+    namespace: String,
+    cluster: String,
+    recorder: Recorder,
+}
+
+/// A namespaced kind that can be read and written.
+pub trait Kind:
+    Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned
+{
+}
+
+impl<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned> Kind
+    for K
+{
+}
+
+impl KubeStore {
+    /// The objects of the `TalosCluster` named `cluster`, which need not exist.
+    pub fn new(client: Client, namespace: &str, cluster: &str) -> Self {
+        let recorder = Recorder::new(client.clone(), "ichor".into());
+        Self { client, namespace: namespace.to_owned(), cluster: cluster.to_owned(), recorder }
+    }
+
+    /// The machines and patches that name the cluster.
+    pub async fn members(&self) -> Result<(Vec<TalosMachine>, Vec<TalosConfigPatch>), Error> {
+        let (mut machines, mut patches) = try_join!(self.list::<TalosMachine>(), self.list::<TalosConfigPatch>())?;
+        machines.retain(|machine| machine.spec.cluster_ref.name == self.cluster);
+        patches.retain(|patch| patch.spec.cluster_ref.name == self.cluster);
+        Ok((machines, patches))
+    }
+
+    /// Says, on each machine and patch that names the cluster, that it does not exist. Their progress is kept.
+    pub async fn mark_orphans(&self, now: Timestamp) -> Result<(), Error> {
+        let (machines, patches) = self.members().await?;
+        for mut machine in machines {
+            let (old, generation) = (machine.status.clone(), machine.metadata.generation.unwrap_or_default());
+            let status = machine.status.get_or_insert_default();
+            status.conditions = orphan_conditions(&status.conditions, &self.cluster, generation, now);
+            status.observed_generation = generation;
+            if machine.status != old {
+                self.save(&mut machine).await?;
+            }
+        }
+        for mut patch in patches {
+            let (old, generation) = (patch.status.clone(), patch.metadata.generation.unwrap_or_default());
+            let status = patch.status.get_or_insert_default();
+            status.conditions = orphan_conditions(&status.conditions, &self.cluster, generation, now);
+            status.observed_generation = generation;
+            if patch.status != old {
+                self.save(&mut patch).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn api<K: Kind>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    async fn list<K: Kind>(&self) -> Result<Vec<K>, Error> {
+        Ok(call(format!("listing {}", K::plural(&())), self.api::<K>().list(&ListParams::default())).await?.items)
+    }
+
+    async fn get<K: Kind>(&self, name: &str) -> Result<Option<K>, Error> {
+        call(format!("reading {} {name}", K::kind(&())), self.api::<K>().get_opt(name)).await
+    }
+
+    async fn secret(&self, name: String) -> Result<Option<(String, SecretData)>, Error> {
+        let values = |secret: Secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect();
+        Ok(self.get(&name).await?.map(|secret| (name, values(secret))))
+    }
+
+    async fn is_namespace_terminating(&self) -> Result<bool, Error> {
+        let namespaces = Api::<Namespace>::all(self.client.clone());
+        let namespace = call(format!("reading namespace {}", self.namespace), namespaces.get_metadata(&self.namespace));
+        Ok(namespace.await?.metadata.deletion_timestamp.is_some())
+    }
+
+    async fn save<K: Kind>(&self, object: &mut K) -> Result<(), Error> {
+        let name = object.name_any();
+        let operation = format!("writing the status of {} {name}", K::kind(&()));
+        let saved = call(operation, self.api::<K>().replace_status(&name, &PostParams::default(), object)).await?;
+        object.meta_mut().resource_version = saved.resource_version();
+        Ok(())
+    }
+}
+
+impl Store for KubeStore {
+    const ARRIVES_WHOLE: bool = false;
+
+    async fn load(&self) -> Result<Option<Inputs>, Error> {
+        let Some(cluster) = self.get::<TalosCluster>(&self.cluster).await? else { return Ok(None) };
+        let (machines, patches) = self.members().await?;
+        let mut inputs = Inputs { cluster, machines, patches, secrets: [].into(), namespace_terminating: false };
+        let secrets = future::try_join_all(inputs.secret_names().into_iter().map(|name| self.secret(name))).await?;
+        inputs.secrets = secrets.into_iter().flatten().collect();
+        // Asked last, so that it is true if anything was missing because of it.
+        inputs.namespace_terminating = self.is_namespace_terminating().await?;
+        Ok(Some(inputs))
+    }
+
+    async fn save_cluster(&self, cluster: &mut TalosCluster) -> Result<(), Error> {
+        self.save(cluster).await
+    }
+
+    async fn save_machine(&self, machine: &mut TalosMachine) -> Result<(), Error> {
+        self.save(machine).await
+    }
+
+    async fn save_patch(&self, patch: &mut TalosConfigPatch) -> Result<(), Error> {
+        self.save(patch).await
+    }
+
+    async fn publish(&self, inputs: &Inputs, event: &Event) {
+        let reference = match &event.object {
+            ObjectName::Cluster(_) => Some(inputs.cluster.object_ref(&())),
+            ObjectName::Machine(name) => {
+                inputs.machines.iter().find(|it| it.name_any() == *name).map(|it| it.object_ref(&()))
+            }
+            ObjectName::Patch(name) => {
+                inputs.patches.iter().find(|it| it.name_any() == *name).map(|it| it.object_ref(&()))
+            }
+        };
+        let Some(reference) = reference.filter(|_| !inputs.namespace_terminating) else { return };
+        let event = events::Event {
+            type_: if event.is_warning { EventType::Warning } else { EventType::Normal },
+            reason: event.reason.to_owned(),
+            note: Some(event.note.clone()),
+            action: "Reconcile".to_owned(),
+            secondary: None,
+        };
+        if let Err(error) = call("recording an event", self.recorder.publish(&event, &reference)).await {
+            tracing::warn!("{}", describe(&error));
+        }
+    }
+}

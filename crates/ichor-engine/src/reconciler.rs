@@ -1,0 +1,192 @@
+//! Observe, plan, record, act.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use ichor_api::machine::{ApprovalState, Role};
+use ichor_api::{ResourceExt, TalosMachine};
+use ichor_plan::{Clock, Contact, Event, Inputs, ObjectName, Observed, Outcome, Plan, Step};
+use jiff::{SignedDuration, Timestamp};
+use talos_config::SecretsBundle;
+
+use crate::drivers::{Machines, ManagedCluster, Store, Target};
+use crate::error::Error;
+
+const CONCURRENT_STEPS: usize = 32;
+
+/// How long to leave a machine alone after it has not taken a step.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// Drives one cluster towards its objects.
+pub struct Reconciler<S, M, K> {
+    store: S,
+    machines: M,
+    managed: K,
+    now: fn() -> Timestamp,
+    /// The inputs' digest, and since when it has been that.
+    still: Option<(String, Timestamp)>,
+}
+
+/// What one turn of the loop left behind.
+pub struct Pass {
+    /// The objects, with their statuses as recorded.
+    pub inputs: Inputs,
+    /// Whether every machine had been looked at. The status of one that had not is left as it was.
+    pub saw_all: bool,
+    /// What was told along the way.
+    pub events: Vec<Event>,
+    /// When to take the next turn, if nothing is seen to change before.
+    pub recheck: Duration,
+}
+
+impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
+    /// A loop over these drivers and this clock.
+    pub fn new(store: S, machines: M, managed: K, now: fn() -> Timestamp) -> Self {
+        Self { store, machines, managed, now, still: None }
+    }
+
+    /// The store that it works on.
+    pub fn store(&self) -> &S {
+        &self.store
+    }
+
+    /// Takes one turn. It may be dropped at any point: the next one resumes from what was recorded.
+    pub async fn pass(&mut self) -> Result<Option<Pass>, Error> {
+        let Some(mut inputs) = self.store.load().await? else {
+            self.machines.forget_all();
+            self.still = None;
+            self.managed.hold_lock(false).await?;
+            return Ok(None);
+        };
+        let still_for = (!S::ARRIVES_WHOLE).then(|| self.still_for(&inputs));
+        let bundle = inputs.bundle().ok();
+        let observed = self.observe(&inputs, bundle.as_ref()).await;
+        let saw_all = inputs.machines.iter().filter_map(target).all(|(name, _)| observed.machines.contains_key(&name));
+
+        let mut plan = ichor_plan::plan(&inputs, &observed, Clock { now: (self.now)(), still_for });
+        self.managed.hold_lock(plan.needs_lock).await?;
+        let unrecorded = self.record(&mut inputs, &mut plan).await?;
+        let Plan { mut events, mut steps, recheck, .. } = plan;
+        events.retain(|event| !unrecorded.contains(&event.object));
+        steps.retain(|step| !unrecorded.contains(&ObjectName::Machine(step.machine.clone())));
+        self.publish(&inputs, &events).await;
+
+        if let Some(bundle) = &bundle {
+            events.extend(self.act(&mut inputs, bundle, &steps).await?);
+        }
+        let recheck = if unrecorded.is_empty() { recheck.unsigned_abs() } else { RETRY_PAUSE };
+        Ok(Some(Pass { inputs, saw_all, events, recheck }))
+    }
+
+    fn still_for(&mut self, inputs: &Inputs) -> SignedDuration {
+        let (now, digest) = ((self.now)(), inputs.digest());
+        self.still.take_if(|(seen, _)| *seen != digest);
+        let &mut (_, changed) = self.still.get_or_insert((digest, now));
+        now.duration_since(changed)
+    }
+
+    async fn observe(&mut self, inputs: &Inputs, bundle: Option<&SecretsBundle>) -> Observed {
+        let Some(bundle) = bundle else {
+            self.machines.forget_all();
+            return Observed::default();
+        };
+        let machines = self.machines.observe(bundle, inputs.machines.iter().filter_map(target).collect());
+        let kubernetes = self.managed.observe(bundle, &api_servers(inputs, &machines)).await;
+        Observed { machines, kubernetes }
+    }
+
+    /// Stores each status that changed. Returns the objects for which that failed: they may be told and sent nothing.
+    async fn record(&self, inputs: &mut Inputs, plan: &mut Plan) -> Result<BTreeSet<ObjectName>, Error> {
+        // First and without fail, since it holds the choice of who founds etcd.
+        if replace(&mut inputs.cluster.status, Some(plan.cluster.clone())) {
+            self.store.save_cluster(&mut inputs.cluster).await?;
+        }
+        let mut unrecorded = BTreeSet::new();
+        let mut note = |name: ObjectName, result: Result<(), Error>| {
+            if let Err(error) = result {
+                error.log();
+                unrecorded.insert(name);
+            }
+        };
+        for machine in &mut inputs.machines {
+            let status = plan.machines.remove(&machine.name_any());
+            if replace(&mut machine.status, status) {
+                note(ObjectName::Machine(machine.name_any()), self.store.save_machine(machine).await);
+            }
+        }
+        for patch in &mut inputs.patches {
+            let status = plan.patches.remove(&patch.name_any());
+            if replace(&mut patch.status, status) {
+                note(ObjectName::Patch(patch.name_any()), self.store.save_patch(patch).await);
+            }
+        }
+        Ok(unrecorded)
+    }
+
+    async fn act(&mut self, inputs: &mut Inputs, bundle: &SecretsBundle, steps: &[Step]) -> Result<Vec<Event>, Error> {
+        let calls: Vec<_> = steps.iter().map(|step| self.machines.perform(bundle, step)).collect();
+        let outcomes: Vec<_> = stream::iter(calls).buffered(CONCURRENT_STEPS).collect().await;
+        for step in steps {
+            self.machines.forget(&step.machine);
+        }
+
+        let mut cluster_status = inputs.cluster.status.clone().unwrap_or_default();
+        let mut events = Vec::new();
+        for (step, outcome) in steps.iter().zip(&outcomes) {
+            let Some(machine) = inputs.machines.iter_mut().find(|it| it.name_any() == step.machine) else { continue };
+            let mut status = machine.status.clone().unwrap_or_default();
+            events.extend(ichor_plan::conclude(step, outcome, &mut status, &mut cluster_status, (self.now)()));
+            if replace(&mut machine.status, Some(status)) {
+                self.store.save_machine(machine).await.unwrap_or_else(|error| error.log());
+            }
+        }
+        if replace(&mut inputs.cluster.status, Some(cluster_status)) {
+            self.store.save_cluster(&mut inputs.cluster).await?;
+        }
+        self.publish(inputs, &events).await;
+        if outcomes.iter().any(|outcome| !matches!(outcome, Outcome::Accepted { .. })) {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+        Ok(events)
+    }
+
+    async fn publish(&self, inputs: &Inputs, events: &[Event]) {
+        for event @ Event { object, reason, note, is_warning } in events {
+            if *is_warning {
+                tracing::warn!(%object, reason, "{note}");
+            } else {
+                tracing::info!(%object, reason, "{note}");
+            }
+            self.store.publish(inputs, event).await;
+        }
+    }
+}
+
+/// Puts a new status in place, and says whether it differs. One that was never written counts as empty.
+fn replace<T: Default + PartialEq>(slot: &mut Option<T>, new: Option<T>) -> bool {
+    let Some(new) = new.filter(|new| slot.as_ref().map_or(*new != T::default(), |old| old != new)) else {
+        return false;
+    };
+    *slot = Some(new);
+    true
+}
+
+fn target(machine: &TalosMachine) -> Option<(String, Target)> {
+    let trusted = match machine.spec.approval_state {
+        ApprovalState::Approved => true,
+        ApprovalState::Pending => false,
+        ApprovalState::Rejected => return None,
+    };
+    Some((machine.name_any(), Target { endpoint: machine.spec.endpoint.clone(), trusted }))
+}
+
+/// Each control plane's certificate covers its own address, so the API is reached even while the endpoint is not.
+fn api_servers(inputs: &Inputs, contacts: &BTreeMap<String, Contact>) -> Vec<String> {
+    let is_serving = |machine: &&TalosMachine| {
+        machine.spec.role == Some(Role::ControlPlane)
+            && matches!(contacts.get(&machine.name_any()), Some(Contact::Configured(_)))
+    };
+    let direct = inputs.machines.iter().filter(is_serving).map(|machine| machine.spec.api_server());
+    direct.chain([inputs.cluster.spec.endpoint.url()]).collect()
+}

@@ -1,0 +1,93 @@
+//! Takes one step: connect, check who answers, check that the plan still holds, and only then make the call.
+
+use std::time::Duration;
+
+use ichor_plan::{Action, LiveConfig, Outcome, Step};
+use talos_client::{ApplyMode, Credentials, Error, ErrorKind, MaintenanceNode, Node, Reader};
+
+use super::read::{self, Unreadable};
+use crate::error::describe;
+
+/// How long Talos keeps a config on trial before it goes back.
+const TRY_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(super) async fn perform(step: &Step, credentials: &Credentials) -> Outcome {
+    attempt(step, credentials).await.map_or_else(|outcome| outcome, |warnings| Outcome::Accepted { warnings })
+}
+
+/// Returns the dry run's warnings, or whatever cut the step short.
+async fn attempt(step: &Step, credentials: &Credentials) -> Result<Vec<String>, Outcome> {
+    match &step.action {
+        Action::Provision { config, certificate } => {
+            let node = MaintenanceNode::connect(&step.endpoint, Some(certificate)).await.map_err(before_the_call)?;
+            check_identity(step, &node).await?;
+            let text = config.to_yaml();
+            let dry_run = node.dry_run(&text).await.map_err(before_the_call)?;
+            node.install(&text).await.map_err(in_the_call)?;
+            Ok(dry_run.warnings)
+        }
+        Action::Apply { config, replaces, on_trial } => {
+            let node = connect(step, credentials).await?;
+            check_unchanged(&node, replaces).await?;
+            let text = config.to_yaml();
+            let dry_run = node.dry_run(&text).await.map_err(before_the_call)?;
+            if dry_run.needs_reboot {
+                return Err(Outcome::NeedsReboot);
+            }
+            let mode = if *on_trial { ApplyMode::Try(TRY_TIMEOUT) } else { ApplyMode::NoReboot };
+            node.apply(&text, mode).await.map_err(in_the_call)?;
+            Ok(dry_run.warnings)
+        }
+        Action::Confirm { config, replaces } => {
+            let node = connect(step, credentials).await?;
+            check_unchanged(&node, replaces).await?;
+            node.apply(&config.to_yaml(), ApplyMode::NoReboot).await.map_err(in_the_call)?;
+            Ok(vec![])
+        }
+        Action::Bootstrap => {
+            connect(step, credentials).await?.bootstrap().await.map_err(in_the_call)?;
+            Ok(vec![])
+        }
+    }
+}
+
+async fn connect(step: &Step, credentials: &Credentials) -> Result<Node, Outcome> {
+    let node = Node::connect(&step.endpoint, credentials).await.map_err(before_the_call)?;
+    check_identity(step, &node).await?;
+    Ok(node)
+}
+
+async fn check_identity(step: &Step, node: &Reader) -> Result<(), Outcome> {
+    let found = read::identity(node).await.map_err(before_the_call)?;
+    if ichor_plan::is_same_machine(&step.identity, &found) {
+        Ok(())
+    } else {
+        Err(Outcome::NotDone(format!("another machine answers at {}: {found}", step.endpoint)))
+    }
+}
+
+async fn check_unchanged(node: &Node, planned_on: &str) -> Result<(), Outcome> {
+    let (active, persistent) = read::configs(node).await.map_err(|Unreadable(why)| Outcome::NotDone(why))?;
+    if LiveConfig::state_of(&active, persistent.as_ref()) == planned_on {
+        Ok(())
+    } else {
+        Err(Outcome::NotDone("its config was edited after the step was planned".into()))
+    }
+}
+
+/// However a read or a dry run fails, the machine is unchanged.
+fn before_the_call(error: Error) -> Outcome {
+    match in_the_call(error) {
+        Outcome::Unknown(why) => Outcome::NotDone(why),
+        certain => certain,
+    }
+}
+
+fn in_the_call(error: Error) -> Outcome {
+    match error.kind() {
+        ErrorKind::Invalid => Outcome::Invalid(error.node_message().map_or_else(|| describe(&error), str::to_owned)),
+        ErrorKind::NotNow => Outcome::NotYet,
+        ErrorKind::NotSent | ErrorKind::Refused => Outcome::NotDone(describe(&error)),
+        ErrorKind::Unknown => Outcome::Unknown(describe(&error)),
+    }
+}

@@ -1,0 +1,105 @@
+//! A task for each machine, so that one that is slow or gone holds up no other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt};
+use ichor_plan::Contact;
+use talos_client::Node;
+use talos_config::SecretsBundle;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinHandle;
+
+use super::read::{self, Unreadable};
+use crate::drivers::Target;
+use crate::error::describe;
+
+/// A machine that cannot be watched is polled: quickly after it has changed, then more and more slowly.
+const FIRST_POLL: Duration = Duration::from_millis(250);
+const SLOWEST_POLL: Duration = Duration::from_secs(5);
+
+/// A watched machine is read this often all the same, since a power cut closes no socket.
+const REREAD: Duration = Duration::from_secs(60);
+
+pub(super) struct Watcher {
+    target: Target,
+    latest: watch::Receiver<Option<Contact>>,
+    task: JoinHandle<()>,
+}
+
+impl Watcher {
+    pub(super) fn start(target: Target, bundle: &Arc<SecretsBundle>, changed: Arc<Notify>) -> Self {
+        let (sender, latest) = watch::channel(None);
+        let bundle = target.trusted.then(|| bundle.clone());
+        let task = Task { endpoint: target.endpoint.clone(), bundle, sender, changed, pause: FIRST_POLL };
+        Self { target, latest, task: tokio::spawn(task.run()) }
+    }
+
+    pub(super) fn target(&self) -> &Target {
+        &self.target
+    }
+
+    pub(super) fn latest(&self) -> Option<Contact> {
+        self.latest.borrow().clone()
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Task {
+    endpoint: String,
+    /// Absent for a machine that is not approved, so that this task could not show it credentials if it tried.
+    bundle: Option<Arc<SecretsBundle>>,
+    sender: watch::Sender<Option<Contact>>,
+    changed: Arc<Notify>,
+    pause: Duration,
+}
+
+impl Task {
+    async fn run(mut self) {
+        loop {
+            if let Err(Unreadable(why)) = self.visit().await {
+                self.publish(Contact::Unreachable(why));
+            }
+            tokio::time::sleep(self.pause).await;
+            self.pause = self.pause.mul_f32(1.5).min(SLOWEST_POLL);
+        }
+    }
+
+    async fn visit(&mut self) -> Result<(), Unreadable> {
+        let credentials = self.bundle.as_deref().map(super::credentials).transpose();
+        let credentials = credentials.map_err(|error| Unreadable(describe(&error)))?;
+        let contact = match talos_client::probe(&self.endpoint, credentials.as_ref()).await? {
+            talos_client::Contact::Configured(node) => return self.follow(&node).await,
+            talos_client::Contact::Maintenance(node) => read::blank(&node).await?,
+            talos_client::Contact::Foreign => Contact::Foreign,
+        };
+        self.publish(contact);
+        Ok(())
+    }
+
+    /// Reads the machine again whenever it says that something changed, for as long as the connection lasts.
+    async fn follow(&mut self, node: &Node) -> Result<(), Unreadable> {
+        let mut changes = node.changes().await?;
+        loop {
+            self.publish(read::configured(node).await?);
+            match tokio::time::timeout(REREAD, changes.next()).await {
+                // The next visit finds out whether the machine went with the connection.
+                Ok(None | Some(Err(_))) => return Ok(()),
+                Ok(Some(Ok(()))) | Err(_) => while let Some(Some(Ok(()))) = changes.next().now_or_never() {},
+            }
+        }
+    }
+
+    fn publish(&mut self, contact: Contact) {
+        if self.sender.borrow().as_ref() != Some(&contact) {
+            self.sender.send_replace(Some(contact));
+            self.changed.notify_one();
+            self.pause = FIRST_POLL;
+        }
+    }
+}

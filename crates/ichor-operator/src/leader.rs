@@ -1,0 +1,94 @@
+//! Leader election.
+
+use std::time::Duration;
+
+use ichor_engine::kubernetes::LeaseHolder;
+use ichor_engine::{Error, describe};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, Client};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::Options;
+
+/// A lone control plane's API is away for up to 90 s when it restarts, and the leader should ride that out.
+const RENEW_DEADLINE: Duration = Duration::from_secs(90);
+/// Longer than the deadline, so that a leader that cannot renew has stopped before another starts.
+const LEASE_DURATION: Duration = Duration::from_secs(120);
+const RENEW_INTERVAL: Duration = Duration::from_secs(15);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// This operator may no longer act.
+#[derive(Debug, thiserror::Error)]
+pub enum LeadershipLost {
+    /// Another operator holds the Lease.
+    #[error("{0} has taken over as leader")]
+    To(String),
+    /// The Lease could not be renewed in time, so another operator may soon take it.
+    #[error("the leader's Lease could not be renewed for {RENEW_DEADLINE:?}")]
+    Expired,
+}
+
+pub(crate) struct Election {
+    leases: Api<Lease>,
+    holder: LeaseHolder,
+    /// When the last successful renewal began.
+    renewed: Instant,
+}
+
+impl Election {
+    pub(crate) fn new(client: Client, Options { namespace, identity }: Options) -> Self {
+        let holder = LeaseHolder::new("ichor-operator", identity, LEASE_DURATION);
+        Self { leases: Api::namespaced(client, &namespace), holder, renewed: Instant::now() }
+    }
+
+    pub(crate) async fn win(&mut self) {
+        let mut last_obstacle = String::new();
+        while let Err(error) = self.renew().await {
+            let obstacle = match error {
+                Error::Locked(leader) => format!("{leader} is the leader"),
+                other => describe(&other),
+            };
+            if obstacle != last_obstacle {
+                tracing::info!("standing by: {obstacle}");
+                last_obstacle = obstacle;
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
+        tracing::info!("leading");
+    }
+
+    pub(crate) async fn keep(&mut self) -> LeadershipLost {
+        let mut pause = RENEW_INTERVAL;
+        loop {
+            let deadline = self.renewed + RENEW_DEADLINE;
+            let attempt = async {
+                sleep(pause).await;
+                self.renew().await
+            };
+            pause = match timeout_at(deadline, attempt).await {
+                Ok(Ok(())) => RENEW_INTERVAL,
+                Ok(Err(Error::Locked(leader))) => return LeadershipLost::To(leader),
+                Ok(Err(error)) => {
+                    tracing::warn!("{}", describe(&error));
+                    RETRY_INTERVAL
+                }
+                Err(_) => return LeadershipLost::Expired,
+            };
+        }
+    }
+
+    /// Hands over at once, if the API is there to hear it.
+    pub(crate) async fn resign(&mut self) {
+        if let Ok(Err(error)) = timeout(RETRY_INTERVAL, self.holder.release(&self.leases)).await {
+            tracing::warn!("{}", describe(&error));
+        }
+    }
+
+    async fn renew(&mut self) -> Result<(), Error> {
+        let began = Instant::now();
+        self.holder.refresh(&self.leases).await?;
+        self.holder.take(&self.leases).await?;
+        self.renewed = began;
+        Ok(())
+    }
+}

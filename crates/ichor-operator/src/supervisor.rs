@@ -1,0 +1,100 @@
+//! Turns watch events into wake-ups. The watches keep no cache: each cluster's loop reads what it needs when it runs.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::PartialObjectMeta;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+
+use crate::cluster::{self, ClusterKey};
+
+/// What a watch event may concern.
+enum Touched {
+    Cluster(ClusterKey),
+    /// Any cluster in this namespace.
+    Namespace(String),
+}
+
+pub(crate) struct Supervisor {
+    client: Client,
+    wakers: BTreeMap<ClusterKey, Arc<Notify>>,
+    loops: JoinSet<ClusterKey>,
+}
+
+impl Supervisor {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, wakers: BTreeMap::new(), loops: JoinSet::new() }
+    }
+
+    pub(crate) async fn run(&mut self) -> Infallible {
+        let of = |namespace, name| Touched::Cluster(ClusterKey { namespace, name });
+        let mut events = stream::select_all([
+            self.watch(move |namespace, cluster: PartialObjectMeta<TalosCluster>| of(namespace, cluster.name_any())),
+            self.watch(move |namespace, machine: TalosMachine| of(namespace, machine.spec.cluster_ref.name)),
+            self.watch(move |namespace, patch: TalosConfigPatch| of(namespace, patch.spec.cluster_ref.name)),
+            self.watch(|namespace, _: PartialObjectMeta<Secret>| Touched::Namespace(namespace)),
+        ]);
+        loop {
+            tokio::select! {
+                Some(touched) = events.next() => self.wake(touched),
+                Some(ended) = self.loops.join_next() => match ended {
+                    Ok(key) => self.retire(key),
+                    // A panic is a bug, and a restart is better than a cluster that nobody looks after.
+                    Err(error) => std::panic::resume_unwind(error.into_panic()),
+                },
+            }
+        }
+    }
+
+    /// Returns once no loop can make another call.
+    pub(crate) async fn stop(&mut self) {
+        self.loops.shutdown().await;
+    }
+
+    fn watch<K>(&self, touched: impl Fn(String, K) -> Touched + Copy + Send + 'static) -> BoxStream<'static, Touched>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        let objects = watcher(Api::<K>::all(self.client.clone()), watcher::Config::default()).default_backoff();
+        let translate = move |result: Result<K, watcher::Error>| async move {
+            let object = result.inspect_err(|error| tracing::warn!("watching {}: {error}", K::plural(&()))).ok()?;
+            Some(touched(object.namespace()?, object))
+        };
+        objects.touched_objects().filter_map(translate).boxed()
+    }
+
+    fn wake(&mut self, touched: Touched) {
+        match touched {
+            Touched::Cluster(key) => match self.wakers.get(&key) {
+                Some(waker) => waker.notify_one(),
+                None => self.start(key),
+            },
+            Touched::Namespace(namespace) => {
+                self.wakers.iter().filter(|(key, _)| key.namespace == namespace).for_each(|(_, it)| it.notify_one());
+            }
+        }
+    }
+
+    fn start(&mut self, key: ClusterKey) {
+        let waker = Arc::new(Notify::new());
+        self.wakers.insert(key.clone(), waker.clone());
+        self.loops.spawn(cluster::run(self.client.clone(), key, waker));
+    }
+
+    /// A loop ends when its cluster does not exist. If something happened as it ended, it has to look again.
+    fn retire(&mut self, key: ClusterKey) {
+        if self.wakers.remove(&key).is_some_and(|waker| waker.notified().now_or_never().is_some()) {
+            self.start(key);
+        }
+    }
+}

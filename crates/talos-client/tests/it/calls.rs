@@ -150,6 +150,19 @@ async fn changes_are_not_offered_until_every_watch_is_in_place() {
 }
 
 #[tokio::test]
+async fn changes_cover_configs_status_node_name_and_services() {
+    let (mock, node) = Mock::connected().await;
+    let mut changes = watch(&mock, &node).await;
+    for watch in 0..WATCHES {
+        send(&mock, watch, vec![event(EventType::Updated)]);
+        changes.next().await.unwrap().unwrap();
+    }
+    let script = mock.script.borrow();
+    let kinds: Vec<_> = script.watched.iter().filter_map(|name| name.split('.').next()).collect();
+    assert_eq!(kinds, ["MachineConfigs", "MachineStatuses", "Nodenames", "Services"]);
+}
+
+#[tokio::test]
 async fn changes_outlive_the_read_deadline_and_the_handle() {
     let (mock, node) = Mock::connected().await;
     let mut changes = watch(&mock, &node).await;

@@ -5,9 +5,20 @@
 mod calls;
 mod handshakes;
 mod mock;
+mod simulated;
 
 /// An error with its causes, as a log would show it.
 fn chain(error: &talos_client::Error) -> String {
     let errors = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
     errors.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
+
+/// Callers spawn these futures, so they must stay `Send`.
+const _: fn(talos_client::Node, talos_client::MaintenanceNode, talos_client::Reset) = |node, blank, reset| {
+    fn is_send(_: impl Send) {}
+    is_send((talos_client::probe("", None), blank.dry_run(""), blank.install("")));
+    is_send((node.identity(), node.disks(), node.system_disk(), node.links(), node.platform(), node.status()));
+    is_send((node.active_config(), node.persistent_config(), node.node_name(), node.boot_id(), node.services()));
+    is_send((node.dry_run(""), node.apply("", talos_client::ApplyMode::Staged), node.reboot(), node.reset(reset)));
+    is_send((node.bootstrap(), node.etcd_members(), node.kubeconfig(), node.changes()));
+};

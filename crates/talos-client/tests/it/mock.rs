@@ -1,5 +1,6 @@
 //! A Talos API on loopback whose certificates and answers a test dictates.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use futures::channel::mpsc::{UnboundedSender, unbounded};
@@ -96,6 +97,7 @@ pub(crate) struct Script {
     pub(crate) applied: Vec<ApplyConfigurationRequest>,
     /// Greeting them is up to the test.
     pub(crate) watches: Vec<UnboundedSender<Result<WatchResponse, Status>>>,
+    pub(crate) watched: BTreeSet<String>,
     pub(crate) hang: bool,
     pub(crate) refusal: Option<Status>,
     pub(crate) warnings: Vec<String>,
@@ -185,10 +187,13 @@ impl State for Api {
 
     async fn watch(
         &self,
-        _: Request<WatchRequest>,
+        request: Request<WatchRequest>,
     ) -> Result<Response<BoxStream<'static, Result<WatchResponse, Status>>>, Status> {
         let (sender, replies) = unbounded();
-        self.0.send_modify(|script| script.watches.push(sender));
+        self.0.send_modify(|script| {
+            script.watches.push(sender);
+            script.watched.insert(request.into_inner().r#type);
+        });
         self.answer(replies.boxed()).await
     }
 }

@@ -102,9 +102,9 @@ impl Decoder<'_> {
         }
         let mut node = self.decode(ty, value, path)?;
         let Some(field) = field else { return Ok(Some(node)) };
-        // An empty list replaces, whereas Talos takes an empty free-form map for none at all.
-        if self.is_patch() && field.merge == Merge::Replace && (matches!(ty, Type::List(_)) || !node.value().is_zero())
-        {
+        // Talos takes an empty free-form map for none at all.
+        let is_void = matches!(ty, Type::Map(_)) && node.value().is_zero();
+        if self.is_patch() && field.merge == Merge::Replace && !is_void {
             node = node.replacing(true);
         }
         Ok((node.replaces() || !field.is_unset(node.value())).then_some(node))

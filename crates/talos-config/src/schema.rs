@@ -256,6 +256,7 @@ impl Place {
         match self.ty.child(key) {
             // Nothing says that an unknown field is harmless, or fit to be shown.
             Type::Unknown => Self { ty: Type::Unknown, secret: true, impact: Impact::Reboot, ..self.item() },
+            Type::Any if key == "env" => Self { ty: Type::Any, secret: true, ..self.item() },
             ty => Self { ty, secret: self.secret || sounds_secret(key), ..self.item() },
         }
     }
@@ -268,7 +269,7 @@ impl Place {
 /// Judges keys that users choose, in arguments and free-form content.
 fn sounds_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    key == "env" || ["secret", "password", "passphrase", "token"].iter().any(|word| key.ends_with(word))
+    ["secret", "password", "passphrase", "token"].iter().any(|word| key.ends_with(word))
 }
 
 const fn plain(name: &'static str, ty: Type) -> Field {
@@ -352,13 +353,17 @@ mod terms {
     pub(super) const RESOURCES: Type = Struct(&[plain("requests", FREE_FORM), plain("limits", FREE_FORM)]);
     /// A volume or disk selector: one CEL expression.
     pub(super) const SELECTOR: Type = Struct(&[text("match")]);
-    /// A certificate and its key in the legacy document, which holds PEM in base64.
-    pub(super) const BASE64_PAIR: Type =
-        Struct(&[plain("crt", BASE64).always(), plain("key", BASE64).always().secret()]);
+    pub(super) const BASE64_KEY: Field = plain("key", BASE64).always().secret();
     pub(super) const BASE64_CERTIFICATES: Type = List(&Struct(&[plain("crt", BASE64).always()]));
     pub(super) const PEM_PAIR: Type = Struct(&[text("cert").required(), text("key").required().secret()]);
     pub(super) const REGISTRY_CREDENTIALS: &[Field] =
         &[text("username"), text("password").secret(), text("auth").secret(), text("identityToken").secret()];
     pub(super) const HOST_DNS: Type =
         Struct(&[flag("enabled"), flag("forwardKubeDNSToHost"), flag("resolveMemberNames")]);
+
+    /// A certificate and its key in the legacy document. A patch that gives one of them clears the other.
+    pub(super) const fn base64_pair(name: &'static str) -> Field {
+        const PAIR: Type = Struct(&[plain("crt", BASE64).always(), BASE64_KEY]);
+        optional(name, PAIR).replaced()
+    }
 }

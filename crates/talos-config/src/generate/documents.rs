@@ -67,15 +67,20 @@ impl Generator<'_> {
 
     fn node(&self) -> Vec<Json> {
         let (options, ca) = (self.options, &self.secrets.kubernetes);
+        let labels = json!({CONTROL_PLANE_ROLE: "", EXCLUDE_FROM_LOAD_BALANCERS: ""});
         let is_tainted = self.is_control_plane && !options.allow_scheduling_on_control_planes;
         vec![
             json!({"kind": "KubeClusterConfig", "clusterName": options.cluster_name, "endpoint": options.endpoint}),
             json!({
                 "kind": "KubeNodeConfig",
-                "labels": self.is_control_plane.then(|| json!({CONTROL_PLANE_ROLE: "", EXCLUDE_FROM_LOAD_BALANCERS: ""})),
+                "labels": self.is_control_plane.then_some(labels),
                 "taints": is_tainted.then(|| json!({CONTROL_PLANE_ROLE: "NoSchedule"})),
             }),
-            json!({"kind": "KubeletConfig", "image": self.kubelet_image(), "defaultRuntimeSeccompProfileEnabled": true}),
+            json!({
+                "kind": "KubeletConfig",
+                "image": self.kubelet_image(),
+                "defaultRuntimeSeccompProfileEnabled": true,
+            }),
             json!({
                 "kind": "KubeNetworkConfig",
                 "dnsDomain": options.dns_domain,

@@ -34,9 +34,11 @@ pub(super) fn merge(place: Place, target: &mut Node, patch: &Node, path: &Path<'
     Ok(())
 }
 
-/// A part of a patch as a part of a config. It is shared as it is, unless it has an empty replacement to drop.
+/// A part of a patch as a part of a config. It is shared as it is, unless it has an empty replacement to drop,
+/// or is a list whose items may merge with each other.
 pub(super) fn graft(place: Place, patch: &Node, path: &Path<'_>) -> Result<Node, Error> {
     let empty = match patch.value() {
+        Value::List(_) if matches!(place.merge, Merge::ByKey(_)) => Value::List(Vec::new()),
         _ if !patch.any(&|node| node.replaces() && node.value().is_zero()) => return Ok(patch.clone()),
         Value::List(_) => Value::List(Vec::new()),
         _ => Value::Map(Entries::new()),

@@ -12,10 +12,10 @@ pub(super) const FIELDS: &[Field] = &[
     text("token").secret().bundle().live(),
     text("aescbcEncryptionSecret").secret().bundle().impact(ApiServerRestart),
     text("secretboxEncryptionSecret").since(3).secret().bundle().impact(ApiServerRestart),
-    optional("ca", BASE64_PAIR).bundle().impact(ApiServerRestart),
+    base64_pair("ca").bundle().impact(ApiServerRestart),
     plain("acceptedCAs", BASE64_CERTIFICATES).since(7).impact(ApiServerRestart),
-    optional("aggregatorCA", BASE64_PAIR).bundle().impact(ApiServerRestart),
-    optional("serviceAccount", Struct(&[plain("key", BASE64).always().secret()])).bundle().impact(ApiServerRestart),
+    base64_pair("aggregatorCA").bundle().impact(ApiServerRestart),
+    optional("serviceAccount", Struct(&[BASE64_KEY])).replaced().bundle().impact(ApiServerRestart),
     optional("apiServer", API_SERVER).impact(ApiServerRestart),
     optional("controllerManager", Struct(&[text("image"), EXTRA_ARGS, EXTRA_VOLUMES, ENV, POD_RESOURCES])).live(),
     optional("proxy", Struct(&[flag("disabled"), text("image"), text("mode"), EXTRA_ARGS])).live(),
@@ -78,7 +78,7 @@ const DISCOVERY_REGISTRIES: Type = Struct(&[
 
 const ETCD: Type = Struct(&[
     text("image"),
-    optional("ca", BASE64_PAIR).always().bundle(),
+    base64_pair("ca").always().bundle(),
     EXTRA_ARGS,
     text("subnet"),
     texts("advertisedSubnets"),

@@ -6,7 +6,7 @@ pub(super) const FIELDS: &[Field] = &[
     text("type").always(),
     text("token").always().secret().bundle(),
     // Another CA locks out whoever holds the old credentials.
-    optional("ca", BASE64_PAIR).bundle().immediate().impact(Network),
+    base64_pair("ca").bundle().immediate().impact(Network),
     plain("acceptedCAs", BASE64_CERTIFICATES).since(7).live(),
     texts("certSANs").always().live(),
     optional("controlPlane", Struct(&[optional("controllerManager", SWITCH), optional("scheduler", SWITCH)])).live(),
@@ -120,10 +120,7 @@ const MIRROR: Type =
     Struct(&[texts("endpoints").always(), flag("overridePath").since(3), flag("skipFallback").since(9)]);
 
 const REGISTRY: Type = Struct(&[
-    optional(
-        "tls",
-        Struct(&[optional("clientIdentity", BASE64_PAIR), plain("ca", BASE64), flag("insecureSkipVerify")]),
-    ),
+    optional("tls", Struct(&[base64_pair("clientIdentity"), plain("ca", BASE64), flag("insecureSkipVerify")])),
     optional("auth", Struct(REGISTRY_CREDENTIALS)),
 ]);
 

@@ -7,7 +7,7 @@ use super::{
     machine::{is_reachable, is_web_url},
     network::{is_key, subnet_filters},
 };
-use crate::format::Url;
+use crate::{cursor::Cursor, format::Url};
 
 /// Kubelet settings that Talos keeps for itself.
 const PROTECTED_KUBELET_SETTINGS: [&str; 13] = [
@@ -73,8 +73,10 @@ fn cluster(check: &mut Check<'_>) {
     for path in ["cluster.etcd.advertisedSubnets", "cluster.etcd.listenSubnets"] {
         subnet_filters(check, &config.at(path));
     }
-    for path in ["KubeTalosAPIAccessConfig", "machine.features.kubernetesTalosAPIAccess"] {
-        config.at(path).at("allowedRoles").items().iter().for_each(|role| check.expect_one_of(role, &TALOS_ROLES));
+    let legacy_access =
+        Some(config.at("machine.features.kubernetesTalosAPIAccess")).filter(|access| access.at("enabled").is(true));
+    for access in config.all("KubeTalosAPIAccessConfig").chain(legacy_access) {
+        access.at("allowedRoles").items().iter().for_each(|role| check.expect_one_of(role, &TALOS_ROLES));
     }
     if !check.is_control_plane() {
         return;
@@ -199,20 +201,21 @@ fn api_server(check: &mut Check<'_>) {
 
 fn components(check: &mut Check<'_>) {
     let config = check.config;
-    for kind in ["KubeControllerManagerConfig", "KubeSchedulerConfig", "KubeProxyConfig"] {
-        let component = config.at(kind);
-        if component.is_set() && !component.at("enabled").is(false) {
-            check.require(&component.at("image"), "is required unless `enabled` is false");
-        }
+    let switchable = ["KubeControllerManagerConfig", "KubeSchedulerConfig", "KubeProxyConfig"];
+    for component in switchable.iter().flat_map(|kind| config.all(kind)).filter(|each| !each.at("enabled").is(false)) {
+        check.require(&component.at("image"), "is required unless `enabled` is false");
+        check.expect_one_of(&component.at("mode"), &["iptables", "ipvs", "nftables"]);
+        resources(check, &component);
     }
-    check.expect_one_of(&config.at("KubeProxyConfig.mode"), &["iptables", "ipvs", "nftables"]);
-    let documents = ["KubeAPIServerConfig", "KubeControllerManagerConfig", "KubeSchedulerConfig", "KubeProxyConfig"];
-    for path in documents.into_iter().chain(["cluster.apiServer", "cluster.controllerManager", "cluster.scheduler"]) {
-        let amounts =
-            ["resources.requests", "resources.limits"].map(|side| config.at(path).at(side).entries()).concat();
-        for (_, amount) in amounts.iter().filter(|(resource, _)| !matches!(*resource, "cpu" | "memory")) {
-            check.refuse(amount, "only cpu and memory are supported");
-        }
+    for path in ["KubeAPIServerConfig", "cluster.apiServer", "cluster.controllerManager", "cluster.scheduler"] {
+        resources(check, &config.at(path));
+    }
+}
+
+fn resources(check: &mut Check<'_>, component: &Cursor<'_>) {
+    let amounts = ["resources.requests", "resources.limits"].map(|side| component.at(side).entries()).concat();
+    for (_, amount) in amounts.iter().filter(|(resource, _)| !matches!(*resource, "cpu" | "memory")) {
+        check.refuse(amount, "only cpu and memory are supported");
     }
 }
 

@@ -60,7 +60,7 @@ fn legacy_interfaces(check: &mut Check<'_>) {
     let lists = interfaces.iter().flat_map(|link| [link.at("bond.interfaces"), link.at("bridge.interfaces")]);
     let members: std::collections::HashMap<_, _> =
         lists.flat_map(|list| list.items()).filter_map(|member| Some((member.text()?, member))).collect();
-    for link in &interfaces {
+    for link in interfaces.iter().filter(|link| !link.at("ignore").is(true)) {
         let (name, selector) = (link.at("interface"), link.at("deviceSelector"));
         if name.is_set() == selector.is_set() {
             check.refuse(link, "needs exactly one of `interface` and `deviceSelector`");
@@ -154,7 +154,10 @@ fn kubespan(check: &mut Check<'_>) {
     if !discovery.is(true) && !config.at("DiscoveryServiceConfig").is_set() {
         check.report(&[&kubespan, &discovery], "needs cluster discovery to be enabled", false);
     }
-    check.expect_between(&kubespan.at("mtu"), KUBESPAN_MIN_MTU, u32::MAX.into());
+    // Zero stands for the default.
+    if kubespan.at("mtu").int().is_some_and(|mtu| (1..KUBESPAN_MIN_MTU).contains(&mtu)) {
+        check.refuse(&kubespan.at("mtu"), format!("must be at least {KUBESPAN_MIN_MTU}"));
+    }
     subnet_filters(check, &kubespan.at("filters.endpoints"));
 }
 

@@ -16,7 +16,7 @@ pub(super) fn check(check: &mut Check<'_>) {
             check.refuse(&root, too_new(kind.since, check.running));
             continue;
         }
-        if kind.control_plane_only && check.is_worker() {
+        if kind.control_plane_only && !check.is_control_plane() {
             check.refuse(&root, "is allowed only on control planes");
         }
         walk(check, kind.body, body, &Path::Root(&root.path));

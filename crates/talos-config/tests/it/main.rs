@@ -1,0 +1,14 @@
+//! Tests of the crate as its users see it.
+#![cfg(test)]
+
+mod corpus;
+mod diff;
+mod embedded;
+mod patch;
+mod properties;
+mod reading;
+mod secrecy;
+mod support;
+mod talosctl;
+mod validate;
+mod versions;

@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask`.
 
 mod cargo;
+mod demo;
 mod process;
 mod tools;
 
@@ -13,6 +14,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Build a cluster on five simulated machines, patch it, and catch a drift
+    Demo {
+        /// End at once instead of staying up until Ctrl-C
+        #[arg(long)]
+        exit: bool,
+    },
     /// Get the tools, build the binaries and run every test
     Test {
         /// Passed on to `cargo test --workspace`
@@ -29,6 +36,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Demo { exit } => demo::run(exit),
         Task::Test { .. } => {
             let tools = tools::ensure()?;
             cargo::build_binaries()?;

@@ -12,7 +12,7 @@ use crate::step::{Action, Step};
 pub enum Outcome {
     /// The machine said yes, which does not mean that it has done it.
     Accepted {
-        /// What its dry run warned of.
+        /// What it warned of.
         warnings: Vec<String>,
     },
     /// The machine was certainly not changed, and the step may be planned again.

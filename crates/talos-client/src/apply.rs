@@ -41,15 +41,34 @@ impl fmt::Debug for DryRun {
     }
 }
 
+/// What a node says of a config that it has taken.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Applied {
+    /// The node's warnings, which can quote the config.
+    pub warnings: Vec<String>,
+}
+
+impl Applied {
+    fn new(reply: ApplyConfiguration) -> Self {
+        Self { warnings: reply.warnings.iter().map(|warning| printable(warning)).collect() }
+    }
+}
+
+impl fmt::Debug for Applied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Applied").finish_non_exhaustive()
+    }
+}
+
 pub(crate) async fn dry_run(connection: &Connection, config: &str) -> Result<DryRun, Error> {
     let call =
         async { send(connection, ApplyConfigurationRequest { dry_run: true, ..request(config, Mode::Auto)? }).await };
     let reply = connection.change("checking a config on", call).await?;
-    let warnings = reply.warnings.iter().map(|warning| printable(warning)).collect();
-    Ok(DryRun { needs_reboot: reply.mode() == Mode::Reboot, warnings })
+    Ok(DryRun { needs_reboot: reply.mode() == Mode::Reboot, warnings: Applied::new(reply).warnings })
 }
 
-pub(crate) async fn apply(connection: &Connection, config: &str, mode: ApplyMode) -> Result<(), Error> {
+pub(crate) async fn apply(connection: &Connection, config: &str, mode: ApplyMode) -> Result<Applied, Error> {
     let call = async {
         let request = match mode {
             ApplyMode::NoReboot => request(config, Mode::NoReboot)?,
@@ -61,13 +80,13 @@ pub(crate) async fn apply(connection: &Connection, config: &str, mode: ApplyMode
         };
         send(connection, request).await
     };
-    connection.change("applying a config to", call).await.map(drop)
+    connection.change("applying a config to", call).await.map(Applied::new)
 }
 
 /// Only for maintenance mode, where AUTO alone works on every version. A configured node could answer it by rebooting.
-pub(crate) async fn install(connection: &Connection, config: &str) -> Result<(), Error> {
+pub(crate) async fn install(connection: &Connection, config: &str) -> Result<Applied, Error> {
     let call = async { send(connection, request(config, Mode::Auto)?).await };
-    connection.change("sending the first config to", call).await.map(drop)
+    connection.change("sending the first config to", call).await.map(Applied::new)
 }
 
 fn request(config: &str, mode: Mode) -> Result<ApplyConfigurationRequest, Cause> {

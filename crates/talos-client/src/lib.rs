@@ -38,7 +38,7 @@ mod reset;
 mod resources;
 mod tls;
 
-pub use apply::{ApplyMode, DryRun};
+pub use apply::{Applied, ApplyMode, DryRun};
 pub use credentials::Credentials;
 pub use error::{Error, ErrorKind};
 pub use machine::{Disk, Identity, Link, MachineStatus, Stage};

@@ -6,7 +6,7 @@ use crate::address::Address;
 use crate::connection::Connection;
 use crate::error::{Cause, Error};
 use crate::tls::{self, Trust};
-use crate::{DryRun, Reader, apply};
+use crate::{Applied, DryRun, Reader, apply};
 
 /// One connection to a machine in maintenance mode.
 ///
@@ -53,7 +53,7 @@ impl MaintenanceNode {
     ///
     /// The machine then leaves maintenance mode, which ends this connection. Unless Talos is on its disk already, it
     /// installs and reboots.
-    pub async fn install(&self, config: &str) -> Result<(), Error> {
+    pub async fn install(&self, config: &str) -> Result<Applied, Error> {
         apply::install(&self.connection, config).await
     }
 }

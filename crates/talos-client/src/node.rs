@@ -12,7 +12,7 @@ use crate::connection::{Connection, MAX_MESSAGE, sole};
 use crate::error::{Cause, Error};
 use crate::resources::{CONFIGS, NODE_NAMES};
 use crate::tls::Trust;
-use crate::{ApplyMode, Credentials, DryRun, Reader, Reset, apply, changes, kubeconfig};
+use crate::{Applied, ApplyMode, Credentials, DryRun, Reader, Reset, apply, changes, kubeconfig};
 
 /// One connection to a configured node, verified in both directions.
 ///
@@ -119,7 +119,7 @@ impl Node {
     }
 
     /// Replaces the node's whole config.
-    pub async fn apply(&self, config: &str, mode: ApplyMode) -> Result<(), Error> {
+    pub async fn apply(&self, config: &str, mode: ApplyMode) -> Result<Applied, Error> {
         apply::apply(&self.connection, config, mode).await
     }
 

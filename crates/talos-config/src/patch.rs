@@ -18,6 +18,7 @@ use crate::{
     error::Reason,
     node::Node,
     path::Path,
+    redact,
     source::Origin,
     yaml::{self, Shape, Yaml},
 };
@@ -59,6 +60,15 @@ impl Patch {
             return Err(Error::new(Path::TOP, Reason::TooLarge, &origin));
         }
         Ok(Self { source, form: Arc::new(Form::Strategic(steps(&trees, Decoder::EmbeddedPatch)?)) })
+    }
+
+    /// Whether it sets a value that [`Config::redacted`] would hide, and so does not belong in a plain file or object.
+    pub fn holds_secrets(&self) -> bool {
+        let sets_secret = |(id, step): &(DocumentId, Step)| matches!(step, Step::Merge(body) if redact::holds_secret(id.place(), body));
+        match &*self.form {
+            Form::Strategic(steps) => steps.iter().any(sets_secret),
+            Form::Operations(operations) => operations.iter().any(Operation::holds_secret),
+        }
     }
 
     /// Where the patch came from.

@@ -9,6 +9,7 @@ use crate::{
     format::Format,
     node::{Node, Value},
     schema::{Place, Type},
+    yaml::{Shape, Yaml},
 };
 
 /// What stands in for a secret.
@@ -45,6 +46,20 @@ pub(crate) fn redact(place: Place, node: &Node) -> Node {
         _ => return node.clone(),
     };
     Node::new(value, node.origin())
+}
+
+/// Whether [`redact`] would hide anything.
+pub(crate) fn holds_secret(place: Place, node: &Node) -> bool {
+    redact(place, node) != *node
+}
+
+/// The same for a value that has not been decoded.
+pub(crate) fn spells_secret(place: Place, value: &Yaml) -> bool {
+    match &value.shape {
+        Shape::Map(entries) => entries.iter().any(|entry| spells_secret(place.child(&entry.key), &entry.value)),
+        Shape::List(items) => items.iter().any(|item| spells_secret(place.item(), item)),
+        Shape::Plain(text) | Shape::Text(text) => place.secret || credentials(text).next().is_some(),
+    }
 }
 
 fn collect<'a>(place: Place, node: &'a Node, secrets: &mut Vec<Cow<'a, str>>) {

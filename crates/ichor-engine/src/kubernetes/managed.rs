@@ -122,7 +122,7 @@ async fn nodes(client: &Client) -> Result<BTreeMap<String, NodeView>, Error> {
         let name = node.name_any();
         let conditions = node.status.and_then(|status| status.conditions).unwrap_or_default();
         let ready = conditions.into_iter().find(|condition| condition.type_ == "Ready").unwrap_or_default();
-        let lacks_network = ready.message.is_some_and(|message| message.contains("NetworkPluginNotReady"));
+        let lacks_network = ready.message.is_some_and(|message| message.contains("NetworkReady=false"));
         let lease_renewed = renewals.get(&name).copied();
         (name, NodeView { ready: ready.status == "True", lacks_network, lease_renewed })
     };

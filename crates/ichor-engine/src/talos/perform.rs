@@ -15,28 +15,25 @@ pub(super) async fn perform(step: &Step, credentials: &Credentials) -> Outcome {
     attempt(step, credentials).await.map_or_else(|outcome| outcome, |warnings| Outcome::Accepted { warnings })
 }
 
-/// Returns the dry run's warnings, or whatever cut the step short.
+/// Returns the machine's warnings, or whatever cut the step short.
 async fn attempt(step: &Step, credentials: &Credentials) -> Result<Vec<String>, Outcome> {
     match &step.action {
         Action::Provision { config, certificate } => {
             let node = MaintenanceNode::connect(&step.endpoint, Some(certificate)).await.map_err(before_the_call)?;
             check_identity(step, &node).await?;
             let text = config.to_yaml();
-            let dry_run = node.dry_run(&text).await.map_err(before_the_call)?;
-            node.install(&text).await.map_err(in_the_call)?;
-            Ok(dry_run.warnings)
+            node.dry_run(&text).await.map_err(before_the_call)?;
+            Ok(node.install(&text).await.map_err(in_the_call)?.warnings)
         }
         Action::Apply { config, replaces, on_trial } => {
             let node = connect(step, credentials).await?;
             check_unchanged(&node, replaces).await?;
             let text = config.to_yaml();
-            let dry_run = node.dry_run(&text).await.map_err(before_the_call)?;
-            if dry_run.needs_reboot {
+            if node.dry_run(&text).await.map_err(before_the_call)?.needs_reboot {
                 return Err(Outcome::NeedsReboot);
             }
             let mode = if *on_trial { ApplyMode::Try(TRY_TIMEOUT) } else { ApplyMode::NoReboot };
-            node.apply(&text, mode).await.map_err(in_the_call)?;
-            Ok(dry_run.warnings)
+            Ok(node.apply(&text, mode).await.map_err(in_the_call)?.warnings)
         }
         Action::Confirm { config, replaces } => {
             let node = connect(step, credentials).await?;

@@ -9,6 +9,8 @@ use crate::{
     document::DocumentId,
     error::Reason,
     path::Path,
+    redact,
+    schema::{Place, Type},
     source::Origin,
     yaml::{Entry, MAX_BYTES, MAX_DEPTH, Shape, Yaml},
 };
@@ -69,6 +71,14 @@ impl Operation {
             }
         };
         Ok(Self { action, target: pointer("path")?, origin: item.origin.clone() })
+    }
+
+    pub(super) fn holds_secret(&self) -> bool {
+        let (Action::Add(value) | Action::Replace(value) | Action::Test(value)) = &self.action else { return false };
+        let descend = |place: Place, step: &String| {
+            if matches!(place.ty, Type::List(_)) { place.item() } else { place.child(step) }
+        };
+        redact::spells_secret(self.target.steps.iter().fold(DocumentId::LEGACY.place(), descend), value)
     }
 
     fn apply(&self, document: &mut Yaml, copied: &mut usize) -> Result<(), Error> {

@@ -135,3 +135,19 @@ fn scrubbing_finds_secrets_that_are_cut_short_or_encoded_and_leaves_the_rest() {
         assert_eq!(config.scrub(&message), expected);
     }
 }
+
+#[test]
+fn a_patch_knows_whether_it_holds_a_secret() {
+    for (patch, expected) in [
+        ("machine: {sysctls: {a: b}}", false),
+        ("machine: {env: {A: b}}", true),
+        ("{apiVersion: v1alpha1, kind: RegistryAuthConfig, name: r, username: u}", false),
+        ("{apiVersion: v1alpha1, kind: RegistryAuthConfig, name: r, password: p}", true),
+        ("cluster: {extraManifests: ['https://u:p@example.com/a']}", true),
+        ("[{op: add, path: /machine/certSANs/-, value: a}]", false),
+        ("[{op: add, path: /machine/files/-, value: {path: /a}}]", false),
+        ("[{op: add, path: /machine/files/0, value: {content: a}}]", true),
+    ] {
+        assert_eq!(Patch::parse(patch, Source::new("patch")).unwrap().holds_secrets(), expected, "{patch}");
+    }
+}

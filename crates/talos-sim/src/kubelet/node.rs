@@ -13,6 +13,9 @@ use serde_json::{Value, json};
 use super::{Kubelet, PATIENCE, Problem, TICK, View, mirror, now, object, pods};
 use crate::model::{NodeSettings, image_tag};
 
+/// Programs tell a missing CNI from other trouble by the status and reason in the kubelet's message.
+const NO_CNI: &str = "NetworkReady=false reason:NetworkPluginNotReady message:no CNI is installed";
+
 /// A real kubelet renews every 10 s. Callers wait for a renewal after each change, so that would slow every test.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 
@@ -107,7 +110,7 @@ fn status(kubelet: &Kubelet, view: &View, ready: bool) -> Value {
             condition("PIDPressure", false, "KubeletHasSufficientPID", "there are enough process ids"),
             match ready {
                 true => condition("Ready", true, "KubeletReady", "the kubelet is ready"),
-                false => condition("Ready", false, "KubeletNotReady", "cni plugin not initialized"),
+                false => condition("Ready", false, "KubeletNotReady", NO_CNI),
             },
         ],
         "nodeInfo": {

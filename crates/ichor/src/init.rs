@@ -1,0 +1,221 @@
+//! `ichor init`: the operator's own loop, run here on one machine, and then a handover to the cluster that it built.
+
+mod args;
+mod objects;
+mod progress;
+mod state_dir;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ichor_api::condition::ConditionType;
+use ichor_api::{APPROVE, ResourceExt, TalosMachine};
+use ichor_engine::files::FileStore;
+use ichor_engine::kubernetes::{KubeCluster, admin_client, call};
+use ichor_engine::talos::TalosMachines;
+use ichor_engine::{Reconciler, install};
+use ichor_plan::{Blank, awaiting_approval, choose_disk};
+use jiff::Timestamp;
+use kube::{Api, Client};
+use talos_config::SecretsBundle;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+pub(crate) use self::args::Args;
+use self::objects::{Facts, Objects};
+use self::progress::Progress;
+use self::state_dir::{Phase, Record, StateDir};
+use crate::machine::inspect::blank_machine;
+use crate::output;
+
+/// What every phase works from.
+struct Run<'a> {
+    args: &'a Args,
+    state: StateDir,
+    record: Record,
+    objects: Objects,
+    bundle: SecretsBundle,
+    /// The plan that the user agreed to on resuming.
+    approved: Option<String>,
+}
+
+pub(crate) async fn run(args: &Args, namespace: &str) -> Result<()> {
+    let state = StateDir::new(args.state_dir());
+    let run = match state.record_to_resume()? {
+        Some(record) => resume(args, namespace, state, record)?,
+        None => begin(args, namespace, state).await?,
+    };
+    let Some(mut run) = run else { return Ok(()) };
+
+    let progress = Progress::start();
+    let finished = timeout(args.timeout.unsigned_abs(), run.finish(&progress)).await;
+    let waiting_for = progress.stop();
+    finished
+        .map_err(|_| anyhow!("gave up after {:#} ({waiting_for}); run the command again to resume", args.timeout))??;
+    output::say(&run.summary())
+}
+
+/// Checks all that can be checked, asks, and saves the keys. No machine has heard of them when this returns.
+async fn begin<'a>(args: &'a Args, namespace: &str, mut state: StateDir) -> Result<Option<Run<'a>>> {
+    state.check_unused()?;
+    let blank = blank_machine(&args.node).await?;
+    let facts = Facts::of(&blank);
+    let objects = Objects::new(args, namespace, &facts)?;
+    let bundle = match state.bundle()? {
+        Some(bundle) => bundle,
+        None => SecretsBundle::generate(objects.contract, Timestamp::now())?,
+    };
+    ichor_plan::check_blank_machine(&objects.inputs(&bundle), &objects.machine, &blank).map_err(anyhow::Error::msg)?;
+    if args.dry_run {
+        return objects.print().map(|()| None);
+    }
+
+    if args.endpoint.is_none() && args.vip.is_none() && objects.cluster.spec.control_plane.count > 1 {
+        output::note("warning: without --endpoint or --vip, the cluster's API is lost whenever this machine is");
+    }
+    args.consent.ask(&consequence(args, &blank)?)?;
+    let record = Record::new(facts, &objects, &bundle);
+    state.lock()?;
+    ensure!(state.record_to_resume()?.is_none(), "another `ichor init` has begun in the same folder");
+    state.begin(&bundle)?;
+    state.save(&record, &objects, &bundle)?;
+    Ok(Some(Run { args, state, record, objects, bundle, approved: None }))
+}
+
+fn consequence(args: &Args, Blank { hardware, .. }: &Blank) -> Result<String> {
+    if let Some(disk) = &hardware.system_disk {
+        return Ok(format!("{} will be configured, and keeps the Talos that it has on {disk}.", args.node));
+    }
+    let disk = choose_disk(&args.install_disk, &hardware.disks).map_err(anyhow::Error::msg)?;
+    let size = indicatif::DecimalBytes(disk.size);
+    Ok(format!("Talos will be installed on {}, erasing {} ({size}, {}).", args.node, disk.dev_path, disk.model))
+}
+
+fn resume<'a>(args: &'a Args, namespace: &str, mut state: StateDir, mut record: Record) -> Result<Option<Run<'a>>> {
+    let objects = Objects::new(args, namespace, &record.facts)?;
+    if let Some(field) = record.difference_from(&objects) {
+        bail!("{state} holds a run with another {field}; repeat its flags to resume it, or choose another --state-dir");
+    }
+    if args.dry_run {
+        return objects.print().map(|()| None);
+    }
+    state.lock()?;
+    record.phase = state.record_to_resume()?.map_or(record.phase, |latest| latest.phase);
+    let bundle =
+        state.bundle()?.with_context(|| format!("{state} has lost secrets.yaml, which the machine was given"))?;
+
+    let mut approved = None;
+    if record.phase == Phase::Building {
+        // The last run ended on something that needs a person's word, such as an install that failed.
+        let recorded = TalosMachine { status: state.machine_status()?, ..objects.machine.clone() };
+        if let Some(pending) = awaiting_approval(&recorded) {
+            args.consent.ask(&format!("The last run failed. {} will be sent its config again.", args.node))?;
+            approved = Some(pending.plan.clone());
+        }
+        state.save(&record, &objects, &bundle)?;
+    }
+    Ok(Some(Run { args, state, record, objects, bundle, approved }))
+}
+
+impl Run<'_> {
+    /// Each phase can be repeated, and none is entered again once the next has been recorded.
+    async fn finish(&mut self, progress: &Progress) -> Result<()> {
+        if self.record.phase == Phase::Building {
+            self.build(progress).await?;
+            self.advance(Phase::HandingOver)?;
+        }
+        if self.record.phase == Phase::HandingOver {
+            self.hand_over(progress).await?;
+            self.advance(Phase::Done)?;
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, phase: Phase) -> Result<()> {
+        self.record.phase = phase;
+        self.state.save_record(&self.record)
+    }
+
+    async fn build(&self, progress: &Progress) -> Result<()> {
+        let mut inputs = self.objects.inputs(&self.bundle);
+        for machine in &mut inputs.machines {
+            machine.annotations_mut().extend(self.approved.clone().map(|plan| (APPROVE.to_owned(), plan)));
+        }
+        let changed = Arc::new(Notify::new());
+        let store = FileStore::open(inputs, &self.state.progress_path())?;
+        let managed = KubeCluster::new(format!("init/{}", self.args.cluster));
+        let mut reconciler = Reconciler::new(store, TalosMachines::new(changed.clone()), managed, Timestamp::now);
+
+        while let Some(pass) = reconciler.pass().await? {
+            // Until the machine has been seen, its status is what an earlier run left.
+            let status = pass.inputs.machines.first().and_then(|it| it.status.as_ref()).filter(|_| pass.saw_all);
+            let conditions = status.map(|status| status.conditions.clone()).unwrap_or_default();
+            if let Some(ready) = conditions.get(ConditionType::Ready) {
+                ensure!(!conditions.is_true(ConditionType::Stalled), "{}: {}", self.args.node, ready.message);
+                // Without a CNI, the Node is as ready as it can get.
+                if conditions.is_true(ConditionType::Ready) || ready.reason == "CNIMissing" {
+                    break;
+                }
+                progress.report(&format!("{}: {}", self.args.node, ready.message));
+            }
+            pass.events.iter().filter(|event| event.is_warning).for_each(|event| progress.warn(&event.note));
+            let _changed_or_due = timeout(pass.recheck, changed.notified()).await;
+        }
+        Ok(())
+    }
+
+    /// The objects go in without statuses. The operator's first contact finds the machine as they describe it.
+    async fn hand_over(&self, progress: &Progress) -> Result<()> {
+        progress.report("installing Ichor's API and the cluster's objects");
+        let client = loop {
+            match self.install().await {
+                Ok(client) => break client,
+                Err(error) if error.is_passing() => progress.warn(&ichor_engine::describe(&error)),
+                Err(error) => return Err(error.into()),
+            }
+            sleep(Duration::from_secs(2)).await;
+        };
+        if self.args.image.is_none() || !self.objects.has_cni() {
+            return Ok(());
+        }
+
+        progress.report("waiting for the operator to take over");
+        let machines = Api::<TalosMachine>::namespaced(client, &self.objects.namespace);
+        let name = self.objects.machine.name_any();
+        loop {
+            match call(format!("reading TalosMachine {name}"), machines.get(&name)).await {
+                Ok(machine) if machine.status.as_ref().is_some_and(|status| status.applied.is_some()) => return Ok(()),
+                Ok(_) => {}
+                Err(error) => progress.warn(&ichor_engine::describe(&error)),
+            }
+            sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    async fn install(&self) -> Result<Client, ichor_engine::Error> {
+        // The endpoint may be a name or a balancer that does not lead here yet.
+        let client = admin_client(&self.bundle, &self.objects.machine.spec.api_server()).await?;
+        install::apply(&client, &install::manifests(&self.objects.namespace, self.args.image.as_deref())).await?;
+        for object in self.objects.manifests(&self.bundle) {
+            install::create_if_absent(&client, &object).await?;
+        }
+        Ok(client)
+    }
+
+    fn summary(&self) -> String {
+        let (state, cluster) = (&self.state, &self.args.cluster);
+        let mut paragraphs = vec![format!(
+            "Cluster {cluster} is up. Keep a copy of {} somewhere safe: it holds the cluster's only keys.",
+            state.path("secrets.yaml").display()
+        )];
+        paragraphs.extend(self.args.image.is_none().then(|| crate::install::NO_OPERATOR.to_owned()));
+        paragraphs.extend((!self.objects.has_cni()).then(|| "No pod runs until you install a CNI.".to_owned()));
+        paragraphs.push(format!(
+            "  export KUBECONFIG={} TALOSCONFIG={}\n  ichor status\n  ichor machine add ADDR",
+            state.path("kubeconfig").display(),
+            state.path("talosconfig").display()
+        ));
+        paragraphs.join("\n\n")
+    }
+}

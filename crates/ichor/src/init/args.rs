@@ -1,0 +1,160 @@
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use ichor_api::cluster::{CniPreset, ControlPlane, Endpoint};
+use ichor_api::machine::{DiskSelector, host_of};
+use ipnet::IpNet;
+use jiff::SignedDuration;
+use talos_config::Version;
+
+use crate::connection::dns_label;
+use crate::prompt::Consent;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The cluster's name.
+    #[arg(long, value_name = "NAME", value_parser = dns_label)]
+    pub(super) cluster: String,
+    /// The address of a machine in maintenance mode, to be the first control plane.
+    #[arg(long, value_name = "ADDR")]
+    pub(super) node: String,
+    /// The shape of the control plane.
+    #[arg(long)]
+    pub(super) preset: Preset,
+    /// The disk to install on: a path below /dev, wwid=VALUE, serial=VALUE or busPath=VALUE.
+    #[arg(long, value_name = "PATH")]
+    pub(super) install_disk: DiskSelector,
+    /// The installer's repository, without a tag [default: Talos's own, which has no extensions].
+    #[arg(long, value_name = "REPO", value_parser = repository)]
+    pub(super) install_image: Option<String>,
+    /// The machine's host name, and the name of its object [default: Talos chooses; the object is CLUSTER-cp-1].
+    #[arg(long, value_name = "NAME", value_parser = dns_label)]
+    pub(super) hostname: Option<String>,
+    /// The load balancer or DNS name of the Kubernetes API, with a port unless that is 6443 [default: the node].
+    #[arg(long, value_name = "ADDR", value_parser = endpoint)]
+    pub(super) endpoint: Option<Endpoint>,
+    /// A free address in the control planes' subnet, which they share as the Kubernetes API's.
+    #[arg(long, value_name = "IP", conflicts_with = "endpoint")]
+    pub(super) vip: Option<IpAddr>,
+    /// The Talos release to install [default: the one that the machine has booted].
+    #[arg(long, value_name = "V")]
+    pub(super) talos_version: Option<Version>,
+    /// The Kubernetes release [default: a recent one that the Talos release supports].
+    #[arg(long, value_name = "V")]
+    pub(super) kubernetes_version: Option<Version>,
+    /// Where the keys, client configs, objects and progress go [default: ./CLUSTER].
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// flannel, which Talos installs; or cilium, custom or none, which leave the CNI to you.
+    #[arg(long, value_name = "PRESET", default_value_t)]
+    pub(super) cni: CniPreset,
+    /// The pods' addresses. Give one per address family [default: 10.244.0.0/16].
+    #[arg(long, value_name = "CIDR")]
+    pub(super) pod_subnet: Vec<IpNet>,
+    /// The Services' addresses. Give one per address family [default: 10.96.0.0/12].
+    #[arg(long, value_name = "CIDR")]
+    pub(super) service_subnet: Vec<IpNet>,
+    /// A further name or address for the APIs' certificates. May be repeated.
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(super) cert_san: Vec<String>,
+    /// A talosctl patch for every machine. May be repeated; later ones win.
+    #[arg(long, value_name = "@FILE", value_parser = patch_file)]
+    pub(super) patch: Vec<PathBuf>,
+    /// The operator's container image. Without it, no operator is installed.
+    #[arg(long, value_name = "REF", value_parser = crate::install::image)]
+    pub(super) image: Option<String>,
+    /// How long to wait for the cluster.
+    #[arg(long, value_name = "DURATION", default_value = "30m")]
+    pub(super) timeout: SignedDuration,
+    /// Check the machine and the flags, and print the objects. Nothing is written or changed.
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    #[command(flatten)]
+    pub(super) consent: Consent,
+}
+
+impl Args {
+    pub(super) fn state_dir(&self) -> PathBuf {
+        self.state_dir.clone().unwrap_or_else(|| PathBuf::from(&self.cluster))
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Preset {
+    /// One control plane, which also runs your pods.
+    Single,
+    /// Three control planes, which also run your pods.
+    CompactHa,
+    /// Three control planes; your pods need workers.
+    Standard,
+    /// Five control planes; your pods need workers.
+    Large,
+}
+
+impl Preset {
+    pub(super) fn control_plane(self) -> ControlPlane {
+        let (count, schedulable) = match self {
+            Self::Single => (1, true),
+            Self::CompactHa => (3, true),
+            Self::Standard => (3, false),
+            Self::Large => (5, false),
+        };
+        ControlPlane { count, schedulable }
+    }
+}
+
+fn endpoint(text: &str) -> Result<Endpoint, &'static str> {
+    let text = text.strip_prefix("https://").unwrap_or(text).trim_end_matches('/');
+    let host = host_of(text);
+    let is_name =
+        !host.is_empty() && host.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-".contains(letter));
+    if !is_name && host.parse::<IpAddr>().is_err() {
+        return Err("expected an IP address or a DNS name, with an optional port");
+    }
+    let mut endpoint = Endpoint::at(host);
+    let after_host = text.split_once(host).map_or("", |(_, rest)| rest.trim_start_matches(']'));
+    if !after_host.is_empty() {
+        let port = after_host.strip_prefix(':').and_then(|port| port.parse().ok()).filter(|&port| port != 0);
+        endpoint.port = port.ok_or("expected a port from 1 to 65535")?;
+    }
+    Ok(endpoint)
+}
+
+fn repository(text: &str) -> Result<String, &'static str> {
+    let image = crate::install::image(text)?;
+    let has_tag =
+        image.contains('@') || image.rsplit('/').next().is_none_or(|last| last.is_empty() || last.contains(':'));
+    if has_tag { Err("expected a repository without a tag: the tag follows --talos-version") } else { Ok(image) }
+}
+
+fn patch_file(text: &str) -> Result<PathBuf, &'static str> {
+    text.strip_prefix('@').map(PathBuf::from).ok_or("expected @ and then the name of a file")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endpoint_is_read_with_or_without_scheme_and_port() {
+        for (text, url) in [
+            ("k8s.example.com", "https://k8s.example.com:6443"),
+            ("https://k8s.example.com:443/", "https://k8s.example.com:443"),
+            ("192.0.2.10:7443", "https://192.0.2.10:7443"),
+            ("2001:db8::a", "https://[2001:db8::a]:6443"),
+            ("[2001:db8::a]:443", "https://[2001:db8::a]:443"),
+        ] {
+            assert_eq!(endpoint(text).unwrap().url(), url);
+        }
+        for text in ["", "http://k8s.example.com", "k8s.example.com/api", "a:0", "a:65536", "a:"] {
+            assert!(endpoint(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_repository_may_have_a_port_but_no_tag() {
+        assert!(repository("registry.example.com:5000/installer").is_ok());
+        assert!(repository("registry.example.com/installer:v1.14.0").is_err());
+        assert!(repository("registry.example.com/installer@sha256:00").is_err());
+    }
+}

@@ -1,0 +1,187 @@
+//! The objects that `init`'s flags stand for.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ichor_api::cluster::{ClusterSpec, Cni, CniPreset, Endpoint, EndpointType, Network};
+use ichor_api::machine::{ApprovalState, Identity, Install, MachineSpec, Role, host_of};
+use ichor_api::patch::{Layer, PatchFrom, PatchSpec, SecretKeyRef};
+use ichor_api::{BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_plan::{Blank, Inputs};
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use talos_config::{Contract, Patch, SecretsBundle, Source, Version};
+
+use super::Args;
+use crate::output;
+
+const PATCH_KEY: &str = "patch.yaml";
+
+/// A Kubernetes object holds about 1 MiB, and that should not come to light only once the cluster is built.
+const MAX_PATCH_BYTES: u64 = 900 * 1024;
+
+/// What the machine told while it was blank. It is recorded, since a resumed run may find it silent.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Facts {
+    identity: Identity,
+    booted_version: String,
+}
+
+impl Facts {
+    pub(super) fn of(Blank { hardware, .. }: &Blank) -> Self {
+        Self { identity: hardware.identity.clone(), booted_version: hardware.talos_version.to_string() }
+    }
+}
+
+pub(super) struct Objects {
+    pub(super) namespace: String,
+    pub(super) contract: Contract,
+    pub(super) cluster: TalosCluster,
+    pub(super) machine: TalosMachine,
+    pub(super) patches: Vec<TalosConfigPatch>,
+    /// The text of each patch that holds a secret, by the name of the Secret that it goes into.
+    secret_patches: BTreeMap<String, String>,
+}
+
+impl Objects {
+    pub(super) fn new(args: &Args, namespace: &str, facts: &Facts) -> Result<Self> {
+        let booted: Version = facts.booted_version.parse()?;
+        let talos = args.talos_version.clone().unwrap_or(booted.clone());
+        // The release on the boot medium reads the config first, and the installed one after it.
+        let contract = talos.contract().min(booted.contract()).min(Contract::LATEST);
+
+        let mut objects = Self {
+            namespace: namespace.to_owned(),
+            contract,
+            cluster: TalosCluster::new(&args.cluster, cluster_spec(args, &talos, contract)),
+            machine: machine(args, facts),
+            patches: Vec::new(),
+            secret_patches: BTreeMap::new(),
+        };
+        for (priority, path) in (1..).zip(&args.patch) {
+            objects.add_patch(priority, path).with_context(|| format!("patch {}", path.display()))?;
+        }
+        let patches = objects.patches.iter_mut().map(|patch| &mut patch.metadata);
+        for metadata in patches.chain([&mut objects.cluster.metadata, &mut objects.machine.metadata]) {
+            metadata.namespace = Some(namespace.to_owned());
+        }
+        Ok(objects)
+    }
+
+    fn add_patch(&mut self, priority: i32, path: &Path) -> Result<()> {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_PATCH_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_PATCH_BYTES, "larger than 900 KiB, which is what a Kubernetes object holds");
+        let text = String::from_utf8(bytes).map_err(|_| anyhow!("not UTF-8 text; save it as UTF-8"))?;
+        let holds_secrets = Patch::parse(&text, Source::new("patch"))?.holds_secrets();
+
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+        let words = stem.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let (cluster, number) = (self.cluster.name_any(), priority.to_string());
+        let name = [&*cluster, &number].into_iter().chain(words).collect::<Vec<_>>().join("-");
+        let (patch, patch_from) = if holds_secrets {
+            self.secret_patches.insert(name.clone(), text);
+            (None, Some(PatchFrom { secret_key_ref: SecretKeyRef { name: name.clone(), key: PATCH_KEY.into() } }))
+        } else {
+            (Some(text), None)
+        };
+        let (cluster_ref, layer, target) = (cluster.as_str().into(), Layer::Cluster, Default::default());
+        let spec = PatchSpec { cluster_ref, layer, target, priority, documents: None, patch, patch_from };
+        self.patches.push(TalosConfigPatch::new(&name, spec));
+        Ok(())
+    }
+
+    pub(super) fn has_cni(&self) -> bool {
+        self.cluster.spec.cni.preset == CniPreset::Flannel
+    }
+
+    pub(super) fn inputs(&self, bundle: &SecretsBundle) -> Inputs {
+        let secrets = self.secret_texts(bundle).map(|(name, key, text)| (name, [(key.into(), text.into())].into()));
+        Inputs {
+            cluster: self.cluster.clone(),
+            machines: vec![self.machine.clone()],
+            patches: self.patches.clone(),
+            secrets: secrets.collect(),
+            namespace_terminating: false,
+        }
+    }
+
+    /// What may go into Git. The cluster comes last, since nothing is rendered until it exists.
+    fn plain(&self) -> Vec<Value> {
+        self.patches.iter().map(|patch| json!(patch)).chain([json!(self.machine), json!(self.cluster)]).collect()
+    }
+
+    fn secrets(&self, bundle: &SecretsBundle) -> Vec<Value> {
+        let secret = |(name, key, text): (String, &str, String)| {
+            let metadata = json!({"name": name, "namespace": self.namespace});
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {key: text}})
+        };
+        self.secret_texts(bundle).map(secret).collect()
+    }
+
+    pub(super) fn manifests(&self, bundle: &SecretsBundle) -> Vec<Value> {
+        [self.secrets(bundle), self.plain()].concat()
+    }
+
+    pub(super) fn print(&self) -> Result<()> {
+        output::verbatim(&output::yaml_stream(&self.plain())?)
+    }
+
+    /// Each Secret's name, with its one key and that key's text.
+    fn secret_texts(&self, bundle: &SecretsBundle) -> impl Iterator<Item = (String, &'static str, String)> {
+        let patches = self.secret_patches.clone().into_iter().map(|(name, text)| (name, PATCH_KEY, text));
+        patches.chain([(self.cluster.spec.secrets_ref.name.clone(), BUNDLE_KEY, bundle.to_yaml())])
+    }
+}
+
+fn cluster_spec(args: &Args, talos: &Version, contract: Contract) -> ClusterSpec {
+    let vip = args.vip.map(|vip| Endpoint { r#type: EndpointType::Vip, ..Endpoint::at(&vip.to_string()) });
+    let given_or = |given: &[IpNet], default| {
+        if given.is_empty() { default } else { given.iter().map(IpNet::to_string).collect() }
+    };
+    let defaults = Network::default();
+    ClusterSpec {
+        endpoint: vip.or(args.endpoint.clone()).unwrap_or_else(|| Endpoint::at(host_of(&args.node))),
+        talos_version: talos.to_string(),
+        kubernetes_version: args
+            .kubernetes_version
+            .as_ref()
+            .map_or(default_kubernetes(contract).into(), Version::to_string),
+        version_contract: contract.to_string(),
+        secrets_ref: format!("{}-secrets", args.cluster).as_str().into(),
+        control_plane: args.preset.control_plane(),
+        network: Network {
+            pod_subnets: given_or(&args.pod_subnet, defaults.pod_subnets),
+            service_subnets: given_or(&args.service_subnet, defaults.service_subnets),
+        },
+        cert_sans: args.cert_san.clone(),
+        cni: Cni { preset: args.cni },
+        drift_policy: Default::default(),
+        upgrade_strategy: Default::default(),
+    }
+}
+
+/// Releases that Talos has itself shipped as its default.
+fn default_kubernetes(talos: Contract) -> &'static str {
+    let since = [(13, "v1.36.3"), (12, "v1.35.4"), (11, "v1.34.1")];
+    since.into_iter().find(|&(minor, _)| talos >= Contract::new(1, minor)).map_or("v1.33.6", |(_, version)| version)
+}
+
+fn machine(args: &Args, facts: &Facts) -> TalosMachine {
+    let spec = MachineSpec {
+        cluster_ref: args.cluster.as_str().into(),
+        endpoint: args.node.clone(),
+        approval_state: ApprovalState::Approved,
+        role: Some(Role::ControlPlane),
+        hostname: args.hostname.clone(),
+        node_labels: BTreeMap::new(),
+        install: Install { disk: Some(args.install_disk.clone()), image: args.install_image.clone(), wipe: false },
+        identity: Some(facts.identity.clone()),
+    };
+    TalosMachine::new(&args.hostname.clone().unwrap_or_else(|| format!("{}-cp-1", args.cluster)), spec)
+}

@@ -1,0 +1,183 @@
+//! The folder that `init` writes: keys, client configs and objects for the user, and `.init/` for resuming.
+
+use std::fs::{self, File, TryLockError};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use ichor_api::ResourceExt;
+use ichor_api::machine::MachineStatus;
+use ichor_engine::files::{self, Progress};
+use ichor_engine::talos::validity;
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use talos_config::SecretsBundle;
+
+use super::objects::{Facts, Objects};
+use crate::output;
+
+const BUNDLE: &str = "secrets.yaml";
+const RECORD: &str = ".init/run.json";
+const NOT_FOR_GIT: [&str; 5] = ["/secrets.yaml", "/secrets/", "/talosconfig", "/kubeconfig", "/.init/"];
+const CLIENT_LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
+
+/// Raised when a later release could misread the record.
+const FORMAT: u32 = 1;
+
+/// What a run set out to do, and how far it got.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    format: u32,
+    pub(super) phase: Phase,
+    pub(super) facts: Facts,
+    request: Value,
+    /// The manifests that it wrote, below the folder.
+    manifests: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Phase {
+    Building,
+    /// The operator may be running from here on, so `init` never touches the machine again.
+    HandingOver,
+    Done,
+}
+
+impl Record {
+    pub(super) fn new(facts: Facts, objects: &Objects, bundle: &SecretsBundle) -> Self {
+        let manifests = objects.manifests(bundle).iter().map(file_of).collect();
+        Self { format: FORMAT, phase: Phase::Building, facts, request: request(objects), manifests }
+    }
+
+    /// The first thing that these objects ask for otherwise. A flag forgotten on resuming must not change the machine.
+    pub(super) fn difference_from(&self, objects: &Objects) -> Option<String> {
+        let now = request(objects);
+        let differs = |(field, value): &(&String, &Value)| now.get(field) != Some(value);
+        let added = now.as_object()?.keys().find(|field| self.request.get(field).is_none());
+        self.request.as_object()?.iter().find(differs).map(|(field, _)| field).or(added).cloned()
+    }
+}
+
+/// What must stay the same between runs. A patch's content may change, so that one that broke the machine can be mended.
+fn request(objects: &Objects) -> Value {
+    let patches: Vec<_> = objects.patches.iter().map(ResourceExt::name_any).collect();
+    let mut request =
+        json!({"namespace": objects.namespace, "cluster name": objects.cluster.name_any(), "patch list": patches});
+    for (kind, spec) in [("cluster", json!(objects.cluster.spec)), ("machine", json!(objects.machine.spec))] {
+        for (field, value) in spec.as_object().into_iter().flatten() {
+            request[format!("{kind} {field}")] = value.clone();
+        }
+    }
+    request
+}
+
+fn file_of(manifest: &Value) -> String {
+    let [kind, name] = [&manifest["kind"], &manifest["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default());
+    format!("{}/{}-{name}.yaml", if kind == "Secret" { "secrets" } else { "objects" }, kind.to_lowercase())
+}
+
+pub(super) struct StateDir {
+    root: PathBuf,
+    /// Released by the system however the process ends.
+    lock: Option<File>,
+}
+
+impl std::fmt::Display for StateDir {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.root.display().fmt(formatter)
+    }
+}
+
+impl StateDir {
+    pub(super) fn new(root: PathBuf) -> Self {
+        Self { root, lock: None }
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub(super) fn progress_path(&self) -> PathBuf {
+        self.path(".init/progress.json")
+    }
+
+    pub(super) fn lock(&mut self) -> Result<()> {
+        let open = fs::create_dir_all(self.path(".init")).and_then(|()| File::create(self.path(".init/lock")));
+        let file = open.with_context(|| format!("writing to {self}"))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => bail!("another `ichor init` is running in {self}"),
+            result => result.with_context(|| format!("locking {self}"))?,
+        }
+        self.lock = Some(file);
+        Ok(())
+    }
+
+    /// The earlier run in this folder, unless it sent the machine nothing and so can be begun afresh.
+    pub(super) fn record_to_resume(&self) -> Result<Option<Record>> {
+        let Some(record) = files::read_json::<Record>(&self.path(RECORD))? else { return Ok(None) };
+        ensure!(record.format <= FORMAT, "{self} was written by a newer Ichor");
+        let has_sent = self.machine_status()?.is_some_and(|it| it.provisioning.is_some() || it.applied.is_some());
+        Ok((has_sent || record.phase != Phase::Building).then_some(record))
+    }
+
+    pub(super) fn machine_status(&self) -> Result<Option<MachineStatus>> {
+        let progress = files::read_json::<Progress>(&self.progress_path())?;
+        Ok(progress.and_then(|progress| progress.machines.into_values().next()))
+    }
+
+    pub(super) fn bundle(&self) -> Result<Option<SecretsBundle>> {
+        let path = self.path(BUNDLE);
+        let bundle = files::read(&path)?.map(|text| SecretsBundle::parse(&text)).transpose();
+        bundle.with_context(|| format!("reading {}", path.display()))
+    }
+
+    /// Refuses a folder in which `init` would overwrite files that it did not write.
+    pub(super) fn check_unused(&self) -> Result<()> {
+        let taken =
+            ["talosconfig", "kubeconfig", "objects", "secrets"].into_iter().find(|name| self.path(name).exists());
+        match taken.filter(|_| !self.path(RECORD).exists()) {
+            Some(name) => bail!("{} exists; choose another --state-dir", self.path(name).display()),
+            None => Ok(()),
+        }
+    }
+
+    /// Clears what an abandoned run left, and saves the bundle. One that is already there is never overwritten.
+    pub(super) fn begin(&self, bundle: &SecretsBundle) -> Result<()> {
+        for name in files::read_json::<Record>(&self.path(RECORD))?.into_iter().flat_map(|record| record.manifests) {
+            if self.path(&name).exists() {
+                fs::remove_file(self.path(&name)).with_context(|| format!("removing {name} from {self}"))?;
+            }
+        }
+        let path = self.path(".gitignore");
+        let ignored = files::read(&path)?.unwrap_or_default();
+        let missing = NOT_FOR_GIT.into_iter().filter(|line| !ignored.lines().any(|known| known == *line));
+        files::write(&path, &ignored.lines().chain(missing).map(|line| format!("{line}\n")).collect::<String>())?;
+        files::write_json(&self.progress_path(), &Progress::default())?;
+
+        match self.bundle()? {
+            Some(saved) => ensure!(saved.to_yaml() == bundle.to_yaml(), "{BUNDLE} in {self} changed during this run"),
+            None => files::write_new(&self.path(BUNDLE), &bundle.to_yaml())?,
+        }
+        Ok(())
+    }
+
+    /// Writes the record, and then the files that it claims.
+    pub(super) fn save(&self, record: &Record, objects: &Objects, bundle: &SecretsBundle) -> Result<()> {
+        self.save_record(record)?;
+        let (name, node) = (objects.cluster.name_any(), &objects.machine.spec.endpoint);
+        let talos = bundle.talos_client(&["os:admin"], validity(CLIENT_LIFETIME))?;
+        let host = ichor_api::machine::host_of(node).to_owned();
+        files::write(&self.path("talosconfig"), &talos.talosconfig(&name, std::slice::from_ref(node), &[host]))?;
+        let kubernetes = bundle.kubernetes_admin(validity(CLIENT_LIFETIME))?;
+        files::write(&self.path("kubeconfig"), &kubernetes.kubeconfig(&name, &objects.cluster.spec.endpoint.url()))?;
+
+        for manifest in objects.manifests(bundle) {
+            files::write(&self.path(&file_of(&manifest)), &output::yaml(&manifest)?)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn save_record(&self, record: &Record) -> Result<()> {
+        Ok(files::write_json(&self.path(RECORD), record)?)
+    }
+}

@@ -1,0 +1,61 @@
+//! `ichor machine`
+
+mod decide;
+mod describe;
+pub(crate) mod inspect;
+
+use anyhow::Result;
+use ichor_api::{ResourceExt, TalosMachine};
+
+use crate::connection::{self, Connection};
+use crate::output::{self, Output};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show the disks and links of a blank machine. Needs no cluster.
+    Inspect(inspect::Args),
+    /// List machines.
+    List {
+        /// Only those of this cluster.
+        #[arg(long, value_name = "NAME")]
+        cluster: Option<String>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show one machine, with what it is waiting for and its recent events.
+    Describe(describe::Args),
+    /// Add a machine, to await approval.
+    Add(decide::Add),
+    /// Let the operator install Talos on a machine and join it to its cluster.
+    Approve(decide::Approve),
+    /// Tell the operator never to dial a machine. The machine itself is not changed.
+    Reject(decide::Reject),
+    /// Approve the change that a machine is held at, such as the overwriting of drift.
+    Release(decide::Release),
+}
+
+pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()> {
+    match command {
+        Command::Inspect(args) => inspect::run(args).await,
+        Command::List { cluster, output } => {
+            let mut machines = connection::list(&connection.api::<TalosMachine>().await?).await?;
+            machines.retain(|machine| cluster.as_ref().is_none_or(|name| machine.spec.cluster_ref.name == *name));
+            output.print(&machines, || table(&machines))
+        }
+        Command::Describe(args) => describe::run(args, connection).await,
+        Command::Add(args) => decide::add(args, connection).await,
+        Command::Approve(args) => decide::approve(args, connection).await,
+        Command::Reject(args) => decide::reject(args, connection).await,
+        Command::Release(args) => decide::release(args, connection).await,
+    }
+}
+
+pub(crate) fn table(machines: &[TalosMachine]) -> String {
+    let row = |machine: &TalosMachine| {
+        let (spec, status) = (&machine.spec, machine.status.as_ref());
+        let (reason, message) = output::readiness(status.map(|status| &status.conditions), machine.metadata.generation);
+        let version = output::optional(status.and_then(|status| status.talos_version.as_ref()));
+        [machine.name_any(), spec.endpoint.clone(), output::optional(spec.role), version, reason, message]
+    };
+    output::headed(["MACHINE", "ENDPOINT", "ROLE", "TALOS", "STATE", "MESSAGE"], machines.iter().map(row))
+}

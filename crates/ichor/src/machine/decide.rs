@@ -1,0 +1,158 @@
+//! `ichor machine add`, `approve`, `reject` and `release`
+
+use anyhow::{Context, Result, bail};
+use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
+use ichor_api::{ResourceExt, TalosCluster, TalosMachine};
+use ichor_engine::actions::{self, Approval};
+use ichor_plan::{ClusterPlan, awaiting_approval};
+
+use super::describe;
+use crate::connection::{self, Connection};
+use crate::output;
+use crate::prompt::Consent;
+
+#[derive(clap::Args)]
+pub(crate) struct Add {
+    /// The machine's own address.
+    #[arg(value_name = "ADDR")]
+    address: String,
+    /// The TalosMachine's name [default: made from the address].
+    #[arg(long)]
+    name: Option<String>,
+    /// The cluster [default: the only one in the namespace].
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+}
+
+pub(super) async fn add(args: Add, connection: &Connection) -> Result<()> {
+    let api = connection.api::<TalosMachine>().await?;
+    let cluster = connection.cluster(args.cluster.as_deref()).await?;
+    if let Some(known) = connection::list(&api).await?.iter().find(|machine| machine.spec.endpoint == args.address) {
+        bail!("TalosMachine {} already has the address {}", known.name_any(), args.address);
+    }
+    let name = args.name.unwrap_or_else(|| {
+        let words: Vec<_> =
+            args.address.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).collect();
+        format!("machine-{}", words.join("-").to_lowercase())
+    });
+    actions::add_machine(&api, &name, &cluster.name_any(), &args.address).await?;
+    output::say(&format!("Added {name}. To join it: ichor machine approve {name} --role ROLE --install-disk PATH"))
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Approve {
+    /// The TalosMachine.
+    name: String,
+    /// controlplane or worker.
+    #[arg(long)]
+    role: Option<Role>,
+    /// The disk to install on: a path below /dev, wwid=VALUE, serial=VALUE or busPath=VALUE.
+    #[arg(long, value_name = "PATH")]
+    install_disk: Option<DiskSelector>,
+    /// The installer's repository, without a tag [default: Talos's own, which has no extensions].
+    #[arg(long, value_name = "REPO")]
+    install_image: Option<String>,
+    /// The host name.
+    #[arg(long, value_name = "NAME")]
+    hostname: Option<String>,
+    /// A label for its Node. May be repeated.
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    node_label: Vec<(String, String)>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+pub(super) async fn approve(args: Approve, connection: &Connection) -> Result<()> {
+    let Approve { name, role, install_disk, install_image, hostname, node_label, consent } = args;
+    let api = connection.api::<TalosMachine>().await?;
+    let machine = connection.get(&api, &name).await?;
+    let approval =
+        Approval { role, install_disk, install_image, hostname, node_labels: node_label.into_iter().collect() };
+    let spec = approval.applied_to(machine.spec.clone());
+    let role = spec.role.with_context(|| format!("{name} has no role; give --role controlplane or --role worker"))?;
+
+    let status = machine.status.clone().unwrap_or_default();
+    if status.applied.is_none() {
+        let disk = spec.install.disk.as_ref().with_context(|| {
+            format!(
+                "{name} has no install disk; give --install-disk (`ichor machine inspect {}` lists them)",
+                spec.endpoint
+            )
+        })?;
+        let identity = status.identity.map(|identity| format!(" ({identity})")).unwrap_or_default();
+        consent.ask(&format!("Talos will be installed on {}{identity} as a {role}, erasing {disk}.", spec.endpoint))?;
+    }
+    actions::set_spec(&api, &machine, &spec).await?;
+    output::say(&format!("Approved {name}. To follow it: ichor status"))
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Reject {
+    /// The TalosMachine.
+    name: String,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub(super) async fn reject(Reject { name, consent }: Reject, connection: &Connection) -> Result<()> {
+    let api = connection.api::<TalosMachine>().await?;
+    let machine = connection.get(&api, &name).await?;
+    if machine.status.as_ref().is_some_and(|status| status.applied.is_some() || status.provisioning.is_some()) {
+        consent
+            .ask(&format!("{name} stays in the cluster and keeps its keys, but Ichor will no longer look after it."))?;
+    }
+    let spec = MachineSpec { approval_state: ApprovalState::Rejected, ..machine.spec.clone() };
+    actions::set_spec(&api, &machine, &spec).await?;
+    output::say(&format!("Rejected {name}."))
+}
+
+#[derive(clap::Args)]
+#[group(id = "which", required = true, multiple = false, args = ["name", "all"])]
+pub(crate) struct Release {
+    /// The TalosMachine.
+    name: Option<String>,
+    /// Every machine of the cluster that awaits approval.
+    #[arg(long)]
+    all: bool,
+    /// With --all, the cluster [default: the only one in the namespace].
+    #[arg(long, value_name = "NAME", conflicts_with = "name")]
+    cluster: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub(super) async fn release(args: Release, connection: &Connection) -> Result<()> {
+    let api = connection.api::<TalosMachine>().await?;
+    let Some(name) = args.name else { return release_all(args.cluster.as_deref(), &args.consent, connection).await };
+    let machine = connection.get(&api, &name).await?;
+    let Some(pending) = awaiting_approval(&machine) else {
+        let conditions = machine.status.as_ref().map(|status| &status.conditions);
+        let (_, message) = output::readiness(conditions, machine.metadata.generation);
+        bail!("no change on {name} awaits approval: {message}");
+    };
+    args.consent.ask(format!("{name} will be changed:\n{}", describe::change(pending)).trim_end())?;
+    actions::approve_plan(&api, &name, &pending.plan).await?;
+    output::say(&format!("Approved plan {} on {name}.", pending.plan))
+}
+
+async fn release_all(cluster: Option<&str>, consent: &Consent, connection: &Connection) -> Result<()> {
+    let cluster = connection.cluster(cluster).await?;
+    let name = cluster.name_any();
+    let mut machines = connection::list(&connection.api::<TalosMachine>().await?).await?;
+    machines.retain(|machine| machine.spec.cluster_ref.name == name);
+
+    // The hash is taken from the very machines that are shown, so it cannot approve anything else.
+    let Some(ClusterPlan { hash: plan, machines: held }) = ClusterPlan::of(&cluster, &machines) else {
+        bail!("no change in cluster {name} awaits approval");
+    };
+    let changes: String =
+        held.iter().map(|(machine, pending)| format!("{machine}\n{}", describe::change(pending))).collect();
+    consent.ask(format!("These machines will be changed:\n{changes}").trim_end())?;
+    actions::approve_plan(&connection.api::<TalosCluster>().await?, &name, &plan).await?;
+    output::say(&format!("Approved plan {plan} on cluster {name}."))
+}

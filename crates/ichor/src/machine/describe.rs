@@ -1,0 +1,85 @@
+//! `ichor machine describe`
+
+use anyhow::Result;
+use ichor_api::condition::Condition;
+use ichor_api::machine::PendingChange;
+use ichor_api::{ResourceExt, TalosMachine};
+use ichor_engine::kubernetes::call;
+use k8s_openapi::api::core::v1::Event;
+use kube::api::ListParams;
+
+use crate::connection::Connection;
+use crate::output::{self, Output, optional};
+
+const RECENT_EVENTS: usize = 10;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The TalosMachine.
+    name: String,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
+    let machine: TalosMachine = connection.get(&connection.api().await?, &args.name).await?;
+    let about_it = ListParams::default().fields(&format!("involvedObject.uid={}", machine.uid().unwrap_or_default()));
+    // Reading events is a right of its own, and the rest is worth showing without them.
+    let events = call("listing events", connection.api::<Event>().await?.list(&about_it)).await;
+    let events = events.map_or_else(|error| ichor_engine::describe(&error), |list| event_table(list.items));
+
+    args.output.print(&machine, || {
+        let status = machine.status.clone().unwrap_or_default();
+        let mut sections = vec![summary(&machine), condition_table(&status.conditions.0)];
+        sections.extend(status.pending.as_ref().map(|pending| format!("Pending change\n{}", change(pending))));
+        sections.push(events);
+        sections.join("\n")
+    })
+}
+
+/// A pending change, indented to stand under a heading.
+pub(super) fn change(pending: &PendingChange) -> String {
+    let paths: String = pending.paths.iter().map(|path| format!("  {path}\n")).collect();
+    format!("  plan {}, impact {}\n{paths}", pending.plan, pending.impact)
+}
+
+fn summary(machine: &TalosMachine) -> String {
+    let (spec, status) = (&machine.spec, machine.status.clone().unwrap_or_default());
+    let labels: Vec<_> = spec.node_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let rows = [
+        ("Machine", machine.name_any()),
+        ("Cluster", spec.cluster_ref.name.clone()),
+        ("Endpoint", spec.endpoint.clone()),
+        ("Approval", spec.approval_state.to_string()),
+        ("Role", optional(spec.role)),
+        ("Node", optional(status.node_name)),
+        ("Node labels", labels.join(", ")),
+        ("Talos", optional(status.talos_version)),
+        ("Identity", optional(spec.identity.as_ref().or(status.identity.as_ref()))),
+        ("Install disk", optional(spec.install.disk.as_ref())),
+        ("Patches", optional(status.applied.map(|applied| applied.patches.join(", ")))),
+    ];
+    output::table(rows.map(|(label, value)| [label.to_owned(), value]))
+}
+
+fn condition_table(conditions: &[Condition]) -> String {
+    let row = |condition: &Condition| {
+        let Condition { r#type, status, reason, message, last_transition_time, .. } = condition.clone();
+        [r#type, status.to_string(), last_transition_time.to_string(), reason, message]
+    };
+    output::headed(["CONDITION", "STATUS", "SINCE", "REASON", "MESSAGE"], conditions.iter().map(row))
+}
+
+fn event_table(mut events: Vec<Event>) -> String {
+    let last_seen = |event: &Event| {
+        let repeated = event.series.as_ref().and_then(|series| series.last_observed_time.as_ref());
+        repeated.or(event.event_time.as_ref()).map(|time| time.0)
+    };
+    events.sort_by_key(last_seen);
+    let row = |event: Event| {
+        let time = optional(last_seen(&event).map(|time| format!("{time:.0}")));
+        [time, optional(event.type_), optional(event.reason), optional(event.message)]
+    };
+    let recent = events.split_off(events.len().saturating_sub(RECENT_EVENTS));
+    output::headed(["EVENT", "TYPE", "REASON", "MESSAGE"], recent.into_iter().map(row))
+}

@@ -1,0 +1,56 @@
+//! `ichor status`
+
+use anyhow::Result;
+use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch};
+use ichor_engine::kubernetes::KubeStore;
+use serde_json::json;
+
+use crate::connection::Connection;
+use crate::machine;
+use crate::output::{self, Output};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The cluster [default: the only one in the namespace].
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
+    let cluster = connection.cluster(args.cluster.as_deref()).await?;
+    let store = KubeStore::new(connection.client().await?, &connection.namespace, &cluster.name_any());
+    let (machines, patches) = store.members().await?;
+    args.output.print(&json!({"cluster": cluster, "machines": machines, "patches": patches}), || {
+        let mut sections = vec![summary(&cluster)];
+        sections.extend((!machines.is_empty()).then(|| machine::table(&machines)));
+        sections.extend((!patches.is_empty()).then(|| patch_table(&patches)));
+        sections.join("\n")
+    })
+}
+
+fn summary(cluster: &TalosCluster) -> String {
+    let (spec, status) = (&cluster.spec, cluster.status.as_ref());
+    let (reason, message) = output::readiness(status.map(|status| &status.conditions), cluster.metadata.generation);
+    let versions = format!(
+        "Talos {}, Kubernetes {}, contract {}",
+        spec.talos_version, spec.kubernetes_version, spec.version_contract
+    );
+    output::table([
+        ["Cluster".into(), cluster.name_any()],
+        ["Endpoint".into(), spec.endpoint.url()],
+        ["Versions".into(), versions],
+        ["State".into(), format!("{reason}: {message}")],
+    ])
+}
+
+fn patch_table(patches: &[TalosConfigPatch]) -> String {
+    let row = |patch: &TalosConfigPatch| {
+        let status = patch.status.as_ref();
+        let (reason, message) = output::readiness(status.map(|status| &status.conditions), patch.metadata.generation);
+        let applied = output::optional(status.map(|status| format!("{}/{}", status.applied, status.targeted)));
+        [patch.name_any(), patch.spec.layer.to_string(), applied, reason, message]
+    };
+    output::headed(["PATCH", "LAYER", "APPLIED", "STATE", "MESSAGE"], patches.iter().map(row))
+}

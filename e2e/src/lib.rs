@@ -1,1 +1,0 @@
-//! Scenarios that drive the built binaries on the simulator.

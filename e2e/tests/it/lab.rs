@@ -1,0 +1,228 @@
+//! Simulated machines in a folder of their own, and the programs that a user would point at them.
+
+mod audit;
+mod objects;
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) use self::audit::PASSWORD;
+
+pub(crate) const V1_12: &str = "v1.12.6";
+pub(crate) const V1_14: &str = "v1.14.3";
+
+/// The simulator runs the `ichor` beside it for this image.
+pub(crate) const IMAGE: &str = "registry.example.com/ichor:dev";
+
+/// Only ends a scenario that hangs. Nothing is asserted about how long anything takes.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+pub(crate) struct Lab {
+    dir: TempDir,
+    simulator: Process,
+    pub(crate) nodes: Vec<String>,
+    /// All that `ichor` printed.
+    transcript: RefCell<String>,
+}
+
+/// A child that is asked to end when it is dropped.
+pub(crate) struct Process(pub(crate) Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.0.try_wait().unwrap().is_none() {
+            kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+            self.0.wait().unwrap();
+        }
+    }
+}
+
+pub(crate) struct Ran {
+    pub(crate) code: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub(crate) fn fails(self, code: i32, fragments: &[&str]) {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        assert_mentions(&self.stderr, fragments);
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_mentions(text: &str, fragments: &[&str]) {
+    for fragment in fragments {
+        assert!(text.contains(fragment), "{fragment:?} is not in:\n{text}");
+    }
+}
+
+impl Lab {
+    pub(crate) fn start(machines: usize, talos_version: &str) -> Self {
+        let dir = tempfile::Builder::new().prefix("ichor-e2e").tempdir().unwrap();
+        let mut command = Command::new(built("talos-sim"));
+        command.args(["up", "--nodes", &machines.to_string(), "--talos-version", talos_version, "--dir"]);
+        let log = fs::File::create(dir.path().join("simulator.log")).unwrap();
+        command.arg(dir.path().join("sim")).stdout(log.try_clone().unwrap()).stderr(log);
+        let simulator = Process(command.spawn().expect("talos-sim is not built; use `cargo xtask test`"));
+
+        let mut lab = Self { dir, simulator, nodes: vec![], transcript: RefCell::default() };
+        let nodes: Vec<Value> =
+            lab.wait("the machines to listen", || serde_json::from_str(&lab.read("sim/nodes.json")).ok());
+        lab.nodes = nodes.iter().map(|node| node["address"].as_str().unwrap().to_owned()).collect();
+        lab
+    }
+
+    /// A cluster with an operator, whose control plane is `cp-1` and whose workers are `w-1` and so on.
+    pub(crate) fn cluster(workers: usize, talos_version: &str) -> Self {
+        let lab = Self::start(1 + workers, talos_version);
+        lab.ichor(&lab.init_args(&format!("--preset single --image {IMAGE}"))).ok();
+        lab.edit("taloscluster/demo", r#"{"spec":{"upgradeStrategy":{"soak":"3s"}}}"#).ok();
+        (1..=workers).for_each(|index| lab.join(index, &format!("w-{index}"), "worker"));
+        lab.wait_for("taloscluster/demo", "Ready");
+        lab
+    }
+
+    pub(crate) fn init_args(&self, more: &str) -> String {
+        format!("init --cluster demo --node {} --hostname cp-1 --install-disk /dev/sda --yes {more}", self.nodes[0])
+    }
+
+    pub(crate) fn join(&self, index: usize, name: &str, role: &str) {
+        self.ichor(&format!("machine add {} --name {name}", self.nodes[index])).ok();
+        let flags = format!("--role {role} --install-disk /dev/sda --hostname {name} --node-label slot={index} --yes");
+        self.ichor(&format!("machine approve {name} {flags}")).ok();
+    }
+
+    /// A free address in the machines' subnet.
+    pub(crate) fn vip(&self) -> String {
+        format!("{}.10", self.nodes[0].rsplit_once('.').unwrap().0)
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// A file's text, or nothing if it is not there.
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub(crate) fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    /// `arguments` are split at spaces.
+    pub(crate) fn command(&self, program: impl Into<PathBuf>, arguments: &str) -> Command {
+        let mut command = Command::new(program.into());
+        command.args(arguments.split_whitespace()).current_dir(self.dir.path());
+        // Nothing of the developer's own configs or proxies may leak in.
+        command.env_clear().env("PATH", env::var_os("PATH").unwrap()).env("HOME", self.dir.path());
+        command.env("KUBECONFIG", self.path("demo/kubeconfig")).env("TALOSCONFIG", self.path("demo/talosconfig"));
+        command
+    }
+
+    pub(crate) fn run(&self, mut command: Command, input: &str) -> Ran {
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child =
+            child.unwrap_or_else(|error| panic!("{:?}: {error}; use `cargo xtask test`", command.get_program()));
+        // A program that has failed already reads nothing, and its output says why.
+        let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+        let output = child.wait_with_output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ran { code: output.status.code(), stdout, stderr }
+    }
+
+    pub(crate) fn ichor(&self, arguments: &str) -> Ran {
+        self.ichor_answering(arguments, "")
+    }
+
+    pub(crate) fn ichor_answering(&self, arguments: &str, answer: &str) -> Ran {
+        let ran = self.run(self.command(built("ichor"), arguments), answer);
+        self.transcript.borrow_mut().extend([&*ran.stdout, &*ran.stderr]);
+        ran
+    }
+
+    /// Starts `ichor` in the background, appending what it prints to `ichor.log`.
+    pub(crate) fn spawn_ichor(&self, arguments: &str) -> Process {
+        let log = fs::File::options().create(true).append(true).open(self.path("ichor.log")).unwrap();
+        Process(self.command(built("ichor"), arguments).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+    }
+
+    pub(crate) fn talosctl(&self, index: usize, arguments: &str) -> Ran {
+        self.run(self.command("talosctl", &format!("--nodes {} {arguments}", self.nodes[index])), "")
+    }
+
+    pub(crate) fn kubectl(&self, arguments: &str) -> Ran {
+        self.run(self.command("kubectl", &format!("--namespace ichor-system {arguments}")), "")
+    }
+
+    pub(crate) fn fault(&self, index: usize, fault: &str) {
+        self.run(
+            self.command(built("talos-sim"), &format!("fault --dir sim --node {} {fault}", self.nodes[index])),
+            "",
+        )
+        .ok();
+    }
+
+    /// The machine's active config, as talosctl reads it.
+    pub(crate) fn live_config(&self, index: usize) -> String {
+        let resource = self.talosctl(index, "get machineconfig v1alpha1 --output json").ok();
+        serde_json::from_str::<Value>(&resource).unwrap()["spec"].as_str().unwrap().to_owned()
+    }
+
+    /// Kills the operator's process, as the kernel would for want of memory. Its kubelet starts it again.
+    pub(crate) fn kill_operator(&self) {
+        let pid: i32 = self.pod_files("pid").trim().parse().unwrap();
+        kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+    }
+
+    /// Polls until `condition` gives a value.
+    #[track_caller]
+    pub(crate) fn wait<T>(&self, what: &str, mut condition: impl FnMut() -> Option<T>) -> T {
+        let began = Instant::now();
+        loop {
+            if let Some(value) = condition() {
+                return value;
+            }
+            assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+            thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500)));
+        }
+    }
+
+    /// The files of this name in the folders of all pods that have run, one after the other.
+    pub(crate) fn pod_files(&self, name: &str) -> String {
+        let pods = fs::read_dir(self.path("sim/pods")).into_iter().flatten();
+        pods.filter_map(|pod| fs::read_to_string(pod.unwrap().path().join(name)).ok()).collect()
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let (status, logs) = (self.ichor("status").stdout, self.pod_files("log") + &self.read("ichor.log"));
+            eprintln!("{status}\n{logs}\n{}\n{}", self.read("sim/journal.jsonl"), self.read("simulator.log"));
+        }
+        // Before its folder goes.
+        let _ = kill_process(Pid::from_child(&self.simulator.0), Signal::TERM);
+        let _ = self.simulator.0.wait();
+    }
+}
+
+fn built(binary: &str) -> PathBuf {
+    env::current_exe().unwrap().ancestors().nth(2).unwrap().join(binary)
+}

@@ -1,0 +1,68 @@
+//! Reading and writing objects through kubectl.
+
+use serde_json::{Value, json};
+
+use super::{Lab, Ran};
+
+impl Lab {
+    pub(crate) fn get(&self, object: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&format!("get {object} --output json")).ok()).unwrap()
+    }
+
+    pub(crate) fn apply(&self, manifest: &str) -> Ran {
+        self.run(self.command("kubectl", "--namespace ichor-system apply --filename -"), manifest)
+    }
+
+    /// Applies a JSON merge patch, which must hold no space.
+    pub(crate) fn edit(&self, object: &str, patch: &str) -> Ran {
+        self.kubectl(&format!("patch {object} --type merge --patch {patch}"))
+    }
+
+    /// Applies a `TalosConfigPatch`, at the cluster layer unless `spec` says otherwise.
+    pub(crate) fn apply_patch(&self, name: &str, mut spec: Value) -> Ran {
+        spec["clusterRef"] = json!({"name": "demo"});
+        spec["layer"] = spec.get("layer").cloned().unwrap_or(json!("cluster"));
+        let object = json!({"apiVersion": "ichor.dev/v1alpha1", "kind": "TalosConfigPatch", "metadata": {"name": name}, "spec": spec});
+        self.apply(&object.to_string())
+    }
+
+    /// An object's condition, if that describes its current generation.
+    pub(crate) fn condition(&self, object: &str, kind: &str) -> Option<Value> {
+        let object: Value = serde_json::from_str(&self.kubectl(&format!("get {object} --output json")).stdout).ok()?;
+        let is_it = |it: &&Value| it["type"] == kind && it["observedGeneration"] == object["metadata"]["generation"];
+        object["status"]["conditions"].as_array()?.iter().find(is_it).cloned()
+    }
+
+    /// Waits until the object's Ready condition has this reason, and returns its message.
+    #[track_caller]
+    pub(crate) fn wait_for(&self, object: &str, reason: &str) -> String {
+        let ready = self.wait(&format!("{object} to be {reason}"), || {
+            // A cluster's generation does not change with its machines, so a Ready from before they came does not count.
+            let ready = self.condition(object, "Ready").filter(|ready| ready["reason"] == reason)?;
+            (reason != "Ready" || !object.starts_with("taloscluster/") || self.counts_every_machine(object))
+                .then_some(ready)
+        });
+        ready["message"].as_str().unwrap().to_owned()
+    }
+
+    fn counts_every_machine(&self, cluster: &str) -> bool {
+        let machines = self.get("talosmachines");
+        let approved =
+            machines["items"].as_array().unwrap().iter().filter(|it| it["spec"]["approvalState"] == "approved");
+        self.get(cluster)["status"]["readyMachines"] == approved.count()
+    }
+
+    /// The names of the Nodes whose Ready condition is true.
+    pub(crate) fn ready_nodes(&self) -> Vec<String> {
+        let is_ready = |node: &&Value| {
+            node["status"]["conditions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|it| it["type"] == "Ready" && it["status"] == "True")
+        };
+        let nodes = self.get("nodes");
+        let ready = nodes["items"].as_array().unwrap().iter().filter(is_ready);
+        ready.map(|node| node["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+    }
+}

@@ -1,0 +1,13 @@
+//! Scenarios that drive the built `ichor` on `talos-sim`, with the real talosctl and kubectl looking on.
+//!
+//! Run them with `cargo xtask test`, which builds the binaries and puts the tools on `PATH`.
+#![cfg(test)]
+
+mod admission;
+mod bad_input;
+mod build;
+mod changes;
+mod crashes;
+mod init;
+mod lab;
+mod machines;

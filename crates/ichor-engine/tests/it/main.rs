@@ -1,0 +1,4 @@
+//! The drivers, against simulated machines.
+#![cfg(test)]
+
+mod steps;

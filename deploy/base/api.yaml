@@ -757,7 +757,7 @@ spec:
                     nullable: true
                     properties:
                       canary:
-                        description: Whether no other machine had proven it, so that this one soaks.
+                        description: Whether the machine has yet to soak, because no other had proven the change.
                         type: boolean
                       causes:
                         description: The objects that cause it.
@@ -806,6 +806,11 @@ spec:
                     - schedulable
                     - versionContract
                     type: object
+                  failed:
+                    description: >-
+                      Whether the machine has been silent past the health timeout, which stops the
+                      rollout.
+                    type: boolean
                   onTrial:
                     description: Whether it goes in try mode and is yet to be confirmed.
                     type: boolean
@@ -832,7 +837,7 @@ spec:
                     description: The change.
                     properties:
                       canary:
-                        description: Whether no other machine had proven it, so that this one soaks.
+                        description: Whether the machine has yet to soak, because no other had proven the change.
                         type: boolean
                       causes:
                         description: The objects that cause it.
@@ -860,13 +865,13 @@ spec:
                     type: string
                   leaseBaseline:
                     description: >-
-                      The Node lease's renewal time as first seen after the change. Comparing with
-                      this needs no common clock.
+                      The Node lease's renewal time as first seen since then. Comparing with this
+                      needs no common clock.
                     format: date-time
                     nullable: true
                     type: string
                   since:
-                    description: When it was seen to be live.
+                    description: When it was seen to be live or, later, when the soak ended.
                     format: date-time
                     type: string
                 required:

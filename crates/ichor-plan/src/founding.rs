@@ -1,6 +1,7 @@
 //! Whose turn it is to be provisioned: one control plane founds etcd, the others join singly, workers come at once.
 
 use ichor_api::cluster::Bootstrap;
+use ichor_api::machine::ApprovalState;
 
 use crate::machine::{GRACE, Subject, Want};
 use crate::observed::Contact;
@@ -9,24 +10,29 @@ use crate::rollout;
 use crate::state::State;
 use crate::step::Action;
 
-pub(crate) fn schedule(context: &Context, subjects: &mut [Subject], bootstrap: &mut Option<Bootstrap>) {
+/// Sees to it that etcd is founded, once.
+pub(crate) fn found(context: &Context, subjects: &mut [Subject], bootstrap: &mut Option<Bootstrap>) {
     if context.observed.kubernetes.is_some() || subjects.iter().any(Subject::has_healthy_etcd) {
         let machine = bootstrap.take().and_then(|bootstrap| bootstrap.machine);
         *bootstrap = Some(Bootstrap { machine, requested_at: None, done: true });
     }
     // A founder that was withdrawn before it was asked has founded nothing.
     bootstrap.take_if(|it| {
-        let is_founder = |subject: &Subject| it.machine.as_deref() == Some(subject.name) && subject.is_approved();
+        let stands = |subject: &Subject| match subject.object.spec.approval_state {
+            ApprovalState::Approved => true,
+            ApprovalState::Pending => subject.has_history(),
+            ApprovalState::Rejected => false,
+        };
+        let is_founder = |subject: &Subject| it.machine.as_deref() == Some(subject.name) && stands(subject);
         !it.done && it.requested_at.is_none() && !subjects.iter().any(is_founder)
     });
 
-    match bootstrap {
-        Some(Bootstrap { done: true, .. }) => admit(context, subjects),
-        _ => found(context, subjects, bootstrap),
+    if !bootstrap.as_ref().is_some_and(|bootstrap| bootstrap.done) {
+        advance_founder(context, subjects, bootstrap);
     }
 }
 
-fn found(context: &Context, subjects: &mut [Subject], bootstrap: &mut Option<Bootstrap>) {
+fn advance_founder(context: &Context, subjects: &mut [Subject], bootstrap: &mut Option<Bootstrap>) {
     let chosen = bootstrap.as_ref().and_then(|bootstrap| bootstrap.machine.as_deref());
     let is_founder = |subject: &Subject| match chosen {
         Some(name) => subject.name == name,
@@ -70,17 +76,23 @@ fn doubt(subject: &Subject) -> Option<State> {
     }
 }
 
-fn admit(context: &Context, subjects: &mut [Subject]) {
+/// Provisions blank machines into a cluster that has been founded.
+pub(crate) fn admit(context: &Context, subjects: &mut [Subject]) {
+    let mut control_planes =
+        subjects.iter().filter(|subject| subject.is_control_plane() && subject.has_history()).peekable();
+    let were_all_wiped =
+        control_planes.peek().is_some() && control_planes.all(|it| matches!(it.contact, Some(Contact::Blank(_))));
     // A worker's API stays down until a control plane signs its certificate.
-    if !subjects.iter().any(Subject::has_healthy_etcd) {
-        return;
-    }
-    let unproven = rollout::unproven(subjects);
+    let obstacle = if subjects.iter().any(Subject::has_healthy_etcd) {
+        rollout::unproven(subjects)
+    } else {
+        Some(if were_all_wiped { State::EtcdLost } else { State::WaitingForControlPlane })
+    };
     for index in 0..subjects.len() {
         if !wants_provisioning(&subjects[index]) {
             continue;
         }
-        match unproven.clone().or_else(|| obstacle_to_joining_etcd(context, subjects, &subjects[index])) {
+        match obstacle.clone().or_else(|| obstacle_to_joining_etcd(context, subjects, &subjects[index])) {
             Some(state) => subjects[index].hold(state),
             None => subjects[index].start_provisioning(context.now),
         }
@@ -101,7 +113,12 @@ fn obstacle_to_joining_etcd(context: &Context, subjects: &[Subject], newcomer: &
         let unsure = other.contact.is_none() || other.live.is_some() && !other.has_healthy_etcd();
         other.is_approved() && (other.state == State::Installing || unsure)
     };
-    others.into_iter().find(joining).map(|other| State::WaitingForMember(other.name.to_owned()))
+    others.into_iter().find(joining).map(|other| State::WaitingForMember(other.name.to_owned())).or(context.lock_held())
+}
+
+/// A new member changes etcd's quorum, so it comes under the cluster lock.
+pub(crate) fn is_joining_etcd(subject: &Subject) -> bool {
+    subject.is_control_plane() && subject.state == State::Installing
 }
 
 fn wants_provisioning(subject: &Subject) -> bool {

@@ -35,4 +35,4 @@ pub use observed::{
 pub use outcome::{Outcome, conclude};
 pub use plan::{Clock, Plan, plan};
 pub use report::{Event, ObjectName, orphan_conditions};
-pub use step::{Action, Step};
+pub use step::{Action, Step, TRY_TIMEOUT};

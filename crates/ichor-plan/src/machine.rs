@@ -14,7 +14,7 @@ use talos_config::{Platform, Version};
 
 pub(crate) use self::change::Offer;
 use crate::fault::Fault;
-use crate::observed::{Configured, Contact};
+use crate::observed::{Configured, Contact, Link};
 use crate::plan::Context;
 use crate::render::Render;
 use crate::report::{Event, ObjectName};
@@ -82,7 +82,10 @@ impl<'a> Subject<'a> {
         subject.render = Some(subject.render(context));
         subject.state = match recognised {
             Ok(()) => subject.judge(context),
-            Err(state) => state,
+            Err(state) => {
+                subject.follow_silence(context);
+                state
+            }
         };
         subject
     }
@@ -93,11 +96,14 @@ impl<'a> Subject<'a> {
         self.check_identity(&hardware.identity)?;
         self.status.talos_version = Some(hardware.talos_version.to_string());
         let vip = context.goal.vip.filter(|_| self.is_control_plane());
-        // Kept when no link fits for a moment: the render must not change because a lease was slow.
         self.status.vip_link = vip.and_then(|vip| {
-            let link = hardware.links.iter().find(|link| link.addresses.iter().any(|subnet| subnet.contains(&vip)));
-            let settled = self.status.vip_link.clone();
-            if self.has_history() { settled.or(link.map(|it| it.name.clone())) } else { link.map(|it| it.name.clone()) }
+            let holds_it = |link: &&Link| link.addresses.iter().any(|subnet| subnet.contains(&vip));
+            // Once a machine is configured its links may come and go, and the render must not change with them.
+            let recorded = self.status.vip_link.clone().filter(|_| self.has_history());
+            let live = self.contact.and_then(Contact::configured);
+            let document = live.and_then(|live| live.active.config.document("Layer2VIPConfig", Some(&vip.to_string())));
+            let configured = document.and_then(|document| Some(document["link"].as_str()?.to_owned()));
+            recorded.or(configured).or_else(|| Some(hardware.links.iter().find(holds_it)?.name.clone()))
         });
         Ok(())
     }
@@ -139,7 +145,7 @@ impl<'a> Subject<'a> {
 
     /// Nothing is concluded about the config of a machine that cannot be read. In particular, it has not drifted.
     fn judge_absent(&mut self, context: &Context, state: State) -> State {
-        self.follow_verification(context, false);
+        self.follow_silence(context);
         self.wanted().err().or_else(|| self.failure()).unwrap_or(state)
     }
 
@@ -156,6 +162,9 @@ impl<'a> Subject<'a> {
 
         let render = self.wanted()?.clone();
         if !live.holds_only(&render.record.hash) {
+            if live.install_error.is_some() {
+                self.check_fit(context.goal, &render.config, &live.hardware)?;
+            }
             self.want = Some(Want::Change(self.weigh_change(context, live, render)?));
         }
         let verifying = self.status.verification.as_ref().map(|_| State::Verifying);
@@ -172,13 +181,16 @@ impl<'a> Subject<'a> {
 
     /// The failed change, if any, for which this machine stops the rollout.
     pub(crate) fn failure(&self) -> Option<State> {
-        let failed = self.status.verification.as_ref().filter(|verification| verification.failed);
-        let unhealthy = failed.map(|verification| ("is unhealthy", &verification.change.causes));
-        let reverted = self.status.refusal.as_ref().filter(|refusal| refusal.kind == RefusalKind::Reverted);
-        let reverted = reverted.filter(|refusal| self.wanted().is_ok_and(|render| render.record.hash == refusal.hash));
-        let (symptom, causes) =
-            unhealthy.or(reverted.map(|refusal| ("was cut off, and went back,", &refusal.causes)))?;
-        Some(State::RolloutFailed { machine: self.name.to_owned(), symptom, causes: causes.clone() })
+        let MachineStatus { verification, sending, refusal, .. } = &self.status;
+        let unhealthy = verification.as_ref().filter(|it| it.failed).map(|it| &it.change);
+        let silent = sending.as_ref().filter(|it| it.failed).and_then(|it| it.change.as_ref());
+        let machine = self.name.to_owned();
+        if let Some(change) = unhealthy.or(silent) {
+            return Some(State::RolloutFailed { machine, causes: change.causes.clone() });
+        }
+        let wanted = &self.wanted().ok()?.record.hash;
+        let reverted = refusal.as_ref().filter(|it| it.kind == RefusalKind::Reverted && it.hash == *wanted)?;
+        Some(State::Reverted { machine, causes: reverted.causes.clone() })
     }
 
     /// Withdraws whatever the machine would have been sent, and says why.

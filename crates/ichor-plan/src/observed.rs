@@ -63,6 +63,8 @@ pub struct Configured {
     pub hardware: Hardware,
     /// Where it is in its life.
     pub stage: Stage,
+    /// What the installer said, if an unattended install has failed. It may quote the config.
+    pub install_error: Option<String>,
     /// The config in effect.
     pub active: LiveConfig,
     /// The config that it will boot with, if it was given one since it last booted.

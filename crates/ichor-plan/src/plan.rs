@@ -94,6 +94,11 @@ impl<'a> Context<'a> {
             is_terminating: inputs.is_terminating(),
         })
     }
+
+    /// The wait for the cluster lock, if another holds it.
+    pub(crate) fn lock_held(&self) -> Option<State> {
+        self.observed.kubernetes.as_ref()?.lock_held_by.clone().map(State::LockHeld)
+    }
 }
 
 /// Decides the next steps for one cluster, or names what each of its objects is waiting for.
@@ -111,7 +116,8 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
         }
     };
 
-    let under_way = fault.is_none() && rollout::is_under_way(&subjects);
+    let under_way =
+        fault.is_none() && (rollout::is_under_way(&subjects) || subjects.iter().any(founding::is_joining_etcd));
     let recheck = recheck(&subjects, under_way).min(clock.settles_in().unwrap_or(SignedDuration::MAX));
     let steps = subjects.iter().filter_map(Subject::step).collect();
     let mut report = report::Report::new(clock);
@@ -143,8 +149,12 @@ fn decide<'a>(
             subject.hold(State::Settling);
         }
     }
-    founding::schedule(context, &mut subjects, &mut cluster.bootstrap);
+    founding::found(context, &mut subjects, &mut cluster.bootstrap);
     rollout::schedule(context, &mut subjects);
+    // After the rollout, so that a change whose canary starts in this very turn is not installed on new machines.
+    if cluster.bootstrap.as_ref().is_some_and(|bootstrap| bootstrap.done) {
+        founding::admit(context, &mut subjects);
+    }
     context.approvals.record(&subjects, cluster);
     subjects
 }

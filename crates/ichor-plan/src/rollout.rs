@@ -4,13 +4,15 @@
 
 use std::collections::BTreeMap;
 
+use ichor_api::machine::MachineStatus;
+
 use crate::machine::Subject;
 use crate::plan::Context;
 use crate::state::State;
 
 pub(crate) fn schedule(context: &Context, subjects: &mut [Subject]) {
-    if let Some(holder) = context.observed.kubernetes.as_ref().and_then(|it| it.lock_held_by.as_ref()) {
-        return hold_offers(subjects, &State::LockHeld(holder.clone()));
+    if let Some(locked) = context.lock_held() {
+        return hold_offers(subjects, &locked);
     }
 
     // Repairs and the undoing of drift pass no gate.
@@ -40,17 +42,20 @@ pub(crate) fn schedule(context: &Context, subjects: &mut [Subject]) {
 
 /// Whether the cluster lock is needed: a failed rollout gives it up, so that other work can mend the machine.
 pub(crate) fn is_under_way(subjects: &[Subject]) -> bool {
-    subjects.iter().filter(|subject| subject.is_approved()).any(|Subject { status, .. }| {
-        status.sending.is_some() || status.verification.as_ref().is_some_and(|verification| !verification.failed)
-    })
+    subjects.iter().any(is_testing)
+}
+
+fn is_testing(subject: &Subject) -> bool {
+    let MachineStatus { sending, verification, .. } = &subject.status;
+    subject.is_approved()
+        && (sending.as_ref().is_some_and(|it| !it.failed) || verification.as_ref().is_some_and(|it| !it.failed))
 }
 
 /// The change that has failed or is still being tested, and that a new machine would be installed with.
 pub(crate) fn unproven(subjects: &[Subject]) -> Option<State> {
-    let approved = || subjects.iter().filter(|subject| subject.is_approved());
-    let is_testing = |subject: &&Subject| subject.status.sending.is_some() || subject.status.verification.is_some();
-    let testing = approved().find(is_testing).map(|subject| State::Queued(subject.name.to_owned()));
-    approved().find_map(Subject::failure).or(testing)
+    let testing =
+        subjects.iter().find(|subject| is_testing(subject)).map(|subject| State::Queued(subject.name.to_owned()));
+    subjects.iter().filter(|subject| subject.is_approved()).find_map(Subject::failure).or(testing)
 }
 
 /// What keeps the next batch from starting. A machine that has not been looked at may be the one to go first.

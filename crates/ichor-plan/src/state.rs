@@ -42,13 +42,19 @@ pub(crate) enum State {
     #[error("etcd is not founded until {0} is seen to be blank")]
     WaitingToFound(String),
     #[error(
-        "{0} is already configured, so a cluster may exist and Ichor founds none; reject that machine if it is not ours"
+        "{0} is already configured, so a cluster may exist and Ichor founds none; reset that machine, or delete its object"
     )]
     MayExist(String),
     #[error("the cluster has its {0} control planes; raise spec.controlPlane.count to add more")]
     TooManyControlPlanes(u8),
     #[error("installing Talos")]
     Installing,
+    #[error("the installer failed, and Talos tries again with whatever config it has: {0}")]
+    InstallFailed(String),
+    #[error(
+        "etcd was lost with the last control plane, and Ichor founds it only once; restore it, or start with new objects"
+    )]
+    EtcdLost,
     #[error("founding etcd")]
     Bootstrapping,
     #[error(
@@ -77,8 +83,10 @@ pub(crate) enum State {
     Queued(String),
     #[error("a change is waiting for the cluster lock, which {0} holds")]
     LockHeld(String),
-    #[error("{machine} {symptom} after a change from {}; no other machine gets a change until that is mended", .causes.join(", "))]
-    RolloutFailed { machine: String, symptom: &'static str, causes: Vec<String> },
+    #[error("{machine} is unhealthy after a change from {}; no other machine gets a change until that is mended", .causes.join(", "))]
+    RolloutFailed { machine: String, causes: Vec<String> },
+    #[error("{machine} was cut off by a change from {}, and went back; mend it, or try again: ichor machine release {machine}", .causes.join(", "))]
+    Reverted { machine: String, causes: Vec<String> },
     #[error("the machine refused the config from {}: {message}", .causes.join(", "))]
     Refused { message: String, causes: Vec<String> },
     #[error("changed behind Ichor's back at {}; add that to a patch, or overwrite it: ichor machine release {machine}", .paths.join(", "))]
@@ -135,6 +143,8 @@ impl State {
             Self::MayExist(_) => ("ClusterMayExist", Stalled),
             Self::TooManyControlPlanes(_) => ("TooManyControlPlanes", Stalled),
             Self::Installing => ("Installing", Reconciling),
+            Self::InstallFailed(_) => ("InstallFailed", Stalled),
+            Self::EtcdLost => ("EtcdLost", Stalled),
             Self::Bootstrapping => ("Bootstrapping", Reconciling),
             Self::ReturnedToMaintenance(_) => ("ReturnedToMaintenance", Stalled),
             Self::Busy => ("Busy", Reconciling),
@@ -147,7 +157,7 @@ impl State {
             Self::Verifying => ("Verifying", Reconciling),
             Self::Queued(_) => ("Queued", Reconciling),
             Self::LockHeld(_) => ("LockHeld", Reconciling),
-            Self::RolloutFailed { .. } => ("RolloutFailed", Stalled),
+            Self::RolloutFailed { .. } | Self::Reverted { .. } => ("RolloutFailed", Stalled),
             Self::Refused { .. } => ("ConfigRefused", Stalled),
             Self::Drifted { .. } => ("Drifted", Stalled),
             Self::NeedsApproval { .. } => ("ApprovalRequired", Stalled),
@@ -168,7 +178,7 @@ impl State {
     /// This state of a machine, as its cluster or a patch reports it.
     pub(crate) fn of_machine(&self, machine: &str) -> Self {
         match self {
-            Self::RolloutFailed { .. } => self.clone(),
+            Self::RolloutFailed { .. } | Self::Reverted { .. } => self.clone(),
             _ => Self::OfMachine { machine: machine.to_owned(), state: Box::new(self.clone()) },
         }
     }

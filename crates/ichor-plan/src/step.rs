@@ -1,5 +1,9 @@
 use ichor_api::machine::Identity;
+use jiff::SignedDuration;
 use talos_config::Config;
+
+/// How long Talos keeps a config on trial before it goes back.
+pub const TRY_TIMEOUT: SignedDuration = SignedDuration::from_secs(60);
 
 /// One thing to do to one machine, once the plan's statuses are recorded. It leaves nothing for the driver to choose.
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ichor_api::condition::ConditionType;
+use ichor_api::condition::{Condition, ConditionType, Truth};
 use ichor_api::{APPROVE, ResourceExt, TalosMachine};
 use ichor_engine::files::FileStore;
 use ichor_engine::kubernetes::{KubeCluster, admin_client, call};
@@ -25,7 +25,8 @@ use tokio::time::{sleep, timeout};
 pub(crate) use self::args::Args;
 use self::objects::{Facts, Objects};
 use self::progress::Progress;
-use self::state_dir::{Phase, Record, StateDir};
+use self::state_dir::{MENDABLE, Phase, Record, StateDir};
+use crate::machine::describe;
 use crate::machine::inspect::blank_machine;
 use crate::output;
 
@@ -36,8 +37,8 @@ struct Run<'a> {
     record: Record,
     objects: Objects,
     bundle: SecretsBundle,
-    /// The plan that the user agreed to on resuming.
-    approved: Option<String>,
+    /// The reason for which the last run stalled, and which the user has therefore been told of.
+    known_stall: Option<String>,
 }
 
 pub(crate) async fn run(args: &Args, namespace: &str) -> Result<()> {
@@ -80,7 +81,7 @@ async fn begin<'a>(args: &'a Args, namespace: &str, mut state: StateDir) -> Resu
     ensure!(state.record_to_resume()?.is_none(), "another `ichor init` has begun in the same folder");
     state.begin(&bundle)?;
     state.save(&record, &objects, &bundle)?;
-    Ok(Some(Run { args, state, record, objects, bundle, approved: None }))
+    Ok(Some(Run { args, state, record, objects, bundle, known_stall: None }))
 }
 
 fn consequence(args: &Args, Blank { hardware, .. }: &Blank) -> Result<String> {
@@ -92,30 +93,30 @@ fn consequence(args: &Args, Blank { hardware, .. }: &Blank) -> Result<String> {
     Ok(format!("Talos will be installed on {}, erasing {} ({size}, {}).", args.node, disk.dev_path, disk.model))
 }
 
-fn resume<'a>(args: &'a Args, namespace: &str, mut state: StateDir, mut record: Record) -> Result<Option<Run<'a>>> {
+fn resume<'a>(args: &'a Args, namespace: &str, mut state: StateDir, record: Record) -> Result<Option<Run<'a>>> {
     let objects = Objects::new(args, namespace, &record.facts)?;
-    if let Some(field) = record.difference_from(&objects) {
+    let conditions = state.machine_status()?.unwrap_or_default().conditions;
+    let known_stall = conditions.get(ConditionType::Stalled).map(|stalled| stalled.reason.clone());
+    let differences = record.differences_from(&objects);
+    if let Some(field) = differences.iter().find(|field| known_stall.is_none() || !MENDABLE.contains(&field.as_str())) {
         bail!("{state} holds a run with another {field}; repeat its flags to resume it, or choose another --state-dir");
     }
     if args.dry_run {
         return objects.print().map(|()| None);
     }
+    if !differences.is_empty() {
+        args.consent.ask(&format!("The last run stalled. This one has another {}.", differences.join(" and ")))?;
+    }
+
     state.lock()?;
-    record.phase = state.record_to_resume()?.map_or(record.phase, |latest| latest.phase);
+    let mut record = state.record_to_resume()?.unwrap_or(record);
     let bundle =
         state.bundle()?.with_context(|| format!("{state} has lost secrets.yaml, which the machine was given"))?;
-
-    let mut approved = None;
     if record.phase == Phase::Building {
-        // The last run ended on something that needs a person's word, such as an install that failed.
-        let recorded = TalosMachine { status: state.machine_status()?, ..objects.machine.clone() };
-        if let Some(pending) = awaiting_approval(&recorded) {
-            args.consent.ask(&format!("The last run failed. {} will be sent its config again.", args.node))?;
-            approved = Some(pending.plan.clone());
-        }
+        record = Record::new(record.facts, &objects, &bundle);
         state.save(&record, &objects, &bundle)?;
     }
-    Ok(Some(Run { args, state, record, objects, bundle, approved }))
+    Ok(Some(Run { args, state, record, objects, bundle, known_stall }))
 }
 
 impl Run<'_> {
@@ -137,32 +138,50 @@ impl Run<'_> {
         self.state.save_record(&self.record)
     }
 
-    async fn build(&self, progress: &Progress) -> Result<()> {
+    /// What stalls the machine ends the run. If it needs only a person's word, the next run asks for that.
+    async fn build(&mut self, progress: &Progress) -> Result<()> {
+        let mut approved = None;
+        while let Some((machine, stall)) = self.drive(approved, progress).await? {
+            // There is no cluster yet for `ichor machine release` to talk to.
+            let release = format!("ichor machine release {}", machine.name_any());
+            let message = format!("{}: {}", self.args.node, stall.message.replace(&release, "run init again"));
+            let pending = awaiting_approval(&machine).filter(|_| self.known_stall.take() == Some(stall.reason));
+            let Some(pending) = pending else { bail!(message) };
+            let question = format!("{message}\nIt will be sent its config again:\n{}", describe::change(pending));
+            progress.suspend(|| self.args.consent.ask(question.trim_end()))?;
+            approved = Some(pending.plan.clone());
+        }
+        Ok(())
+    }
+
+    /// Runs the loop until the machine is as ready as it can get, or stalls.
+    async fn drive(&self, approved: Option<String>, progress: &Progress) -> Result<Option<(TalosMachine, Condition)>> {
         let mut inputs = self.objects.inputs(&self.bundle);
         for machine in &mut inputs.machines {
-            machine.annotations_mut().extend(self.approved.clone().map(|plan| (APPROVE.to_owned(), plan)));
+            machine.annotations_mut().extend(approved.clone().map(|plan| (APPROVE.to_owned(), plan)));
         }
         let changed = Arc::new(Notify::new());
         let store = FileStore::open(inputs, &self.state.progress_path())?;
         let managed = KubeCluster::new(format!("init/{}", self.args.cluster));
         let mut reconciler = Reconciler::new(store, TalosMachines::new(changed.clone()), managed, Timestamp::now);
 
-        while let Some(pass) = reconciler.pass().await? {
+        while let Some(mut pass) = reconciler.pass().await? {
             // Until the machine has been seen, its status is what an earlier run left.
-            let status = pass.inputs.machines.first().and_then(|it| it.status.as_ref()).filter(|_| pass.saw_all);
-            let conditions = status.map(|status| status.conditions.clone()).unwrap_or_default();
-            if let Some(ready) = conditions.get(ConditionType::Ready) {
-                ensure!(!conditions.is_true(ConditionType::Stalled), "{}: {}", self.args.node, ready.message);
-                // Without a CNI, the Node is as ready as it can get.
-                if conditions.is_true(ConditionType::Ready) || ready.reason == "CNIMissing" {
-                    break;
+            if let Some(machine) = pass.inputs.machines.pop().filter(|_| pass.saw_all) {
+                let conditions = machine.status.clone().unwrap_or_default().conditions;
+                if let Some(stall) = conditions.get(ConditionType::Stalled) {
+                    return Ok(Some((machine, stall.clone())));
                 }
-                progress.report(&format!("{}: {}", self.args.node, ready.message));
+                match conditions.get(ConditionType::Ready) {
+                    Some(ready) if ready.status == Truth::True || ready.reason == "CNIMissing" => break,
+                    Some(ready) => progress.report(&format!("{}: {}", self.args.node, ready.message)),
+                    None => {}
+                }
             }
             pass.events.iter().filter(|event| event.is_warning).for_each(|event| progress.warn(&event.note));
             let _changed_or_due = timeout(pass.recheck, changed.notified()).await;
         }
-        Ok(())
+        Ok(None)
     }
 
     /// The objects go in without statuses. The operator's first contact finds the machine as they describe it.
@@ -185,8 +204,12 @@ impl Run<'_> {
         let name = self.objects.machine.name_any();
         loop {
             match call(format!("reading TalosMachine {name}"), machines.get(&name)).await {
-                Ok(machine) if machine.status.as_ref().is_some_and(|status| status.applied.is_some()) => return Ok(()),
-                Ok(_) => {}
+                Ok(TalosMachine { status: Some(status), .. }) if status.applied.is_some() => return Ok(()),
+                Ok(machine) => {
+                    if let Some(stall) = machine.status.unwrap_or_default().conditions.get(ConditionType::Stalled) {
+                        bail!("the cluster is up, but the operator has stalled on {name}: {}", stall.message);
+                    }
+                }
                 Err(error) => progress.warn(&ichor_engine::describe(&error)),
             }
             sleep(Duration::from_millis(250)).await;

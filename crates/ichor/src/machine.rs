@@ -1,7 +1,7 @@
 //! `ichor machine`
 
 mod decide;
-mod describe;
+pub(crate) mod describe;
 pub(crate) mod inspect;
 
 use anyhow::Result;

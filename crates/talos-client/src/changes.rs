@@ -7,20 +7,21 @@ use tonic::{Code, Streaming};
 
 use crate::connection::Connection;
 use crate::error::{Answer, Cause, Error};
-use crate::resources::{CONFIGS, NODE_NAMES, SERVICES, STATUSES};
+use crate::resources::{CONFIGS, INSTALLS, NODE_NAMES, SERVICES, STATUSES, if_supported};
 
 const OPERATION: &str = "watching";
 
 pub(crate) async fn watch(connection: &Connection) -> Result<BoxStream<'static, Result<(), Error>>, Error> {
     let open = async {
-        try_join!(
+        let everywhere = try_join!(
             CONFIGS.watch(connection),
             STATUSES.watch(connection),
             NODE_NAMES.watch(connection),
             SERVICES.watch(connection)
-        )
+        )?;
+        Ok(<[_; 4]>::from(everywhere).into_iter().chain(if_supported(INSTALLS.watch(connection).await)?))
     };
-    let watches: [_; 4] = connection.read(OPERATION, open).await?.into();
+    let watches = connection.read(OPERATION, open).await?;
     let changes =
         stream::select_all(watches.map(|watch| {
             stream::unfold(watch, async |mut watch| Some((next_change(&mut watch).await, watch))).boxed()

@@ -146,6 +146,10 @@ impl Answer {
         Self { code, text: printable(before_diff(text)), withheld: false }
     }
 
+    pub(crate) fn is_unsupported_resource(&self) -> bool {
+        self.code == Code::PermissionDenied && self.text.contains("is not supported")
+    }
+
     fn kind(&self) -> ErrorKind {
         match self.code {
             Code::InvalidArgument => ErrorKind::Invalid,

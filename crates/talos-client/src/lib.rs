@@ -43,7 +43,7 @@ pub use credentials::Credentials;
 pub use error::{Error, ErrorKind};
 pub use machine::{Disk, Identity, Link, MachineStatus, Stage};
 pub use maintenance::MaintenanceNode;
-pub use node::{Bootstrap, EtcdMember, Node, Service};
+pub use node::{Bootstrap, EtcdMember, Node, Service, UnattendedInstall};
 pub use probe::{Contact, probe};
 pub use reader::Reader;
 pub use reset::{Partition, Reset};

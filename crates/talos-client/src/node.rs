@@ -9,10 +9,11 @@ use tonic::{Code, Response, Streaming};
 
 use crate::address::Address;
 use crate::connection::{Connection, MAX_MESSAGE, sole};
-use crate::error::{Cause, Error};
-use crate::resources::{CONFIGS, NODE_NAMES};
+use crate::error::{Cause, Error, printable};
+use crate::resources::{CONFIGS, INSTALLS, NODE_NAMES, if_supported};
 use crate::tls::Trust;
 use crate::{Applied, ApplyMode, Credentials, DryRun, Reader, Reset, apply, changes, kubeconfig};
+use talos_proto::resource::UnattendedInstallPhase;
 
 /// One connection to a configured node, verified in both directions.
 ///
@@ -55,6 +56,17 @@ pub enum Bootstrap {
     AlreadyDone,
 }
 
+/// How an unattended install is going.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum UnattendedInstall {
+    /// It waits for its disk, runs, or waits for the reboot that follows it.
+    UnderWay,
+    /// The installer failed with this message, which can quote the config. Talos tries again from the active config.
+    Failed(String),
+    /// Talos is installed, and no reboot is due.
+    Done,
+}
+
 impl Node {
     /// Connects to an IP address or DNS name that the node's certificate lists, at port 50000 unless another is given.
     pub async fn connect(address: &str, credentials: &Credentials) -> Result<Self, Error> {
@@ -85,6 +97,17 @@ impl Node {
         let name =
             self.connection.read("reading the node name of", NODE_NAMES.get(&self.connection, "nodename")).await?;
         Ok(name.map(|name| name.nodename).filter(|name| !name.is_empty()))
+    }
+
+    /// How the install that an `UnattendedInstallConfig` asks for is going. `None` without one, and before Talos 1.14.
+    pub async fn unattended_install(&self) -> Result<Option<UnattendedInstall>, Error> {
+        let read = async { if_supported(INSTALLS.get(&self.connection, "unattended-install").await) };
+        let status = self.connection.read("reading the install status of", read).await?.flatten();
+        Ok(status.map(|status| match status.phase() {
+            UnattendedInstallPhase::Installed => UnattendedInstall::Done,
+            UnattendedInstallPhase::Failed => UnattendedInstall::Failed(printable(&status.error)),
+            _ => UnattendedInstall::UnderWay,
+        }))
     }
 
     /// A value that changes at each boot.

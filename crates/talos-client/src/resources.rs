@@ -26,6 +26,9 @@ pub(crate) const CONFIGS: Kind<spec::MachineConfigSpec> = kind("config", "Machin
 pub(crate) const DISKS: Kind<spec::DiskSpec> = kind("runtime", "Disks.block.talos.dev");
 pub(crate) const HARDWARE: Kind<spec::SystemInformationSpec> =
     kind("hardware", "SystemInformations.hardware.talos.dev");
+/// From Talos 1.14.
+pub(crate) const INSTALLS: Kind<spec::UnattendedInstallStatusSpec> =
+    kind("runtime", "UnattendedInstallStatuses.runtime.talos.dev");
 pub(crate) const LINKS: Kind<spec::LinkStatusSpec> = kind("network", "LinkStatuses.net.talos.dev");
 pub(crate) const NODE_NAMES: Kind<spec::NodenameSpec> = kind("k8s", "Nodenames.kubernetes.talos.dev");
 pub(crate) const PLATFORMS: Kind<spec::PlatformMetadataSpec> = kind("runtime", "PlatformMetadatas.talos.dev");
@@ -74,6 +77,14 @@ impl<S: Message + Default> Kind<S> {
         let mut replies = connection.state().watch(request).await?.into_inner();
         replies.message().await?.ok_or(Cause::Malformed("ended before the watch began"))?;
         Ok(replies)
+    }
+}
+
+/// For a kind that only newer releases have: the others deny the permission to read it.
+pub(crate) fn if_supported<T>(result: Result<T, Cause>) -> Result<Option<T>, Cause> {
+    match result {
+        Err(Cause::Answer(answer)) if answer.is_unsupported_resource() => Ok(None),
+        other => other.map(Some),
     }
 }
 

@@ -91,11 +91,22 @@ fn init_reports_a_failed_install_and_repeats_it_only_when_run_again() {
     let lab = Lab::start(1, V1_12);
     lab.fault(0, "fail-install");
     let args = lab.init_args("--preset single");
-    lab.ichor(&args).fails(1, &["back in maintenance mode"]);
+    lab.ichor(&args).fails(1, &["back in maintenance mode", "run init again"]);
     lab.ichor(&args.replace("--yes", "")).fails(1, &["sent its config again", "nothing was changed"]);
     assert_eq!(lab.applies(), [1]);
 
     lab.ichor(&args).ok();
+    assert_eq!((lab.applies(), lab.ready_nodes()), (vec![2], vec!["cp-1".to_owned()]));
+    lab.finish();
+}
+
+#[test]
+fn init_reports_a_failed_unattended_install_and_takes_a_corrected_version() {
+    let lab = Lab::start(1, V1_14);
+    let args = |version: &str| lab.init_args(&format!("--preset single --talos-version {version}"));
+    // The simulator has no installer for this release.
+    lab.ichor(&args("v1.99.0")).fails(1, &["the installer failed"]);
+    lab.ichor(&args(V1_14)).ok();
     assert_eq!((lab.applies(), lab.ready_nodes()), (vec![2], vec!["cp-1".to_owned()]));
     lab.finish();
 }

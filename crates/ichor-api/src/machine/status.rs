@@ -110,6 +110,9 @@ pub struct Sending {
     /// Whether the call is known to have been made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sent: bool,
+    /// Whether the machine has been silent past the health timeout, which stops the rollout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
 }
 
 /// One machine's part in a rollout.
@@ -121,7 +124,7 @@ pub struct Change {
     /// The objects that cause it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<String>,
-    /// Whether no other machine had proven it, so that this one soaks.
+    /// Whether the machine has yet to soak, because no other had proven the change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub canary: bool,
     /// The services that were unhealthy beforehand, and are not held against it.
@@ -135,10 +138,10 @@ pub struct Change {
 pub struct Verification {
     /// The change.
     pub change: Change,
-    /// When it was seen to be live.
+    /// When it was seen to be live or, later, when the soak ended.
     #[schemars(with = "Time")]
     pub since: Timestamp,
-    /// The Node lease's renewal time as first seen after the change. Comparing with this needs no common clock.
+    /// The Node lease's renewal time as first seen since then. Comparing with this needs no common clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub lease_baseline: Option<Timestamp>,

@@ -1,15 +1,10 @@
 //! Takes one step: connect, check who answers, check that the plan still holds, and only then make the call.
 
-use std::time::Duration;
-
-use ichor_plan::{Action, LiveConfig, Outcome, Step};
+use ichor_plan::{Action, LiveConfig, Outcome, Step, TRY_TIMEOUT};
 use talos_client::{ApplyMode, Credentials, Error, ErrorKind, MaintenanceNode, Node, Reader};
 
 use super::read::{self, Unreadable};
 use crate::error::describe;
-
-/// How long Talos keeps a config on trial before it goes back.
-const TRY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) async fn perform(step: &Step, credentials: &Credentials) -> Outcome {
     attempt(step, credentials).await.map_or_else(|outcome| outcome, |warnings| Outcome::Accepted { warnings })
@@ -32,7 +27,7 @@ async fn attempt(step: &Step, credentials: &Credentials) -> Result<Vec<String>, 
             if node.dry_run(&text).await.map_err(before_the_call)?.needs_reboot {
                 return Err(Outcome::NeedsReboot);
             }
-            let mode = if *on_trial { ApplyMode::Try(TRY_TIMEOUT) } else { ApplyMode::NoReboot };
+            let mode = if *on_trial { ApplyMode::Try(TRY_TIMEOUT.unsigned_abs()) } else { ApplyMode::NoReboot };
             Ok(node.apply(&text, mode).await.map_err(in_the_call)?.warnings)
         }
         Action::Confirm { config, replaces } => {

@@ -3,7 +3,7 @@
 use futures::try_join;
 use ichor_api::machine::Identity;
 use ichor_plan::{Blank, Configured, Contact, Disk, Hardware, Link, LiveConfig, Service, Stage};
-use talos_client::{MaintenanceNode, Node, Reader};
+use talos_client::{MaintenanceNode, Node, Reader, UnattendedInstall};
 
 use crate::error::describe;
 
@@ -32,17 +32,29 @@ pub(super) async fn blank(node: &MaintenanceNode) -> Result<Contact, Unreadable>
 }
 
 pub(super) async fn configured(node: &Node) -> Result<Contact, Unreadable> {
-    let (status, node_name, services) = try_join!(node.status(), node.node_name(), node.services())?;
+    let (status, install, node_name, services) =
+        try_join!(node.status(), node.unattended_install(), node.node_name(), node.services())?;
     let (hardware, (active, persistent)) = try_join!(hardware(node), configs(node))?;
     let stage = match status.stage {
+        // The stage says nothing of an unattended install, and the system disk appears before it is over.
+        _ if install == Some(UnattendedInstall::UnderWay) => Stage::Busy,
         talos_client::Stage::Booting => Stage::Booting,
         talos_client::Stage::Running => Stage::Running,
         _ => Stage::Busy,
     };
+    let install_error = if let Some(UnattendedInstall::Failed(error)) = install { Some(error) } else { None };
     let service =
         |it: talos_client::Service| Service { running: it.state == "Running", healthy: it.healthy, id: it.id };
     let services = services.into_iter().map(service).collect();
-    Ok(Contact::Configured(Box::new(Configured { hardware, stage, active, persistent, node_name, services })))
+    Ok(Contact::Configured(Box::new(Configured {
+        hardware,
+        stage,
+        install_error,
+        active,
+        persistent,
+        node_name,
+        services,
+    })))
 }
 
 /// The active and the persistent config.

@@ -26,7 +26,7 @@ pub(crate) struct Offer {
     install_only: Vec<String>,
     /// Absent when the offer only undoes drift, and so brings back a config that the machine has run.
     pub(crate) change: Option<Change>,
-    /// Whether the last change broke the machine.
+    /// Whether the last config broke the machine, or did not hold.
     pub(crate) is_repair: bool,
     /// Whether any of Talos's services is unhealthy.
     pub(crate) is_ailing: bool,
@@ -68,14 +68,17 @@ impl Subject<'_> {
         }
 
         let faults = self.service_faults(live);
-        let is_repair = self.status.verification.as_ref().is_some_and(|verification| {
-            verification.failed || faults.iter().any(|fault| !verification.change.prior_faults.contains(fault))
-        });
+        let is_retry = matches!(self.failure(), Some(State::Reverted { .. }));
+        let is_repair = is_retry
+            || live.install_error.is_some()
+            || self.status.verification.as_ref().is_some_and(|verification| {
+                verification.failed || faults.iter().any(|fault| !verification.change.prior_faults.contains(fault))
+            });
         let only_undoes_drift = self.status.applied.as_ref().is_some_and(|it| it.hash == render.record.hash);
         Ok(Offer {
             change: (!only_undoes_drift).then(|| self.describe(context, live, &render, &differences, is_repair)),
             on_trial: impact == Impact::Network,
-            install_only: with_impact(Impact::InstallOnly),
+            install_only: if live.install_error.is_some() { vec![] } else { with_impact(Impact::InstallOnly) },
             is_ailing: !faults.is_empty(),
             is_repair,
             replaces,
@@ -100,7 +103,8 @@ impl Subject<'_> {
             return Some(State::UpgradeRequired { what: "Kubernetes", wanted: goal.kubernetes.clone() });
         }
         let installer = |config: &Config| config.installer_image().and_then(|image| image.version());
-        if installer(old) != installer(new) && live.hardware.talos_version != goal.talos {
+        if installer(old) != installer(new) && live.hardware.talos_version != goal.talos && live.install_error.is_none()
+        {
             return Some(State::UpgradeRequired { what: "Talos", wanted: goal.talos.clone() });
         }
 
@@ -195,7 +199,8 @@ impl Subject<'_> {
             self.events.push(Event::warning(self.object_name(), "InstallTimeOnly", note));
         }
         let change = change.map(|change| Change { canary, ..change });
-        self.status.sending = Some(Sending { config: record, change, since: now, on_trial, sent: false });
+        self.status.sending =
+            Some(Sending { config: record, change, since: now, on_trial, sent: false, failed: false });
         self.status.refusal = None;
         (self.action, self.state) = (Some(Action::Apply { config, replaces, on_trial }), State::Applying);
     }

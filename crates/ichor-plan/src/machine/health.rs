@@ -30,7 +30,8 @@ impl Subject<'_> {
 
     /// Whether etcd has yet to start, as it waits to be founded or to join.
     pub(crate) fn awaits_etcd(&self) -> bool {
-        self.live.is_some_and(|live| live.service(ETCD).is_some_and(|etcd| !etcd.running))
+        let booted = self.live.filter(|live| live.stage != Stage::Busy && live.install_error.is_none());
+        booted.and_then(|live| live.service(ETCD)).is_some_and(|etcd| !etcd.running)
     }
 
     /// The services that the role needs and that are not healthy, and any other that fails its health check.
@@ -50,6 +51,11 @@ impl Subject<'_> {
     /// The state of a machine to which nothing is being done.
     pub(super) fn health(&self, context: &Context, live: &Configured) -> State {
         let (goal, faults) = (context.goal, self.service_faults(live));
+        if let Some(error) = &live.install_error {
+            // Only the render knows which values came from Secrets.
+            let error = self.wanted().map_or(error.clone(), |render| render.config.scrub(error));
+            return State::InstallFailed(live.active.config.scrub(&error));
+        }
         match live.stage {
             Stage::Busy => return State::Busy,
             Stage::Booting if faults.is_empty() => return State::Starting(vec!["its services".into()]),

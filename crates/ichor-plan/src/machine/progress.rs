@@ -1,6 +1,6 @@
 //! Follows a change from the recorded intent to a healthy machine. Progress is read from the machine, not from replies.
 
-use ichor_api::machine::{ConfigRecord, Refusal, RefusalKind, Verification};
+use ichor_api::machine::{Change, ConfigRecord, Refusal, RefusalKind, Verification};
 use jiff::SignedDuration;
 
 use super::{GRACE, Subject};
@@ -8,7 +8,7 @@ use crate::observed::Configured;
 use crate::plan::Context;
 use crate::report::Event;
 use crate::state::State;
-use crate::step::Action;
+use crate::step::{Action, TRY_TIMEOUT};
 
 /// How long a config is on trial before it is confirmed: Talos reconfigures links only after it has replied.
 const TRIAL: SignedDuration = SignedDuration::from_secs(5);
@@ -48,12 +48,23 @@ impl Subject<'_> {
                 self.status.verification =
                     Some(Verification { change, since, lease_baseline, healthy_since, failed: false });
             }
-        } else if sending.on_trial && sending.sent {
+        } else if sending.on_trial && (sending.sent || age >= TRY_TIMEOUT) {
+            // The record of the call is lost if the trial cut Ichor off too. Only an early look shows that none was made.
             let (hash, causes) = (sending.config.hash, causes.unwrap_or(vec![self.object_name().to_string()]));
             self.status.refusal = Some(Refusal { hash, kind: RefusalKind::Reverted, message: String::new(), causes });
             self.status.revision = self.status.revision.wrapping_add(1);
         }
         Ok(())
+    }
+
+    /// A change to a machine that cannot be read fails once it has had its time.
+    pub(super) fn follow_silence(&mut self, context: &Context) {
+        if let Some(sending) = &mut self.status.sending {
+            let patience =
+                context.goal.health_timeout + if sending.on_trial { TRY_TIMEOUT } else { SignedDuration::ZERO };
+            sending.failed |= context.now.duration_since(sending.since) >= patience;
+        }
+        self.follow_verification(context, false);
     }
 
     /// Whether the machine is healthy on the config under test: no new fault, and a Node lease renewed since.
@@ -81,12 +92,17 @@ impl Subject<'_> {
             return;
         }
         let healthy_for = now.duration_since(*verification.healthy_since.get_or_insert(now));
-        let change = &verification.change;
-        if healthy_for >= goal.soak || !(change.canary || verification.failed) {
+        if !verification.change.canary && !verification.failed {
             // A machine that ran no pods beforehand shows nothing about what the change does to one that does.
+            let change = &verification.change;
             self.status.proven_change =
                 super::health::expects_lease(&change.prior_faults).then(|| change.signature.clone());
             self.status.verification = None;
+        } else if healthy_for >= goal.soak {
+            // A machine that has just died still looks as it last did, so the soak is followed by one more renewal.
+            let change = Change { canary: false, ..verification.change.clone() };
+            *verification =
+                Verification { change, since: now, lease_baseline: None, healthy_since: None, failed: false };
         }
     }
 }

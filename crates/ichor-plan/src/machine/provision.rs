@@ -45,7 +45,7 @@ impl Subject<'_> {
     }
 
     /// Refuses what Talos would accept and then come to grief over.
-    fn check_fit(&self, goal: &Goal, config: &Config, hardware: &Hardware) -> Result<(), Fault> {
+    pub(super) fn check_fit(&self, goal: &Goal, config: &Config, hardware: &Hardware) -> Result<(), Fault> {
         let name = self.object_name();
         match &self.object.spec.install.disk {
             Some(selector) => {
@@ -83,7 +83,9 @@ impl Subject<'_> {
     pub(super) fn follow_provisioning(&mut self, live: &Configured) -> Result<(), State> {
         let Some(sent) = &self.status.provisioning else { return Ok(()) };
         // The API already answers from the boot medium, before and during the install.
-        if live.hardware.system_disk.is_none() || live.stage == Stage::Busy {
+        let is_installing = live.hardware.system_disk.is_none() || live.stage == Stage::Busy;
+        // After a failure the machine keeps the config, and only a change to that can mend it.
+        if is_installing && live.install_error.is_none() {
             return Err(State::Installing);
         }
         // Otherwise someone else configured it, and this is a first contact.

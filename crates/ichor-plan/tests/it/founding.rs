@@ -168,3 +168,55 @@ fn an_unschedulable_cluster_is_not_ready_until_a_worker_joins() {
     world.run(10);
     assert_state(world.cluster_state(), "Ready", &[]);
 }
+
+#[test]
+fn a_failed_unattended_install_is_reported_and_mended_by_a_corrected_spec() {
+    let mut world = World::running("v1.14", &["cp1"]);
+    world.add_machine("w1");
+    let step = world.next_steps().remove(0);
+    world.perform(&step);
+    let live = world.live("w1");
+    (live.hardware.system_disk, live.install_error) = (None, Some("no such image".into()));
+    world.run(30);
+    assert_state(world.state("w1"), "InstallFailed", &["no such image"]);
+
+    world.spec("w1").install.image = Some("registry.example.com/installer".into());
+    world.run(5);
+    assert_eq!(world.log, ["provision w1", "apply w1"]);
+}
+
+#[test]
+fn a_founder_that_is_set_back_to_pending_for_a_while_still_founds_etcd() {
+    let mut world = World::blank("v1.14", &["cp1"]);
+    let step = world.next_steps().remove(0);
+    world.perform(&step);
+    world.spec("cp1").approval_state = ApprovalState::Pending;
+    world.run(10);
+    world.spec("cp1").approval_state = ApprovalState::Approved;
+    world.run(10);
+    assert_eq!(world.log, ["provision cp1", "bootstrap cp1"]);
+}
+
+#[test]
+fn a_cluster_whose_only_control_plane_was_wiped_is_not_founded_again() {
+    let mut world = World::running("v1.14", &["cp1"]);
+    let blank = World::blank("v1.14", &["cp1"]).swap("cp1", unreachable());
+    world.swap("cp1", blank);
+    world.observed.kubernetes = None;
+    world.run(1);
+    world.approve("cp1");
+    world.run(30);
+    assert_state(world.state("cp1"), "EtcdLost", &[]);
+    assert_eq!(world.log, NOTHING);
+}
+
+#[test]
+fn a_control_plane_joins_only_under_the_cluster_lock() {
+    let mut world = World::running("v1.14", &["cp1"]);
+    world.inputs.cluster.spec.control_plane.count = 3;
+    world.observed.kubernetes.as_mut().unwrap().lock_held_by = Some("another".into());
+    world.add_machine("cp2");
+    world.run(10);
+    assert_state(world.state("cp2"), "LockHeld", &["another"]);
+    assert_eq!(world.log, NOTHING);
+}

@@ -188,3 +188,12 @@ fn without_its_bundle_a_cluster_stalls_and_keeps_its_progress() {
     assert_state(world.cluster_state(), "Ready", &[]);
     assert_eq!(world.log, NOTHING);
 }
+
+#[test]
+fn a_first_contact_takes_the_vips_link_from_the_live_config() {
+    let mut world = with_every_field("v1.14");
+    world.live("cp1").hardware.links[0].name = "bond0".into();
+    world.machine("cp1").status = None;
+    world.run(10);
+    assert_state(world.state("cp1"), "Ready", &[]);
+}

@@ -106,11 +106,12 @@ fn a_hotfix_on_the_broken_canary_is_not_proof_of_the_change() {
 
 #[test]
 fn healthy_services_are_not_enough_without_a_renewed_lease() {
-    let mut world = World::running("v1.14", &["cp1", "w1-mute", "w2"]);
+    let mut world = World::running("v1.14", &["cp1", "w1", "w2"]);
+    world.mute.push("w1");
     world.sysctl("a", "1");
     world.run(200);
-    assert_eq!(world.log, ["apply w1-mute"]);
-    assert_state(world.state("w1-mute"), "RolloutFailed", &[]);
+    assert_eq!(world.log, ["apply w1"]);
+    assert_state(world.state("w1"), "RolloutFailed", &[]);
 }
 
 #[test]
@@ -203,4 +204,63 @@ fn a_config_that_the_machine_refuses_is_not_sent_again_and_its_secrets_are_not_r
     assert_eq!(world.log, ["apply cp1"]);
     assert_state(world.state("cp1"), "ConfigRefused", &["bad value near", "TalosConfigPatch/a"]);
     assert!(!format!("{:?} {:?}", world.status("cp1"), world.events).contains(&token));
+}
+
+#[test]
+fn a_try_whose_record_was_cut_off_with_the_machine_is_repeated_only_on_approval() {
+    let mut world = World::running("v1.14", &["cp1", "w1"]);
+    static_address(&mut world);
+    world.next_steps();
+    let as_before = world.swap("w1", unreachable());
+    world.run(61);
+    world.swap("w1", as_before);
+    world.run(200);
+    assert_state(world.state("w1"), "RolloutFailed", &["ichor machine release w1"]);
+    assert_eq!(world.log, ["try w1"]);
+
+    world.approve("w1");
+    world.run(60);
+    assert_eq!(world.log, ["try w1", "try w1", "confirm w1"]);
+    assert_state(world.cluster_state(), "Ready", &[]);
+}
+
+#[test]
+fn a_try_that_was_never_made_is_made_after_a_crash() {
+    let mut world = World::running("v1.14", &["cp1", "w1"]);
+    static_address(&mut world);
+    world.next_steps();
+    world.run(70);
+    assert_eq!(world.log, ["try w1", "try w1", "confirm w1"]);
+}
+
+#[test]
+fn a_machine_that_dies_on_being_changed_fails_the_rollout() {
+    let mut world = World::running("v1.14", &["cp1", "w1", "w2"]);
+    world.sysctl("a", "1");
+    let step = world.next_steps().remove(0);
+    world.conclude(&step, &Outcome::Unknown("connection lost".into()));
+    world.swap("w1", unreachable());
+    world.run(200);
+    assert_eq!(world.log, ["apply w1"]);
+    assert_state(world.state("w2"), "RolloutFailed", &["w1", "TalosConfigPatch/a"]);
+}
+
+#[test]
+fn a_canary_that_hangs_late_in_its_soak_proves_nothing() {
+    let mut world = World::running("v1.14", &["cp1", "w1", "w2"]);
+    world.sysctl("a", "1");
+    world.run(30);
+    world.mute.push("w1");
+    world.run(200);
+    assert_eq!(world.log, ["apply w1"]);
+    assert_state(world.state("w1"), "RolloutFailed", &[]);
+}
+
+#[test]
+fn a_new_machine_is_not_installed_with_an_unproven_patch() {
+    let mut world = World::running("v1.12", &["cp1", "w1"]);
+    kubelet_flag(&mut world, BREAKS_KUBELET);
+    world.add_machine("w2");
+    world.run(200);
+    assert_eq!(world.log, ["apply w1"]);
 }

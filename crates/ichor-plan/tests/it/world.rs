@@ -24,6 +24,8 @@ pub(crate) struct World {
     /// Each step taken, as `verb machine`. A turn's steps share an entry.
     pub(crate) log: Vec<String>,
     pub(crate) events: Vec<Event>,
+    /// The machines whose kubelets look healthy and renew no lease.
+    pub(crate) mute: Vec<&'static str>,
     /// What each configured machine runs.
     configs: BTreeMap<String, Config>,
     still: (String, Timestamp),
@@ -50,7 +52,7 @@ impl World {
         };
         let now = Timestamp::UNIX_EPOCH;
         let (observed, configs, still) = (Observed::default(), BTreeMap::new(), (String::new(), now));
-        let mut world = Self { inputs, observed, now, log: vec![], events: vec![], configs, still };
+        let mut world = Self { inputs, observed, now, log: vec![], events: vec![], mute: vec![], configs, still };
         machines.iter().for_each(|name| world.add_machine(name));
         world
     }
@@ -241,7 +243,8 @@ impl World {
                 services.extend(machine.starts_with("cp").then(|| service("etcd", founded)));
                 let (active, node_name) = (LiveConfig::parse(&config.to_yaml()).unwrap(), Some(machine.clone()));
                 let stage = if founded { Stage::Running } else { Stage::Booting };
-                let live = Configured { hardware, stage, active, persistent: None, node_name, services };
+                let live =
+                    Configured { hardware, stage, install_error: None, active, persistent: None, node_name, services };
                 self.swap(machine, Contact::Configured(Box::new(live)));
                 self.set_config(machine, config, false);
             }
@@ -261,7 +264,8 @@ impl World {
     fn renew_leases(&mut self) {
         let Some(kubernetes) = &mut self.observed.kubernetes else { return };
         for (name, contact) in &self.observed.machines {
-            let is_renewing = |live: &Configured| live.services[0].healthy == Some(true) && !name.ends_with("mute");
+            let is_renewing =
+                |live: &Configured| live.services[0].healthy == Some(true) && !self.mute.contains(&name.as_str());
             if matches!(contact, Contact::Configured(live) if is_renewing(live) || !kubernetes.nodes.contains_key(name))
             {
                 let node = NodeView { ready: true, lacks_network: false, lease_renewed: Some(self.now) };

@@ -40,6 +40,11 @@ impl Progress {
         }
     }
 
+    /// Clears the spinner for as long as something else uses the terminal.
+    pub(super) fn suspend<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.spinner.suspend(work)
+    }
+
     /// Returns what was last reported.
     pub(super) fn stop(self) -> String {
         self.spinner.finish_and_clear();

@@ -1,5 +1,6 @@
 //! The folder that `init` writes: keys, client configs and objects for the user, and `.init/` for resuming.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
 
@@ -30,7 +31,7 @@ pub(super) struct Record {
     format: u32,
     pub(super) phase: Phase,
     pub(super) facts: Facts,
-    request: Value,
+    request: BTreeMap<String, Value>,
     /// The manifests that it wrote, below the folder.
     manifests: Vec<String>,
 }
@@ -49,27 +50,32 @@ impl Record {
         Self { format: FORMAT, phase: Phase::Building, facts, request: request(objects), manifests }
     }
 
-    /// The first thing that these objects ask for otherwise. A flag forgotten on resuming must not change the machine.
-    pub(super) fn difference_from(&self, objects: &Objects) -> Option<String> {
+    /// What these objects ask for otherwise. A flag forgotten on resuming must not change the machine.
+    pub(super) fn differences_from(&self, objects: &Objects) -> Vec<String> {
         let now = request(objects);
-        let differs = |(field, value): &(&String, &Value)| now.get(field) != Some(value);
-        let added = now.as_object()?.keys().find(|field| self.request.get(field).is_none());
-        self.request.as_object()?.iter().find(differs).map(|(field, _)| field).or(added).cloned()
+        let fields: BTreeSet<_> = self.request.keys().chain(now.keys()).collect();
+        fields.into_iter().filter(|field| self.request.get(*field) != now.get(*field)).cloned().collect()
     }
 }
 
 /// What must stay the same between runs. A patch's content may change, so that one that broke the machine can be mended.
-fn request(objects: &Objects) -> Value {
+fn request(objects: &Objects) -> BTreeMap<String, Value> {
     let patches: Vec<_> = objects.patches.iter().map(ResourceExt::name_any).collect();
-    let mut request =
-        json!({"namespace": objects.namespace, "cluster name": objects.cluster.name_any(), "patch list": patches});
+    let names = [
+        ("namespace", json!(objects.namespace)),
+        ("cluster name", json!(objects.cluster.name_any())),
+        ("patch list", json!(patches)),
+    ];
+    let mut request = BTreeMap::from(names.map(|(what, value)| (what.to_owned(), value)));
     for (kind, spec) in [("cluster", json!(objects.cluster.spec)), ("machine", json!(objects.machine.spec))] {
-        for (field, value) in spec.as_object().into_iter().flatten() {
-            request[format!("{kind} {field}")] = value.clone();
-        }
+        let fields = spec.as_object().into_iter().flatten();
+        request.extend(fields.map(|(field, value)| (format!("{kind} {field}"), value.clone())));
     }
     request
 }
+
+/// What may differ after a run that stalled, since it may be the cause.
+pub(super) const MENDABLE: [&str; 3] = ["machine install", "cluster talosVersion", "patch list"];
 
 fn file_of(manifest: &Value) -> String {
     let [kind, name] = [&manifest["kind"], &manifest["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default());
@@ -141,13 +147,8 @@ impl StateDir {
         }
     }
 
-    /// Clears what an abandoned run left, and saves the bundle. One that is already there is never overwritten.
+    /// Clears the progress of an abandoned run, and saves the bundle. One that is already there is never overwritten.
     pub(super) fn begin(&self, bundle: &SecretsBundle) -> Result<()> {
-        for name in files::read_json::<Record>(&self.path(RECORD))?.into_iter().flat_map(|record| record.manifests) {
-            if self.path(&name).exists() {
-                fs::remove_file(self.path(&name)).with_context(|| format!("removing {name} from {self}"))?;
-            }
-        }
         let path = self.path(".gitignore");
         let ignored = files::read(&path)?.unwrap_or_default();
         let missing = NOT_FOR_GIT.into_iter().filter(|line| !ignored.lines().any(|known| known == *line));
@@ -161,8 +162,13 @@ impl StateDir {
         Ok(())
     }
 
-    /// Writes the record, and then the files that it claims.
+    /// Removes the manifests that the last record claims, and writes the new record and then its files.
     pub(super) fn save(&self, record: &Record, objects: &Objects, bundle: &SecretsBundle) -> Result<()> {
+        for name in files::read_json::<Record>(&self.path(RECORD))?.into_iter().flat_map(|record| record.manifests) {
+            if self.path(&name).exists() {
+                fs::remove_file(self.path(&name)).with_context(|| format!("removing {name} from {self}"))?;
+            }
+        }
         self.save_record(record)?;
         let (name, node) = (objects.cluster.name_any(), &objects.machine.spec.endpoint);
         let talos = bundle.talos_client(&["os:admin"], validity(CLIENT_LIFETIME))?;

@@ -38,7 +38,7 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
 }
 
 /// A pending change, indented to stand under a heading.
-pub(super) fn change(pending: &PendingChange) -> String {
+pub(crate) fn change(pending: &PendingChange) -> String {
     let paths: String = pending.paths.iter().map(|path| format!("  {path}\n")).collect();
     format!("  plan {}, impact {}\n{paths}", pending.plan, pending.impact)
 }

@@ -78,25 +78,37 @@ fn doubt(subject: &Subject) -> Option<State> {
 
 /// Provisions blank machines into a cluster that has been founded.
 pub(crate) fn admit(context: &Context, subjects: &mut [Subject]) {
-    let mut control_planes =
-        subjects.iter().filter(|subject| subject.is_control_plane() && subject.has_history()).peekable();
-    let were_all_wiped =
-        control_planes.peek().is_some() && control_planes.all(|it| matches!(it.contact, Some(Contact::Blank(_))));
     // A worker's API stays down until a control plane signs its certificate.
-    let obstacle = if subjects.iter().any(Subject::has_healthy_etcd) {
-        rollout::unproven(subjects)
-    } else {
-        Some(if were_all_wiped { State::EtcdLost } else { State::WaitingForControlPlane })
-    };
+    let has_etcd = subjects.iter().any(Subject::has_healthy_etcd);
+    let obstacle = if has_etcd { rollout::unproven(subjects) } else { Some(why_no_etcd(context, subjects)) };
     for index in 0..subjects.len() {
         if !wants_provisioning(&subjects[index]) {
             continue;
         }
-        match obstacle.clone().or_else(|| obstacle_to_joining_etcd(context, subjects, &subjects[index])) {
+        let newcomer = &subjects[index];
+        let own =
+            || misfit(context, subjects, newcomer).or_else(|| obstacle_to_joining_etcd(context, subjects, newcomer));
+        match obstacle.clone().or_else(own) {
             Some(state) => subjects[index].hold(state),
             None => subjects[index].start_provisioning(context.now),
         }
     }
+}
+
+fn why_no_etcd(context: &Context, subjects: &[Subject]) -> State {
+    let mut control_planes = subjects.iter().filter(|subject| subject.is_control_plane());
+    match control_planes.all(|subject| matches!(subject.contact, Some(Contact::Blank(_)))) {
+        true if context.observed.kubernetes.is_some() => State::ClusterExists,
+        true => State::EtcdLost,
+        false => State::WaitingForControlPlane,
+    }
+}
+
+/// A machine must fit the cluster as it runs, which an edit that is held has not changed.
+fn misfit(context: &Context, subjects: &[Subject], newcomer: &Subject) -> Option<State> {
+    let Some(Want::Provision { render, .. }) = &newcomer.want else { return None };
+    let mut control_planes = subjects.iter().filter(|subject| subject.is_control_plane());
+    control_planes.find_map(|it| Some(it.live?.disagreement(context.goal, &render.config)?.of_machine(it.name)))
 }
 
 fn obstacle_to_joining_etcd(context: &Context, subjects: &[Subject], newcomer: &Subject) -> Option<State> {

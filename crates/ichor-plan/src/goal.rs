@@ -58,6 +58,10 @@ impl<'a> Goal<'a> {
             return Err(Fault::new(&name, "SubnetOverlap", format!("spec.network: {overlap}")));
         }
 
+        if let Some(san) = spec.cert_sans.iter().find(|san| !is_address_or_name(san)) {
+            return Err(Fault::in_spec(&name, "certSANs", format!("{san:?} is neither an IP address nor a DNS name")));
+        }
+
         let vip = match spec.endpoint.r#type {
             EndpointType::Address => None,
             EndpointType::Vip if contract < NETWORK_DOCUMENTS => {
@@ -87,6 +91,11 @@ fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(
     text: &str,
 ) -> Result<T, Fault> {
     text.parse().map_err(|error| Fault::in_spec(object, field, format!("{text:?}: {error}")))
+}
+
+fn is_address_or_name(text: &str) -> bool {
+    text.parse::<IpAddr>().is_ok()
+        || text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._*".contains(letter))
 }
 
 fn subnets(object: &ObjectName, field: &str, texts: &[String]) -> Result<Vec<IpNet>, Fault> {

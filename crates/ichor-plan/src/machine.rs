@@ -8,7 +8,7 @@ mod progress;
 pub(crate) mod provision;
 
 use ichor_api::TalosMachine;
-use ichor_api::machine::{ApprovalState, MachineStatus, RefusalKind, Role};
+use ichor_api::machine::{ApprovalState, MachineStatus, RefusalKind, Role, host_of};
 use jiff::SignedDuration;
 use talos_config::{Platform, Version};
 
@@ -112,6 +112,9 @@ impl<'a> Subject<'a> {
         let name = self.object_name();
         let role =
             self.object.spec.role.ok_or_else(|| Fault::in_spec(&name, "role", "an approved machine needs one"))?;
+        if context.goal.vip.is_some_and(|vip| host_of(&self.object.spec.endpoint).parse() == Ok(vip)) {
+            return Err(Fault::in_spec(&name, "endpoint", "is the cluster's VIP; give the machine's own address"));
+        }
         let hardware = self.contact.and_then(Contact::hardware);
         if let Some(vip) = context.goal.vip.filter(|_| role == Role::ControlPlane && hardware.is_some())
             && self.status.vip_link.is_none()

@@ -148,7 +148,10 @@ impl Report {
         let state = (own_fault.or(fault).cloned().map(State::Invalid))
             .or_else(|| first_in_class(&behind, Class::Stalled))
             .or(behind.first().map(|subject| subject.state.of_machine(subject.name)))
-            .unwrap_or_else(|| State::Ready(format!("applied to {0} of {0} machines", targets.len())));
+            .unwrap_or_else(|| match targets.len() {
+                0 => State::Ready("targets no approved machine".into()),
+                count => State::Ready(format!("applied to {count} of {count} machines")),
+            });
 
         status.targeted = targets.len().try_into().unwrap_or(u32::MAX);
         status.applied = (targets.len() - behind.len()).try_into().unwrap_or(u32::MAX);

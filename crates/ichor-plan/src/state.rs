@@ -55,6 +55,10 @@ pub(crate) enum State {
         "etcd was lost with the last control plane, and Ichor founds it only once; restore it, or start with new objects"
     )]
     EtcdLost,
+    #[error(
+        "a cluster with these keys already answers at the endpoint; add this machine to that, beside its control planes"
+    )]
+    ClusterExists,
     #[error("founding etcd")]
     Bootstrapping,
     #[error(
@@ -144,6 +148,7 @@ impl State {
             Self::TooManyControlPlanes(_) => ("TooManyControlPlanes", Stalled),
             Self::Installing => ("Installing", Reconciling),
             Self::InstallFailed(_) => ("InstallFailed", Stalled),
+            Self::ClusterExists => ("ClusterMayExist", Stalled),
             Self::EtcdLost => ("EtcdLost", Stalled),
             Self::Bootstrapping => ("Bootstrapping", Reconciling),
             Self::ReturnedToMaintenance(_) => ("ReturnedToMaintenance", Stalled),

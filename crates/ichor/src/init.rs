@@ -49,6 +49,13 @@ pub(crate) async fn run(args: &Args, namespace: &str) -> Result<()> {
     };
     let Some(mut run) = run else { return Ok(()) };
 
+    if run.record.phase == Phase::Done {
+        let (cluster, state) = (&args.cluster, &run.state);
+        return output::say(&format!(
+            "An earlier run built cluster {cluster} from {state}, so nothing was done. To build it anew, choose another --state-dir."
+        ));
+    }
+
     let progress = Progress::start();
     let finished = timeout(args.timeout.unsigned_abs(), run.finish(&progress)).await;
     let waiting_for = progress.stop();
@@ -147,7 +154,7 @@ impl Run<'_> {
             let message = format!("{}: {}", self.args.node, stall.message.replace(&release, "run init again"));
             let pending = awaiting_approval(&machine).filter(|_| self.known_stall.take() == Some(stall.reason));
             let Some(pending) = pending else { bail!(message) };
-            let question = format!("{message}\nIt will be sent its config again:\n{}", describe::change(pending));
+            let question = format!("{message}\nIt will be sent its config again:\n{}", describe::change(&machine));
             progress.suspend(|| self.args.consent.ask(question.trim_end()))?;
             approved = Some(pending.plan.clone());
         }
@@ -234,8 +241,11 @@ impl Run<'_> {
         )];
         paragraphs.extend(self.args.image.is_none().then(|| crate::install::NO_OPERATOR.to_owned()));
         paragraphs.extend((!self.objects.has_cni()).then(|| "No pod runs until you install a CNI.".to_owned()));
+        let namespace = &self.objects.namespace;
+        let ichor =
+            if namespace == install::DEFAULT_NAMESPACE { "ichor".into() } else { format!("ichor -n {namespace}") };
         paragraphs.push(format!(
-            "  export KUBECONFIG={} TALOSCONFIG={}\n  ichor status\n  ichor machine add ADDR",
+            "  export KUBECONFIG={} TALOSCONFIG={}\n  {ichor} status\n  {ichor} machine add ADDR",
             state.path("kubeconfig").display(),
             state.path("talosconfig").display()
         ));

@@ -55,7 +55,15 @@ pub(crate) fn table(machines: &[TalosMachine]) -> String {
         let (spec, status) = (&machine.spec, machine.status.as_ref());
         let (reason, message) = output::readiness(status.map(|status| &status.conditions), machine.metadata.generation);
         let version = output::optional(status.and_then(|status| status.talos_version.as_ref()));
-        [machine.name_any(), spec.endpoint.clone(), output::optional(spec.role), version, reason, message]
+        [
+            machine.name_any(),
+            spec.cluster_ref.name.clone(),
+            spec.endpoint.clone(),
+            output::optional(spec.role),
+            version,
+            reason,
+            message,
+        ]
     };
-    output::headed(["MACHINE", "ENDPOINT", "ROLE", "TALOS", "STATE", "MESSAGE"], machines.iter().map(row))
+    output::headed(["MACHINE", "CLUSTER", "ENDPOINT", "ROLE", "TALOS", "STATE", "MESSAGE"], machines.iter().map(row))
 }

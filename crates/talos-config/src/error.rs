@@ -23,7 +23,10 @@ struct Details {
 
 impl Error {
     pub(crate) fn new(path: impl fmt::Display, reason: Reason, origin: &Origin) -> Self {
-        Self(Box::new(Details { path: path.to_string(), reason, origin: origin.clone() }))
+        // The wrong Secret can parse as YAML too, and then what looks like a key is somebody's password.
+        let may_be_no_key = matches!(reason, Reason::UnknownKey(Suggestion(None)) | Reason::DuplicateKey);
+        let path = if may_be_no_key && origin.source.is_secret() { String::new() } else { path.to_string() };
+        Self(Box::new(Details { path, reason, origin: origin.clone() }))
     }
 
     /// The field at fault; empty if it is the input as a whole.

@@ -1,4 +1,4 @@
-//! Talos's own checks of a config, as far as they can be made without a node.
+//! Talos's own checks of a config, as far as they can be made without a node, and those that it should make.
 
 mod conflicts;
 mod kubernetes;
@@ -22,7 +22,7 @@ pub enum Platform {
     Container,
 }
 
-/// Something that Talos would refuse or warn of. It quotes no value.
+/// Something that Talos would refuse, warn of, or accept and then fail at. It quotes no value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     /// The field or document at fault.

@@ -7,9 +7,10 @@ use ichor_api::machine::{self, Change, PendingChange, RefusalKind, Sending};
 use jiff::Timestamp;
 use talos_config::{Config, Difference, Impact};
 
-use super::drift::{differing_paths, listed};
+use super::drift::{differing_paths, keeps_edit, listed};
 use super::{Subject, Want};
 use crate::approval::plan_hash;
+use crate::goal::Goal;
 use crate::hash::Hasher;
 use crate::observed::{Configured, Stage};
 use crate::plan::Context;
@@ -53,7 +54,7 @@ impl Subject<'_> {
             Impact::ApiServerRestart => Some(State::RestartRequired(with_impact(impact))),
             _ => refusal.clone().filter(|state| matches!(state, State::RebootRequired(_))),
         });
-        let objection = refusal.or_else(|| self.objection(context, &render));
+        let objection = refusal.or_else(|| self.objection(context, live, &render));
 
         let replaces = live.config_state();
         let plan = plan_hash(self.name, &self.status, &replaces, &render.record.hash);
@@ -92,14 +93,11 @@ impl Subject<'_> {
         if old.machine_type() != new.machine_type() {
             return Some(State::Unchangeable("the role"));
         }
-        if old.pod_subnets() != new.pod_subnets() || old.service_subnets() != new.service_subnets() {
-            return Some(State::Unchangeable("the pod and service subnets"));
+        if let Some(state) = live.disagreement(goal, new) {
+            return Some(state);
         }
-
-        // These would apply live, and one edit would upgrade every node in no useful order.
-        let images = old.kubernetes_images();
-        let moves = images.iter().any(|image| image.version().as_ref() != Some(&goal.kubernetes));
-        if moves || images.len() < new.kubernetes_images().len() {
+        // Naming an image that was left to Talos may move its version too.
+        if old.kubernetes_images().len() < new.kubernetes_images().len() {
             return Some(State::UpgradeRequired { what: "Kubernetes", wanted: goal.kubernetes.clone() });
         }
         let installer = |config: &Config| config.installer_image().and_then(|image| image.version());
@@ -125,10 +123,10 @@ impl Subject<'_> {
     }
 
     /// Why a person must look at the change first.
-    fn objection(&self, context: &Context, render: &Render) -> Option<State> {
+    fn objection(&self, context: &Context, live: &Configured, render: &Render) -> Option<State> {
         let machine = self.name.to_owned();
-        if let Some(drift) = self.status.drift.as_ref().filter(|_| context.goal.spec.drift_policy == DriftPolicy::Warn)
-        {
+        let drift = self.status.drift.as_ref().filter(|_| context.goal.spec.drift_policy == DriftPolicy::Warn);
+        if let Some(drift) = drift.filter(|drift| !keeps_edit(drift, live, &render.config)) {
             return Some(State::Drifted { machine, paths: drift.paths.clone() });
         }
         let Some(applied) = &self.status.applied else {
@@ -203,6 +201,19 @@ impl Subject<'_> {
             Some(Sending { config: record, change, since: now, on_trial, sent: false, failed: false });
         self.status.refusal = None;
         (self.action, self.state) = (Some(Action::Apply { config, replaces, on_trial }), State::Applying);
+    }
+}
+
+impl Configured {
+    /// Where this machine's config and `other` cannot both be part of one cluster.
+    pub(crate) fn disagreement(&self, goal: &Goal, other: &Config) -> Option<State> {
+        let own = &self.active.config;
+        if own.pod_subnets() != other.pod_subnets() || own.service_subnets() != other.service_subnets() {
+            return Some(State::Unchangeable("the pod and service subnets"));
+        }
+        // Images would apply live, and one edit would upgrade every node in no useful order.
+        let differs = own.kubernetes_images().iter().any(|image| image.version().as_ref() != Some(&goal.kubernetes));
+        differs.then(|| State::UpgradeRequired { what: "Kubernetes", wanted: goal.kubernetes.clone() })
     }
 }
 

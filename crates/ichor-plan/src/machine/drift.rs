@@ -42,6 +42,13 @@ impl Subject<'_> {
     }
 }
 
+/// Whether `wanted` has every edited path as the machine has it, so that applying it loses nothing.
+pub(super) fn keeps_edit(drift: &Drift, live: &Configured, wanted: &Config) -> bool {
+    let (is_whole_list, differing) =
+        ((1..=MAX_LISTED_PATHS).contains(&drift.paths.len()), differing_paths(live, wanted));
+    is_whole_list && drift.paths.iter().all(|path| !differing.contains(path))
+}
+
 /// Where the active or the staged config differs from `wanted`. Applying it would overwrite both.
 pub(super) fn differing_paths(live: &Configured, wanted: &Config) -> BTreeSet<String> {
     live.configs().flat_map(|held| talos_config::diff(&held.config, wanted)).map(|difference| difference.path).collect()

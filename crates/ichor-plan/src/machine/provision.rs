@@ -3,7 +3,7 @@
 use ichor_api::TalosMachine;
 use ichor_api::machine::{ApprovalState, DiskSelector, Impact, PendingChange, Provisioning};
 use jiff::Timestamp;
-use talos_config::Config;
+use talos_config::{Config, Contract};
 
 use super::{GRACE, Subject, Want};
 use crate::approval::plan_hash;
@@ -16,6 +16,8 @@ use crate::render::Render;
 use crate::render::patches::Patches;
 use crate::state::State;
 use crate::step::Action;
+
+const OLDEST_TALOS: Contract = Contract::new(1, 10);
 
 impl Subject<'_> {
     pub(super) fn judge_blank(&mut self, context: &Context, blank: &Blank) -> Result<State, State> {
@@ -66,6 +68,13 @@ impl Subject<'_> {
             return Err(Fault::new(&name, "SubnetOverlap", overlap));
         }
 
+        if goal.talos.contract() < OLDEST_TALOS {
+            return Err(Fault::in_spec(
+                &goal.name,
+                "talosVersion",
+                format!("Ichor manages Talos {OLDEST_TALOS} and later"),
+            ));
+        }
         if talos_config::supports_kubernetes(goal.talos.contract(), &goal.kubernetes) == Some(false) {
             let problem = format!("Talos {} does not run Kubernetes {}", goal.talos, goal.kubernetes);
             return Err(Fault::in_spec(&goal.name, "kubernetesVersion", problem));

@@ -66,3 +66,20 @@ fn a_staged_edit_is_drift_since_the_next_apply_would_overwrite_it() {
     assert_eq!(world.log, NOTHING);
     assert_state(world.state("cp1"), "Drifted", &["machine.sysctls.hotfix"]);
 }
+
+#[test]
+fn drift_that_is_written_into_a_patch_no_longer_holds_other_changes() {
+    let mut world = World::running("v1.12", &["cp1"]);
+    world.edit_by_hand("cp1", HOTFIX);
+    world.run(1);
+    world.sysctl("unrelated", "1");
+    world.run(10);
+    world.patch("hotfix", json!({"patch": HOTFIX.replace('1', "2")}));
+    world.run(10);
+    assert_eq!(world.log, NOTHING);
+
+    world.patch("hotfix", json!({"patch": HOTFIX}));
+    world.run(60);
+    assert_eq!(world.log, ["apply cp1"]);
+    assert_state(world.state("cp1"), "Ready", &[]);
+}

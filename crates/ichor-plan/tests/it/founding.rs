@@ -36,7 +36,7 @@ fn nothing_is_founded_while_a_cluster_may_exist() {
     world.swap("w1", blank);
     world.observed.kubernetes = Some(Kubernetes::default());
     world.run(10);
-    assert_state(world.state("cp1"), "WaitingForControlPlane", &[]);
+    assert_state(world.state("cp1"), "ClusterMayExist", &["already answers"]);
     assert_eq!(world.log, NOTHING);
 }
 
@@ -218,5 +218,20 @@ fn a_control_plane_joins_only_under_the_cluster_lock() {
     world.add_machine("cp2");
     world.run(10);
     assert_state(world.state("cp2"), "LockHeld", &["another"]);
+    assert_eq!(world.log, NOTHING);
+}
+
+#[test]
+fn a_new_machine_waits_while_the_cluster_runs_another_version_or_subnet_than_it_would_get() {
+    let mut world = World::running("v1.14", &["cp1"]);
+    world.add_machine("w1");
+    world.inputs.cluster.spec.kubernetes_version = "v1.35.0".into();
+    world.run(10);
+    assert_state(world.state("w1"), "UpgradeRequired", &["cp1", "v1.35.0"]);
+
+    world.inputs.cluster.spec.kubernetes_version = "v1.34.1".into();
+    world.inputs.cluster.spec.network.service_subnets = vec!["10.112.0.0/12".into()];
+    world.run(10);
+    assert_state(world.state("w1"), "Unchangeable", &["cp1", "subnets"]);
     assert_eq!(world.log, NOTHING);
 }

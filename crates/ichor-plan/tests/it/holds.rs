@@ -84,3 +84,14 @@ fn an_install_time_change_is_stored_once_and_reported_as_having_no_effect() {
     assert_eq!(world.log, ["apply cp1"]);
     assert!(world.events.iter().any(|event| event.reason == "InstallTimeOnly" && event.note.contains("install.disk")));
 }
+
+#[test]
+fn what_talos_would_accept_to_no_effect_is_refused() {
+    let state = held("v1.14", |world| world.inputs.cluster.spec.cert_sans.push("https://k8s.example.com".into()));
+    assert_state(state, "InvalidSpec", &["spec.certSANs"]);
+
+    let mut world = World::running("v1.14", &["cp1", "w1"]);
+    world.spec("w1").node_labels.insert("node-role.kubernetes.io/worker".into(), String::new());
+    world.run(10);
+    assert_state(world.state("w1"), "InvalidConfig", &["TalosMachine/w1", "kubectl label"]);
+}

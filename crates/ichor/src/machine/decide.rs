@@ -1,6 +1,7 @@
 //! `ichor machine add`, `approve`, `reject` and `release`
 
 use anyhow::{Context, Result, bail};
+use ichor_api::condition::ConditionType;
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
 use ichor_api::{ResourceExt, TalosCluster, TalosMachine};
 use ichor_engine::actions::{self, Approval};
@@ -27,7 +28,11 @@ pub(crate) struct Add {
 pub(super) async fn add(args: Add, connection: &Connection) -> Result<()> {
     let api = connection.api::<TalosMachine>().await?;
     let cluster = connection.cluster(args.cluster.as_deref()).await?;
-    if let Some(known) = connection::list(&api).await?.iter().find(|machine| machine.spec.endpoint == args.address) {
+    if let Some(known) = connection::list(&api)
+        .await?
+        .iter()
+        .find(|machine| without_default_port(&machine.spec.endpoint) == without_default_port(&args.address))
+    {
         bail!("TalosMachine {} already has the address {}", known.name_any(), args.address);
     }
     let name = args.name.unwrap_or_else(|| {
@@ -37,6 +42,10 @@ pub(super) async fn add(args: Add, connection: &Connection) -> Result<()> {
     });
     actions::add_machine(&api, &name, &cluster.name_any(), &args.address).await?;
     output::say(&format!("Added {name}. To join it: ichor machine approve {name} --role ROLE --install-disk PATH"))
+}
+
+fn without_default_port(endpoint: &str) -> &str {
+    endpoint.strip_suffix(":50000").unwrap_or(endpoint)
 }
 
 #[derive(clap::Args)]
@@ -77,6 +86,10 @@ pub(super) async fn approve(args: Approve, connection: &Connection) -> Result<()
     let role = spec.role.with_context(|| format!("{name} has no role; give --role controlplane or --role worker"))?;
 
     let status = machine.status.clone().unwrap_or_default();
+    let is_configured = status.conditions.get(ConditionType::Reachable).is_some_and(|it| it.reason == "Configured");
+    if let Some(installed) = machine.spec.role.filter(|installed| *installed != role && is_configured) {
+        bail!("{name} is configured as a {installed}, and a role cannot change until the machine is reset");
+    }
     if status.applied.is_none() {
         let disk = spec.install.disk.as_ref().with_context(|| {
             format!(
@@ -135,7 +148,7 @@ pub(super) async fn release(args: Release, connection: &Connection) -> Result<()
         let (_, message) = output::readiness(conditions, machine.metadata.generation);
         bail!("no change on {name} awaits approval: {message}");
     };
-    args.consent.ask(format!("{name} will be changed:\n{}", describe::change(pending)).trim_end())?;
+    args.consent.ask(format!("{name} will be changed:\n{}", describe::change(&machine)).trim_end())?;
     actions::approve_plan(&api, &name, &pending.plan).await?;
     output::say(&format!("Approved plan {} on {name}.", pending.plan))
 }
@@ -150,8 +163,9 @@ async fn release_all(cluster: Option<&str>, consent: &Consent, connection: &Conn
     let Some(ClusterPlan { hash: plan, machines: held }) = ClusterPlan::of(&cluster, &machines) else {
         bail!("no change in cluster {name} awaits approval");
     };
+    let held = machines.iter().filter(|machine| held.contains_key(&*machine.name_any()));
     let changes: String =
-        held.iter().map(|(machine, pending)| format!("{machine}\n{}", describe::change(pending))).collect();
+        held.map(|machine| format!("{}\n{}", machine.name_any(), describe::change(machine))).collect();
     consent.ask(format!("These machines will be changed:\n{changes}").trim_end())?;
     actions::approve_plan(&connection.api::<TalosCluster>().await?, &name, &plan).await?;
     output::say(&format!("Approved plan {plan} on cluster {name}."))

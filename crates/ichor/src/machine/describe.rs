@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ichor_api::condition::Condition;
-use ichor_api::machine::PendingChange;
+use ichor_api::machine::Impact;
 use ichor_api::{ResourceExt, TalosMachine};
 use ichor_engine::kubernetes::call;
 use k8s_openapi::api::core::v1::Event;
@@ -31,16 +31,21 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     args.output.print(&machine, || {
         let status = machine.status.clone().unwrap_or_default();
         let mut sections = vec![summary(&machine), condition_table(&status.conditions.0)];
-        sections.extend(status.pending.as_ref().map(|pending| format!("Pending change\n{}", change(pending))));
+        sections.extend(status.pending.as_ref().map(|_| format!("Pending change\n{}", change(&machine))));
         sections.push(events);
         sections.join("\n")
     })
 }
 
-/// A pending change, indented to stand under a heading.
-pub(crate) fn change(pending: &PendingChange) -> String {
-    let paths: String = pending.paths.iter().map(|path| format!("  {path}\n")).collect();
-    format!("  plan {}, impact {}\n{paths}", pending.plan, pending.impact)
+/// The machine's pending change, indented to stand under a heading.
+pub(crate) fn change(machine: &TalosMachine) -> String {
+    let Some(pending) = machine.status.as_ref().and_then(|status| status.pending.as_ref()) else {
+        return String::new();
+    };
+    let erased = machine.spec.install.disk.as_ref().filter(|_| pending.impact == Impact::Install);
+    let erasing = erased.map(|disk| format!("Talos will be installed on {}, erasing {disk}.", machine.spec.endpoint));
+    let lines: String = pending.paths.iter().chain(&erasing).map(|line| format!("  {line}\n")).collect();
+    format!("  plan {}, impact {}\n{lines}", pending.plan, pending.impact)
 }
 
 fn summary(machine: &TalosMachine) -> String {

@@ -163,6 +163,15 @@ fn node(check: &mut Check<'_>) {
     for (_, entry) in annotations.iter().filter(|(key, _)| !is_qualified_name(&key.to_lowercase())) {
         check.refuse(entry, "is not a valid key in Kubernetes");
     }
+    // Talos accepts these. Kubernetes then refuses the kubelet's whole update, the other labels included.
+    let is_reserved = |key: &str| {
+        ["node-role.kubernetes.io/", "node-restriction.kubernetes.io/"].iter().any(|it| key.starts_with(it))
+    };
+    if check.is_worker() {
+        for (_, label) in labels.iter().filter(|(key, _)| is_reserved(key)) {
+            check.refuse(label, "is a label that a worker may not give itself; set it with `kubectl label node`");
+        }
+    }
     for (_, label) in &labels {
         check.expect(
             label,

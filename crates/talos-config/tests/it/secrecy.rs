@@ -151,3 +151,11 @@ fn a_patch_knows_whether_it_holds_a_secret() {
         assert_eq!(Patch::parse(patch, Source::new("patch")).unwrap().holds_secrets(), expected, "{patch}");
     }
 }
+
+#[test]
+fn a_secret_that_is_no_patch_is_not_quoted_as_a_key() {
+    let refusal = |text: &str| Patch::parse(text, Source::secret("patch")).unwrap_err().to_string();
+    assert_eq!(refusal(&format!("{SECRET}: x")), "unknown key (line 1, column 1)");
+    assert_eq!(refusal(&format!("{SECRET}: x\n{SECRET}: y")), "key given twice (line 2, column 1)");
+    assert!(refusal("machine: {sysctl: {}}").starts_with("machine.sysctl: unknown key"));
+}

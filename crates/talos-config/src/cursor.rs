@@ -1,10 +1,11 @@
 //! Reading a config by path, where any step may be absent.
 
 use crate::{
-    Config, Source,
+    Config,
     document::DocumentId,
     node::{Node, Value},
     path::Path,
+    source::Origin,
 };
 
 /// A place in a config, whether or not it holds a value.
@@ -101,14 +102,12 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Adds the sources of all that is here or, if nothing is, of the map that lacks it.
-    pub(crate) fn collect_sources(&self, sources: &mut Vec<Source>) {
+    /// Adds the origins of all that is here or, if nothing is, of the map that lacks it.
+    pub(crate) fn collect_origins(&self, origins: &mut Vec<Origin>) {
         match (self.node, self.nearest) {
-            (Some(node), _) => node.collect_sources(sources),
-            (None, Some(parent)) if !sources.contains(&parent.origin().source) => {
-                sources.push(parent.origin().source.clone());
-            }
-            _ => {}
+            (Some(node), _) => node.collect_origins(origins),
+            (None, Some(parent)) => parent.origin().add_to(origins),
+            (None, None) => {}
         }
     }
 }

@@ -26,15 +26,30 @@ pub(crate) enum Decoder<'a> {
     Patch,
     /// A patch that came through Kubernetes, which keeps neither spelling nor nulls.
     EmbeddedPatch,
+    /// The same input, meant for a Talos that is newer than the table: it may name kinds and fields that the table lacks.
+    ForNewer(&'a Decoder<'a>),
 }
 
 impl Decoder<'_> {
+    pub(crate) fn for_newer(&self, is_for_newer: bool) -> Decoder<'_> {
+        if is_for_newer { Decoder::ForNewer(self) } else { *self }
+    }
+
     pub(crate) fn is_patch(self) -> bool {
-        matches!(self, Self::Patch | Self::EmbeddedPatch)
+        matches!(self, Self::Patch | Self::ForNewer(Self::Patch)) || self.is_embedded()
+    }
+
+    pub(crate) fn is_embedded(self) -> bool {
+        matches!(self, Self::EmbeddedPatch | Self::ForNewer(Self::EmbeddedPatch))
     }
 
     pub(crate) fn keeps_unknown_from(self, source: &Source) -> bool {
+        matches!(self, Self::ForNewer(_)) || self.keeps_odd_values_from(source)
+    }
+
+    fn keeps_odd_values_from(self, source: &Source) -> bool {
         match self {
+            Self::ForNewer(input) => input.keeps_odd_values_from(source),
             Self::Lenient => true,
             Self::EditedBy(editor) => editor != source,
             _ => false,
@@ -74,7 +89,7 @@ impl Decoder<'_> {
                 let resolved = yaml.resolved().unwrap_or(Resolved::Text);
                 let value = match self.scalar(ty, text, resolved) {
                     // A newer Talos may take a value that this one does not.
-                    Err(_) if self.keeps_unknown_from(&yaml.origin.source) => verbatim(text, resolved),
+                    Err(_) if self.keeps_odd_values_from(&yaml.origin.source) => verbatim(text, resolved),
                     other => other.map_err(refuse)?,
                 };
                 Ok(Node::new(value, &yaml.origin))
@@ -112,7 +127,7 @@ impl Decoder<'_> {
 
     fn is_null(self, yaml: &Yaml, path: &Path<'_>) -> Result<bool, Error> {
         match yaml.is_null() {
-            true if self == Self::EmbeddedPatch => Err(Error::new(path, Reason::EmbeddedNull, &yaml.origin)),
+            true if self.is_embedded() => Err(Error::new(path, Reason::EmbeddedNull, &yaml.origin)),
             is_null => Ok(is_null),
         }
     }
@@ -127,7 +142,7 @@ impl Decoder<'_> {
     }
 
     fn scalar(self, ty: Type, text: &Arc<str>, resolved: Resolved) -> Result<Value, Reason> {
-        let is_embedded = self == Self::EmbeddedPatch;
+        let is_embedded = self.is_embedded();
         let value = match (ty, resolved) {
             (Type::Text | Type::Argument | Type::Formatted(Format::Manifest), Resolved::Bool(_)) if is_embedded => {
                 return Err(Reason::Unquoted("a boolean"));

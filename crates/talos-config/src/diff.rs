@@ -208,7 +208,7 @@ fn unknown_parts(ty: Type, node: Option<&Node>) -> HashSet<String> {
 }
 
 fn display(place: Place, node: &Node) -> String {
-    if place.secret && !node.value().is_zero() {
+    if place.is_hidden() && !node.value().is_zero() {
         return MASK.to_owned();
     }
     let shown = redact(place, node);

@@ -107,7 +107,7 @@ fn header<'a>(document: &'a Yaml, key: &str) -> Option<&'a Arc<str>> {
 
 fn read_kind(document: &Yaml, decoder: Decoder<'_>) -> Result<KindId, Error> {
     let refuse = |key, reason| Err(Error::new(key, reason, &document.get(key).unwrap_or(document).origin));
-    let is_embedded = decoder == Decoder::EmbeddedPatch;
+    let is_embedded = decoder.is_embedded();
     let (kind, api_version) = (header(document, "kind"), header(document, "apiVersion"));
     if let Some(key) =
         ["kind", "apiVersion"].into_iter().find(|key| document.get(key).is_some() && header(document, key).is_none())
@@ -123,7 +123,9 @@ fn read_kind(document: &Yaml, decoder: Decoder<'_>) -> Result<KindId, Error> {
     match (known, kind, api_version) {
         (Some(known), _, Some(version)) if &**version == API_VERSION => Ok(KindId::Known(known)),
         (Some(known), _, None) if known.name == LEGACY.name => Ok(KindId::Known(known)),
-        (_, Some(kind), Some(version)) if decoder.keeps_unknown_from(&document.origin.source) => {
+        (_, Some(kind), Some(version))
+            if &**kind != LEGACY.name && decoder.keeps_unknown_from(&document.origin.source) =>
+        {
             Ok(KindId::Unknown { api_version: version.clone(), kind: kind.clone() })
         }
         (Some(_), ..) => refuse("apiVersion", Reason::Expected(API_VERSION)),

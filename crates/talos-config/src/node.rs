@@ -125,6 +125,12 @@ impl Node {
         test(self) || self.children().any(|child| child.any(test))
     }
 
+    /// Adds, for each source that is not there yet, the origin of its outermost value at or below this node.
+    pub(crate) fn collect_origins(&self, origins: &mut Vec<Origin>) {
+        self.origin().add_to(origins);
+        self.children().for_each(|child| child.collect_origins(origins));
+    }
+
     /// Adds the sources of this node and of all below it, each once.
     pub(crate) fn collect_sources(&self, sources: &mut Vec<Source>) {
         if !sources.contains(&self.origin().source) {

@@ -11,7 +11,7 @@ use operations::Operation;
 use serde_json::Value as Json;
 
 use crate::{
-    Config, Error, Source,
+    Config, Contract, Error, Source,
     config::Documents,
     decode::Decoder,
     document::DocumentId,
@@ -28,6 +28,7 @@ use crate::{
 pub struct Patch {
     source: Source,
     form: Arc<Form>,
+    is_for_newer: bool,
 }
 
 enum Form {
@@ -44,25 +45,41 @@ enum Step {
 impl Patch {
     /// Reads the text of a `talosctl` patch: documents to merge, or a list of RFC 6902 operations.
     pub fn parse(text: &str, source: Source) -> Result<Self, Error> {
+        Self::parse_for(text, source, Contract::LATEST)
+    }
+
+    /// As [`Self::parse`], for a machine that runs this release of Talos. If that is newer than [`Contract::LATEST`],
+    /// unknown kinds and fields are kept as they are written, for the node's dry run to judge. In them maps merge,
+    /// lists are appended and scalars overwritten.
+    pub fn parse_for(text: &str, source: Source, running: Contract) -> Result<Self, Error> {
+        let is_for_newer = running > Contract::LATEST;
         let form = match yaml::read(text, &source)?.as_slice() {
             [Yaml { shape: Shape::List(items), .. }] => Form::Operations(operations::parse(items)?),
-            documents => Form::Strategic(steps(documents, Decoder::Patch)?),
+            documents => Form::Strategic(steps(documents, Decoder::Patch.for_newer(is_for_newer))?),
         };
-        Ok(Self { source, form: Arc::new(form) })
+        Ok(Self { source, form: Arc::new(form), is_for_newer })
     }
 
     /// Reads documents that are embedded in a Kubernetes object, refusing whatever the API server or `kubectl` could
     /// have changed the meaning of. A document of kind `Config`, or of none, is the legacy one.
     pub fn from_documents(documents: &[Json], source: Source) -> Result<Self, Error> {
+        Self::from_documents_for(documents, source, Contract::LATEST)
+    }
+
+    /// As [`Self::from_documents`], keeping what [`Self::parse_for`] keeps.
+    pub fn from_documents_for(documents: &[Json], source: Source, running: Contract) -> Result<Self, Error> {
+        let is_for_newer = running > Contract::LATEST;
         let origin = Origin::from(source.clone());
         let trees = documents.iter().map(|json| Yaml::from_json(json, &origin)).collect::<Result<Vec<_>, _>>()?;
         if documents.iter().map(|json| json.to_string().len()).sum::<usize>() > yaml::MAX_BYTES {
             return Err(Error::new(Path::TOP, Reason::TooLarge, &origin));
         }
-        Ok(Self { source, form: Arc::new(Form::Strategic(steps(&trees, Decoder::EmbeddedPatch)?)) })
+        let form = Form::Strategic(steps(&trees, Decoder::EmbeddedPatch.for_newer(is_for_newer))?);
+        Ok(Self { source, form: Arc::new(form), is_for_newer })
     }
 
     /// Whether it sets a value that [`Config::redacted`] would hide, and so does not belong in a plain file or object.
+    /// Unknown kinds and fields are hidden only out of caution, so they count only under a key such as `token`.
     pub fn holds_secrets(&self) -> bool {
         let sets_secret = |(id, step): &(DocumentId, Step)| matches!(step, Step::Merge(body) if redact::holds_secret(id.place(), body));
         match &*self.form {
@@ -107,7 +124,10 @@ impl Config {
         let mut documents = Documents::clone(&self.documents);
         match &*patch.form {
             Form::Strategic(steps) => steps.iter().try_for_each(|(id, step)| step.apply(id, &mut documents))?,
-            Form::Operations(operations) => operations::apply(operations, &patch.source, &mut documents)?,
+            Form::Operations(operations) => {
+                let decoder = Decoder::EditedBy(&patch.source);
+                operations::apply(operations, decoder.for_newer(patch.is_for_newer), &mut documents)?;
+            }
         }
         *self = Self::new(documents)?;
         Ok(())

@@ -48,9 +48,14 @@ pub(crate) fn redact(place: Place, node: &Node) -> Node {
     Node::new(value, node.origin())
 }
 
-/// Whether [`redact`] would hide anything.
+/// Whether [`redact`] would hide anything for a better reason than that the table lacks it.
 pub(crate) fn holds_secret(place: Place, node: &Node) -> bool {
-    redact(place, node) != *node
+    match node.value() {
+        Value::Map(entries) => entries.iter().any(|(key, value)| holds_secret(place.child(key), value)),
+        Value::List(items) => items.iter().any(|item| holds_secret(place.item(), item)),
+        _ if matches!(place.ty, Type::Unknown) => redact(Place { ty: Type::Any, ..place }, node) != *node,
+        _ => redact(place, node) != *node,
+    }
 }
 
 /// The same for a value that has not been decoded.
@@ -76,7 +81,7 @@ fn collect<'a>(place: Place, node: &'a Node, secrets: &mut Vec<Cow<'a, str>>) {
 }
 
 fn is_secret(place: Place, scalar: &Node) -> bool {
-    place.secret || scalar.origin().source.is_secret()
+    place.is_hidden() || scalar.origin().source.is_secret()
 }
 
 /// The secrets that URLs carry in any field: what precedes the host, and a SideroLink join token.

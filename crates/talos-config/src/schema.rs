@@ -234,7 +234,7 @@ impl Place {
         Self {
             ty: kind.map_or(Type::Unknown, |kind| kind.body),
             merge: Merge::ByType,
-            secret: kind.is_none(),
+            secret: false,
             bundle: false,
             // The rule for rebooting looks at the legacy document alone.
             immediate: kind.is_none_or(|kind| kind.name != LEGACY.name),
@@ -254,11 +254,21 @@ impl Place {
             };
         }
         match self.ty.child(key) {
-            // Nothing says that an unknown field is harmless, or fit to be shown.
-            Type::Unknown => Self { ty: Type::Unknown, secret: true, impact: Impact::Reboot, ..self.item() },
+            // Nothing says that an unknown field is harmless.
+            Type::Unknown => Self {
+                ty: Type::Unknown,
+                secret: self.secret || sounds_secret(key),
+                impact: Impact::Reboot,
+                ..self.item()
+            },
             Type::Any if key == "env" => Self { ty: Type::Any, secret: true, ..self.item() },
             ty => Self { ty, secret: self.secret || sounds_secret(key), ..self.item() },
         }
+    }
+
+    /// Nothing says that an unknown field is fit to be shown.
+    pub(crate) fn is_hidden(self) -> bool {
+        self.secret || matches!(self.ty, Type::Unknown)
     }
 
     pub(crate) fn item(self) -> Self {

@@ -53,6 +53,15 @@ pub(crate) struct Origin {
     pub(crate) position: Option<Position>,
 }
 
+impl Origin {
+    /// Keeps the first origin of each source.
+    pub(crate) fn add_to(&self, origins: &mut Vec<Self>) {
+        if origins.iter().all(|origin| origin.source != self.source) {
+            origins.push(self.clone());
+        }
+    }
+}
+
 impl From<Source> for Origin {
     fn from(source: Source) -> Self {
         Self { source, position: None }

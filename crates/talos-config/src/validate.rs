@@ -9,7 +9,7 @@ mod table;
 
 use std::{collections::HashSet, fmt};
 
-use crate::{Config, Contract, MachineType, Source, cursor::Cursor};
+use crate::{Config, Contract, MachineType, Position, Source, cursor::Cursor, source::Origin};
 
 /// Where a machine runs. Talos's checks differ a little between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,15 @@ pub struct Problem {
     pub is_warning: bool,
     /// Where the values involved came from, and what is inside them.
     pub sources: Vec<Source>,
+    origins: Vec<Origin>,
+}
+
+impl Problem {
+    /// Where the value at fault is in the text of one of the [`sources`](Self::sources). For a missing value it is the
+    /// map that lacks it.
+    pub fn position_in(&self, source: &Source) -> Option<Position> {
+        self.origins.iter().find(|origin| origin.source == *source)?.position
+    }
 }
 
 impl fmt::Display for Problem {
@@ -68,10 +77,11 @@ struct Check<'a> {
 impl Check<'_> {
     /// Reports the first of the places, and names the sources of all.
     fn report(&mut self, places: &[&Cursor<'_>], message: impl Into<String>, is_warning: bool) {
-        let mut sources = Vec::new();
-        places.iter().for_each(|place| place.collect_sources(&mut sources));
+        let mut origins = Vec::new();
+        places.iter().for_each(|place| place.collect_origins(&mut origins));
+        let sources = origins.iter().map(|origin| origin.source.clone()).collect();
         let path = places.first().map(|place| place.path.clone()).unwrap_or_default();
-        self.problems.push(Problem { path, message: message.into(), is_warning, sources });
+        self.problems.push(Problem { path, message: message.into(), is_warning, sources, origins });
     }
 
     fn refuse(&mut self, place: &Cursor<'_>, message: impl Into<String>) {

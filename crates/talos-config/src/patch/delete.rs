@@ -69,7 +69,7 @@ impl Cutter<'_> {
                 let mut rest = Vec::new();
                 for Entry { key, key_origin, value } in yaml.entries() {
                     let path = path.key(key);
-                    if matches!(ty, Type::Struct(_)) && ty.field(key).is_none() && holds_directive(value) {
+                    if self.refuses_key(ty, key, key_origin) && holds_directive(value) {
                         return Err(Error::new(path, unknown_key(ty, key), key_origin));
                     }
                     self.keys.push(key.clone());
@@ -86,20 +86,26 @@ impl Cutter<'_> {
     fn selector(&self, list: Type, item: &Yaml, path: &Path<'_>) -> Result<(Arc<str>, Arc<str>), Error> {
         let refuse = |reason| Err(Error::new(path, reason, &item.origin));
         let mut others = item.entries().iter().filter(|entry| &*entry.key != DIRECTIVE);
-        let (Type::Struct(_), Some(entry)) = (list.item(), others.next()) else {
+        let (Type::Struct(_) | Type::Unknown, Some(entry)) = (list.item(), others.next()) else {
             return refuse(Reason::Undeletable("this item: it takes a list of objects, and a field to pick one by"));
         };
-        if self.decoder == Decoder::EmbeddedPatch && others.next().is_some() {
+        if self.decoder.is_embedded() && others.next().is_some() {
             return refuse(Reason::AmbiguousDelete);
         }
         let path = path.key(&entry.key);
-        let Some(field) = list.item().field(&entry.key) else {
+        if self.refuses_key(list.item(), &entry.key, &entry.key_origin) {
             return Err(Error::new(path, unknown_key(list.item(), &entry.key), &entry.key_origin));
-        };
-        match self.decoder.decode(field.ty, &entry.value, &path)?.value() {
+        }
+        match self.decoder.decode(list.item().child(&entry.key), &entry.value, &path)?.value() {
             Value::Text(text) => Ok((entry.key.clone(), text.clone())),
             _ => refuse(Reason::Undeletable("an item by a field that is not text")),
         }
+    }
+
+    fn refuses_key(&self, parent: Type, key: &str, origin: &Origin) -> bool {
+        matches!(parent, Type::Struct(_))
+            && parent.field(key).is_none()
+            && !self.decoder.keeps_unknown_from(&origin.source)
     }
 
     fn record(&mut self, item: Option<(Arc<str>, Arc<str>)>, path: &Path<'_>, origin: &Origin) {

@@ -28,6 +28,7 @@ pub(super) fn merge(place: Place, target: &mut Node, patch: &Node, path: &Path<'
         }
         // In a map, an empty value creates its key but does not overwrite it.
         (Type::Any | Type::Text, _, new @ (Value::Text(_) | Value::Int(_))) if new.is_zero() => {}
+        (Type::Unknown, _, Value::Null) => {}
         (Type::Formatted(Format::Url), ..) => *target = merged_url(target, patch).unwrap_or_else(|| patch.clone()),
         _ => *target = graft(place, patch, path)?,
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Error, Source,
+    Error,
     config::Documents,
     decode::Decoder,
     document::DocumentId,
@@ -38,7 +38,7 @@ pub(super) fn parse(items: &[Yaml]) -> Result<Vec<Operation>, Error> {
     items.iter().enumerate().map(|(index, item)| Operation::parse(item, &Path::TOP.index(index))).collect()
 }
 
-pub(super) fn apply(operations: &[Operation], source: &Source, documents: &mut Documents) -> Result<(), Error> {
+pub(super) fn apply(operations: &[Operation], decoder: Decoder<'_>, documents: &mut Documents) -> Result<(), Error> {
     let Some(first) = operations.first() else { return Ok(()) };
     let id = DocumentId::LEGACY;
     let body = documents.get_mut(&id).ok_or_else(|| Error::new(Path::TOP, Reason::NoLegacyDocument, &first.origin))?;
@@ -46,7 +46,7 @@ pub(super) fn apply(operations: &[Operation], source: &Source, documents: &mut D
     for operation in operations {
         operation.apply(&mut document, &mut copied)?;
     }
-    *body = id.decode(&document, Decoder::EditedBy(source))?;
+    *body = id.decode(&document, decoder)?;
     Ok(())
 }
 

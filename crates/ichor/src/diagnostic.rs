@@ -74,7 +74,10 @@ impl fmt::Display for Diagnostic {
         let title = Group::with_title(self.level.clone().primary_title(&self.message));
         let group = self.place.iter().fold(title, |group, place| place.add_to(group));
         let group = group.elements(self.notes.iter().map(|note| Level::NOTE.message(note)));
-        formatter.write_str(&printable(&Renderer::plain().render(&[group])))
+        let report = Renderer::plain().render(&[group]);
+        // The renderer takes the snippet for a second file, and gives it an empty heading.
+        let lines: Vec<_> = report.lines().filter(|line| line.trim() != ":::").collect();
+        formatter.write_str(&printable(&lines.join("\n")))
     }
 }
 

@@ -22,7 +22,7 @@ use talos_config::SecretsBundle;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-pub(crate) use self::args::Args;
+pub(crate) use self::args::{Args, endpoint};
 use self::objects::{Facts, Objects};
 use self::progress::Progress;
 use self::state_dir::{MENDABLE, Phase, Record, StateDir};

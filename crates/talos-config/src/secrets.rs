@@ -2,6 +2,7 @@
 
 mod credentials;
 mod pki;
+mod recover;
 
 use std::{fmt, sync::Arc};
 
@@ -13,6 +14,7 @@ pub use credentials::ClientCredentials;
 use jiff::Timestamp;
 use pki::Algorithm;
 pub(crate) use pki::Authority;
+pub use recover::Recovered;
 use serde_json::{Value as Json, json};
 
 use crate::{
@@ -65,6 +67,15 @@ pub enum SecretsError {
         /// What is wrong with it.
         fault: &'static str,
     },
+    /// The config to recover from is a worker's, or has no role.
+    #[error("this is not a control plane's config, and no other holds the cluster's keys")]
+    NotControlPlane,
+    /// The config to recover from lacks a secret, or has a broken one.
+    #[error("the config lacks part of a bundle; its secrets may have been removed")]
+    Incomplete(#[source] Box<SecretsError>),
+    /// The config to recover from encrypts Secrets in a way that a bundle cannot express.
+    #[error("KubeEtcdEncryptionConfig does not write Secrets with a secretbox or aescbc key, and a bundle needs one")]
+    NoEncryptionKey,
     /// The contract is older or newer than those that can be generated.
     #[error("contract {0} is outside {oldest} to {latest}", oldest = Contract::OLDEST, latest = Contract::LATEST)]
     UnsupportedContract(Contract),

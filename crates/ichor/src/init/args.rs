@@ -103,7 +103,7 @@ impl Preset {
     }
 }
 
-fn endpoint(text: &str) -> Result<Endpoint, &'static str> {
+pub(crate) fn endpoint(text: &str) -> Result<Endpoint, &'static str> {
     let text = text.strip_prefix("https://").unwrap_or(text).trim_end_matches('/');
     let host = host_of(text);
     let is_name =

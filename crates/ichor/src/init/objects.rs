@@ -1,15 +1,14 @@
 //! The objects that `init`'s flags stand for.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
 use ichor_api::cluster::{ClusterSpec, Cni, CniPreset, Endpoint, EndpointType, Network};
 use ichor_api::machine::{ApprovalState, Identity, Install, MachineSpec, Role, host_of};
 use ichor_api::patch::{Layer, PatchFrom, PatchSpec, SecretKeyRef};
 use ichor_api::{BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_engine::input::{self, Text};
 use ichor_plan::{Blank, Inputs};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -17,12 +16,14 @@ use serde_json::{Value, json};
 use talos_config::{Contract, Patch, SecretsBundle, Source, Version};
 
 use super::Args;
+use crate::config::default_kubernetes;
+use crate::diagnostic::Diagnostic;
 use crate::output;
 
 const PATCH_KEY: &str = "patch.yaml";
 
 /// A Kubernetes object holds about 1 MiB, and that should not come to light only once the cluster is built.
-const MAX_PATCH_BYTES: u64 = 900 * 1024;
+const MAX_PATCH_BYTES: usize = 900 * 1024;
 
 /// What the machine told while it was blank. It is recorded, since a resumed run may find it silent.
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,6 +47,8 @@ pub(super) struct Objects {
     pub(super) patches: Vec<TalosConfigPatch>,
     /// The text of each patch that holds a secret, by the name of the Secret that it goes into.
     secret_patches: BTreeMap<String, String>,
+    /// The names of the Secrets whose patch was read from an encrypted file.
+    pub(super) decrypted: BTreeSet<String>,
 }
 
 impl Objects {
@@ -62,9 +65,10 @@ impl Objects {
             machine: machine(args, facts),
             patches: Vec::new(),
             secret_patches: BTreeMap::new(),
+            decrypted: BTreeSet::new(),
         };
         for (priority, path) in (1..).zip(&args.patch) {
-            objects.add_patch(priority, path).with_context(|| format!("patch {}", path.display()))?;
+            objects.add_patch(priority, path)?;
         }
         let patches = objects.patches.iter_mut().map(|patch| &mut patch.metadata);
         for metadata in patches.chain([&mut objects.cluster.metadata, &mut objects.machine.metadata]) {
@@ -74,17 +78,17 @@ impl Objects {
     }
 
     fn add_patch(&mut self, priority: i32, path: &Path) -> Result<()> {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_PATCH_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_PATCH_BYTES, "larger than 900 KiB, which is what a Kubernetes object holds");
-        let text = String::from_utf8(bytes).map_err(|_| anyhow!("not UTF-8 text; save it as UTF-8"))?;
-        let holds_secrets = Patch::parse(&text, Source::new("patch"))?.holds_secrets();
+        let file = input::read(path, MAX_PATCH_BYTES)?;
+        let source = if file.was_encrypted { Source::secret(&file.name) } else { Source::new(&file.name) };
+        let parsed = Patch::parse(&file.text, source).map_err(|error| Diagnostic::refusal(&error, &file))?;
+        let Text { text, was_encrypted, .. } = file;
 
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
         let words = stem.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let (cluster, number) = (self.cluster.name_any(), priority.to_string());
         let name = [&*cluster, &number].into_iter().chain(words).collect::<Vec<_>>().join("-");
-        let (patch, patch_from) = if holds_secrets {
+        self.decrypted.extend(was_encrypted.then(|| name.clone()));
+        let (patch, patch_from) = if was_encrypted || parsed.holds_secrets() {
             self.secret_patches.insert(name.clone(), text);
             (None, Some(PatchFrom { secret_key_ref: SecretKeyRef { name: name.clone(), key: PATCH_KEY.into() } }))
         } else {
@@ -148,10 +152,7 @@ fn cluster_spec(args: &Args, talos: &Version, contract: Contract) -> ClusterSpec
     ClusterSpec {
         endpoint: vip.or(args.endpoint.clone()).unwrap_or_else(|| Endpoint::at(host_of(&args.node))),
         talos_version: talos.to_string(),
-        kubernetes_version: args
-            .kubernetes_version
-            .as_ref()
-            .map_or(default_kubernetes(contract).into(), Version::to_string),
+        kubernetes_version: args.kubernetes_version.clone().unwrap_or(default_kubernetes(contract)).to_string(),
         version_contract: contract.to_string(),
         secrets_ref: format!("{}-secrets", args.cluster).as_str().into(),
         control_plane: args.preset.control_plane(),
@@ -164,12 +165,6 @@ fn cluster_spec(args: &Args, talos: &Version, contract: Contract) -> ClusterSpec
         drift_policy: Default::default(),
         upgrade_strategy: Default::default(),
     }
-}
-
-/// Releases that Talos has itself shipped as its default.
-fn default_kubernetes(talos: Contract) -> &'static str {
-    let since = [(13, "v1.36.3"), (12, "v1.35.4"), (11, "v1.34.1")];
-    since.into_iter().find(|&(minor, _)| talos >= Contract::new(1, minor)).map_or("v1.33.6", |(_, version)| version)
 }
 
 fn machine(args: &Args, facts: &Facts) -> TalosMachine {

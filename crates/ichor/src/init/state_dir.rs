@@ -1,13 +1,16 @@
 //! The folder that `init` writes: keys, client configs and objects for the user, and `.init/` for resuming.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use ichor_api::ResourceExt;
 use ichor_api::machine::MachineStatus;
 use ichor_engine::files::{self, Progress};
+use ichor_engine::input;
 use ichor_engine::talos::validity;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
@@ -15,6 +18,8 @@ use serde_json::{Value, json};
 use talos_config::SecretsBundle;
 
 use super::objects::{Facts, Objects};
+use crate::config::MAX_FILE_BYTES;
+use crate::keys::parse_bundle;
 use crate::output;
 
 const BUNDLE: &str = "secrets.yaml";
@@ -86,6 +91,8 @@ pub(super) struct StateDir {
     root: PathBuf,
     /// Released by the system however the process ends.
     lock: Option<File>,
+    /// Known once the bundle has been read.
+    is_bundle_encrypted: Cell<bool>,
 }
 
 impl std::fmt::Display for StateDir {
@@ -96,7 +103,7 @@ impl std::fmt::Display for StateDir {
 
 impl StateDir {
     pub(super) fn new(root: PathBuf) -> Self {
-        Self { root, lock: None }
+        Self { root, lock: None, is_bundle_encrypted: Cell::new(false) }
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
@@ -133,8 +140,12 @@ impl StateDir {
 
     pub(super) fn bundle(&self) -> Result<Option<SecretsBundle>> {
         let path = self.path(BUNDLE);
-        let bundle = files::read(&path)?.map(|text| SecretsBundle::parse(&text)).transpose();
-        bundle.with_context(|| format!("reading {}", path.display()))
+        if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            return Ok(None);
+        }
+        let file = input::read(&path, MAX_FILE_BYTES)?;
+        self.is_bundle_encrypted.set(file.was_encrypted);
+        Ok(Some(parse_bundle(&file)?))
     }
 
     /// Refuses a folder in which `init` would overwrite files that it did not write.
@@ -177,10 +188,18 @@ impl StateDir {
         let kubernetes = bundle.kubernetes_admin(validity(CLIENT_LIFETIME))?;
         files::write(&self.path("kubeconfig"), &kubernetes.kubeconfig(&name, &objects.cluster.spec.endpoint.url()))?;
 
-        for manifest in objects.manifests(bundle) {
+        for manifest in objects.manifests(bundle).into_iter().filter(|it| !self.was_encrypted(it, objects)) {
             files::write(&self.path(&file_of(&manifest)), &output::yaml(&manifest)?)?;
         }
         Ok(())
+    }
+
+    /// What the user keeps encrypted goes into the cluster, and is not left on disk in the clear.
+    fn was_encrypted(&self, manifest: &Value, objects: &Objects) -> bool {
+        let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
+        let is_bundle = name == objects.cluster.spec.secrets_ref.name;
+        manifest["kind"] == "Secret"
+            && (objects.decrypted.contains(name) || is_bundle && self.is_bundle_encrypted.get())
     }
 
     pub(super) fn save_record(&self, record: &Record) -> Result<()> {

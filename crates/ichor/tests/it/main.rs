@@ -1,7 +1,11 @@
 //! What the binary does with no cluster or machine. The scenarios that need those are in `e2e`.
 #![cfg(test)]
 
+mod config;
 mod deploy;
+mod folder;
+mod keys;
+mod sops;
 mod usage;
 
 use std::process::{Command, Output};

@@ -15,9 +15,10 @@ pub(super) enum Maker {
     Talos,
     Etcd,
     Kubernetes,
+    Sops,
 }
 
-pub(super) static TOOLS: [Tool; 6] = [
+pub(super) static TOOLS: [Tool; 7] = [
     Tool {
         name: "talosctl",
         maker: Maker::Talos,
@@ -34,6 +35,13 @@ pub(super) static TOOLS: [Tool; 6] = [
         conda_package: "kubernetes-client",
         version_arguments: &["version", "--client"],
     },
+    Tool {
+        name: "sops",
+        maker: Maker::Sops,
+        conda_package: "go-sops",
+        // Left to itself, it asks GitHub for the latest release.
+        version_arguments: &["--version", "--disable-version-check"],
+    },
 ];
 
 const fn kubernetes_server(name: &'static str) -> Tool {
@@ -49,6 +57,7 @@ impl Tool {
             Maker::Talos => "1.12.6",
             Maker::Etcd => "3.4.16",
             Maker::Kubernetes => "1.34.3",
+            Maker::Sops => "3.13.1",
         }
     }
 
@@ -88,6 +97,7 @@ mod tests {
             ("kube-apiserver", "Kubernetes v1.34.0+k3s1\n", true),
             ("kubectl", "Client Version: v1.3.4\nKustomize Version: v1.34.3\n", false),
             ("kubectl", "", false),
+            ("sops", "sops 3.13.0\n", true),
         ] {
             let tool = TOOLS.iter().find(|tool| tool.name == name).unwrap();
             assert_eq!(tool.accepts(output), fits, "{output}");

@@ -83,6 +83,12 @@ impl Releases {
                     member: Some(format!("etcd-v{version}-linux-{arch}/{name}")),
                 }
             }
+            Maker::Sops => Asset {
+                folder_url: format!("{}/getsops/sops/releases/download/v{version}", self.github),
+                file: format!("{name}-v{version}.linux.{arch}"),
+                checksum_file: format!("{name}-v{version}.checksums.txt"),
+                member: None,
+            },
             Maker::Kubernetes => Asset {
                 folder_url: format!("{}/release/v{version}/bin/linux/{arch}", self.kubernetes),
                 file: name.into(),

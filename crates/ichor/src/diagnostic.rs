@@ -44,9 +44,10 @@ impl Diagnostic {
     }
 
     /// A position in decrypted text is no position in the file, so such a file is only named.
-    pub(crate) fn at(self, file: &Text, position: Option<Position>) -> Self {
+    pub(crate) fn at(mut self, file: &Text, position: Option<Position>) -> Self {
         let position = position.filter(|_| !file.was_encrypted);
         let excerpt = position.and_then(|position| Excerpt::of(&file.text, position));
+        self.notes.extend(excerpt.as_ref().and_then(|excerpt| excerpt.hint).map(str::to_owned));
         Self { place: Some(Box::new(Place { file: file.name.clone(), position, excerpt })), ..self }
     }
 

@@ -68,7 +68,7 @@ pub(crate) async fn run(args: &Args, namespace: &str) -> Result<()> {
 async fn begin<'a>(args: &'a Args, namespace: &str, mut state: StateDir) -> Result<Option<Run<'a>>> {
     state.check_unused()?;
     let blank = blank_machine(&args.node).await?;
-    let facts = Facts::of(&blank);
+    let facts = Facts::of(&blank, args.vip);
     let objects = Objects::new(args, namespace, &facts)?;
     let bundle = match state.bundle()? {
         Some(bundle) => bundle,

@@ -16,6 +16,7 @@ mod tree;
 use std::io;
 use std::process::ExitStatus;
 
+use jiff::Timestamp;
 use sha2::{Digest, Sha512};
 
 use self::sealed::{DataKey, Opened};
@@ -138,7 +139,9 @@ impl<'a> Opener<'a> {
 
     fn verify(self, metadata: &Node) -> Result<(), SopsError> {
         let field = |name| metadata.text(name).ok_or(SopsError::Metadata(name));
-        match self.key.open(field("mac")?, field("lastmodified")?) {
+        // The MAC is bound to the time as sops spells it, and a formatter may have spelled it otherwise.
+        let modified: Timestamp = field("lastmodified")?.parse().or(Err(SopsError::Metadata("lastmodified")))?;
+        match self.key.open(field("mac")?, &modified.to_string()) {
             Ok(Opened::Value(Scalar { text, .. })) if text == hex::encode_upper(self.hash.finalize()) => Ok(()),
             _ => Err(SopsError::Mac),
         }

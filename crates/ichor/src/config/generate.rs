@@ -146,8 +146,9 @@ fn destinations(args: &Args) -> Result<Vec<(OutputType, Destination)>> {
     let is_stdout = args.output.as_deref() == Some(Path::new("-"));
     ensure!(is_single || !is_stdout, "standard output takes one file; choose it with --output-types");
     let destination = |output: OutputType| {
+        let is_folder = |path: &Path| path.is_dir() || path.to_string_lossy().ends_with('/');
         let path = match &args.output {
-            Some(file) if is_stdout || is_single && !file.is_dir() => file.clone(),
+            Some(file) if is_stdout || is_single && !is_folder(file) => file.clone(),
             Some(folder) => folder.join(output.file_name()),
             None => output.file_name().into(),
         };

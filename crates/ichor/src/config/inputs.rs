@@ -26,7 +26,7 @@ impl Inputs {
     /// Reads the values of a flag as talosctl does: `@FILE`, the name of a file, or the patch itself.
     pub(super) fn patches(&mut self, flag: &str, values: &[String]) -> Result<Vec<Patch>> {
         let read = |(number, value): (u32, &String)| {
-            let is_text = value.contains([' ', '\n']) || value.starts_with(['[', '{']) || value.is_empty();
+            let is_text = value.contains([' ', '\n', '[', '{']) || value.is_empty();
             let text = match value.strip_prefix('@').or((!is_text).then_some(value)) {
                 Some(path) => input::read(Path::new(path), MAX_FILE_BYTES)?,
                 None => Text { name: format!("<{flag} {number}>"), text: value.clone(), was_encrypted: false },

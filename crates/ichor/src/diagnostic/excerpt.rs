@@ -10,11 +10,16 @@ use talos_config::Position;
 
 const MASK: &str = "***";
 
+/// A longer line is slow to lay out, and no help to read.
+const MAX_LINE_BYTES: usize = 16 << 10;
+
 #[derive(Debug)]
 pub(super) struct Excerpt {
     pub(super) line: String,
     /// The bytes of `line` that stand for what is at the position.
     pub(super) marked: Range<usize>,
+    /// A likely cause of the error that the mask hides.
+    pub(super) hint: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +31,8 @@ enum Class {
 
 impl Excerpt {
     pub(super) fn of(text: &str, position: Position) -> Option<Self> {
-        let (document, line) = locate(text, position.line)?;
+        let (document, line) = locate(text, position.line).filter(|(_, line)| line.len() <= MAX_LINE_BYTES)?;
+        let hint = hint(text.get(line.clone())?);
         let classes = classify(text.get(document..)?, line.start - document..line.end - document);
         let letters: Vec<_> = text.get(line)?.char_indices().map(|(at, letter)| (letter, classes[at])).collect();
 
@@ -44,7 +50,16 @@ impl Excerpt {
             remaining = remaining.saturating_sub(run.len());
         }
         let marked = marked.unwrap_or(line.len()..line.len());
-        Some(Self { line, marked }).filter(|excerpt| !excerpt.line.trim().is_empty())
+        Some(Self { line, marked, hint }).filter(|excerpt| !excerpt.line.trim().is_empty())
+    }
+}
+
+fn hint(line: &str) -> Option<&'static str> {
+    match line.trim_start() {
+        line if line.starts_with("```") => Some("this line is a Markdown code fence; remove it"),
+        line if line.starts_with("//") => Some("a comment starts with #"),
+        _ if line.contains('\u{a0}') => Some("this line holds a no-break space (U+00A0), which is no space to YAML"),
+        _ => None,
     }
 }
 
@@ -157,6 +172,14 @@ mod tests {
             ("a: 1\n", 9, ""),
         ] {
             assert_eq!(shown(text, line), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_cause_that_the_mask_hides_is_named() {
+        for (line, cause) in [("```yaml", "fence"), ("a:\u{a0}b", "no-break"), ("  // a", "#")] {
+            let excerpt = Excerpt::of(line, Position { line: 1, column: 1 }).unwrap();
+            assert!(excerpt.hint.unwrap().contains(cause));
         }
     }
 

@@ -2,7 +2,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use ichor_api::cluster::{CniPreset, ControlPlane, Endpoint};
-use ichor_api::machine::{DiskSelector, host_of};
+use ichor_api::machine::{DiskSelector, host_of, is_repository};
 use ipnet::IpNet;
 use jiff::SignedDuration;
 use talos_config::Version;
@@ -122,9 +122,7 @@ pub(crate) fn endpoint(text: &str) -> Result<Endpoint, &'static str> {
 
 fn repository(text: &str) -> Result<String, &'static str> {
     let image = crate::install::image(text)?;
-    let has_tag =
-        image.contains('@') || image.rsplit('/').next().is_none_or(|last| last.is_empty() || last.contains(':'));
-    if has_tag { Err("expected a repository without a tag: the tag follows --talos-version") } else { Ok(image) }
+    if !is_repository(&image) { Err("expected a repository without a tag: the tag follows --talos-version") } else { Ok(image) }
 }
 
 fn patch_file(text: &str) -> Result<PathBuf, &'static str> {

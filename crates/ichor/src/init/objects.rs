@@ -1,11 +1,12 @@
 //! The objects that `init`'s flags stand for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::path::Path;
 
 use anyhow::Result;
 use ichor_api::cluster::{ClusterSpec, Cni, CniPreset, Endpoint, EndpointType, Network};
-use ichor_api::machine::{ApprovalState, Identity, Install, MachineSpec, Role, host_of};
+use ichor_api::machine::{ApprovalState, Identity, Install, MachineNetwork, MachineSpec, Role, host_of};
 use ichor_api::patch::{Layer, PatchFrom, PatchSpec, SecretKeyRef};
 use ichor_api::{BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine};
 use ichor_engine::input::{self, Text};
@@ -31,11 +32,13 @@ const MAX_PATCH_BYTES: usize = 900 * 1024;
 pub(super) struct Facts {
     identity: Identity,
     booted_version: String,
+    vip_link: Option<String>,
 }
 
 impl Facts {
-    pub(super) fn of(Blank { hardware, .. }: &Blank) -> Self {
-        Self { identity: hardware.identity.clone(), booted_version: hardware.talos_version.to_string() }
+    pub(super) fn of(Blank { hardware, .. }: &Blank, vip: Option<IpAddr>) -> Self {
+        let vip_link = vip.and_then(|vip| hardware.link_towards(vip)).map(str::to_owned);
+        Self { identity: hardware.identity.clone(), booted_version: hardware.talos_version.to_string(), vip_link }
     }
 }
 
@@ -176,6 +179,7 @@ fn machine(args: &Args, facts: &Facts) -> TalosMachine {
         hostname: args.hostname.clone(),
         node_labels: BTreeMap::new(),
         install: Install { disk: Some(args.install_disk.clone()), image: args.install_image.clone(), wipe: false },
+        network: MachineNetwork { vip_link: facts.vip_link.clone() },
         identity: Some(facts.identity.clone()),
     };
     TalosMachine::new(&args.hostname.clone().unwrap_or_else(|| format!("{}-cp-1", args.cluster)), spec)

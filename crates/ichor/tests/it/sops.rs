@@ -2,6 +2,7 @@
 
 use age::secrecy::ExposeSecret;
 use talos_config::Config;
+use talos_sim::{Options, Simulator};
 
 use crate::folder::{Folder, Ran, WORKER, on_path};
 
@@ -67,6 +68,14 @@ fn an_encrypted_patch_means_what_the_plain_one_does() {
         assert_reads_as(&sealed("patch.json", json, flags), "patch.json");
     }
     assert_reads_as(&sealed("patch.txt", "- {op: add, path: /machine/token, value: hunter2}\n", ""), "patch.txt");
+}
+
+#[test]
+fn an_encrypted_file_survives_being_saved_again() {
+    let folder = sealed("patch.yaml", PATCH, "");
+    let saved = format!("\u{feff}---\n{}---\n", folder.read("sealed")).replace("Z\"\n", "+00:00\"\n");
+    folder.write("sealed", saved.replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_reads_as(&folder, "patch.yaml");
 }
 
 #[test]
@@ -176,4 +185,25 @@ fn another_kind_of_key_is_left_to_the_users_sops() {
     assert!(answer.ok().contains("token: opened"));
     stand_in("echo no key in the keyring >&2; exit 128").fails("no key in the keyring");
     assert!(!stand_in("echo hunter2 >&2; exit 25").fails("`sops` failed").contains("hunter2"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn init_leaves_nothing_decrypted_in_its_folder() {
+    let folder = sealed("patch.yaml", "machine: {sysctls: {a: hunter2}}\n", "");
+    let recipient = folder.read(KEYS).split_whitespace().nth(3).unwrap().to_owned();
+    folder.ichor("secrets generate --talos-version 1.6").ok();
+    folder.write("demo/secrets.yaml", folder.tool("sops", &format!("encrypt --age {recipient} secrets.yaml")).ok());
+    folder.write("plain.yaml", "machine: {registries: {config: {a.example: {auth: {password: open}}}}}\n");
+
+    let simulator = Simulator::start(Options::new(folder.path("sim"), 1, "v1.12.6")).await.unwrap();
+    let machine = format!("--node {} --preset single --install-disk /dev/sda", simulator.addresses()[0]);
+    let ran =
+        folder.ichor(&format!("init --cluster demo {machine} --patch @sealed --patch @plain.yaml --yes --timeout 0s"));
+    simulator.stop().await;
+    ran.fails("gave up");
+
+    assert!(folder.read("demo/objects/talosconfigpatch-demo-1-sealed.yaml").contains("secretKeyRef"));
+    assert_eq!(folder.tool("ls", "demo/secrets").ok(), "secret-demo-2-plain.yaml\n");
+    assert_eq!(folder.tool("grep", "-r hunter2 demo").0.status.code(), Some(1));
+    assert!(folder.read("demo/secrets.yaml").contains("token: ENC["));
 }

@@ -113,7 +113,8 @@ fn check_names(documents: &Documents) -> Result<(), Error> {
     let mut owners = HashMap::new();
     for (id, body) in documents {
         let Some(namespace) = id.spec().and_then(|kind| kind.namespace) else { continue };
-        let peer = body.get("peer").and_then(|peer| peer.get("name")?.text());
+        let peer = (id.kind() == "VethConfig")
+            .then(|| body.get("peer").and_then(|peer| peer.get("name")?.text()).unwrap_or(""));
         for name in id.name.as_deref().into_iter().chain(peer) {
             if let Some(owner) = owners.insert((namespace, name), id) {
                 return Err(Error::new(id, Reason::NameTaken(owner.to_string()), body.origin()));

@@ -51,7 +51,7 @@ impl Decoder<'_> {
         match self {
             Self::ForNewer(input) => input.keeps_odd_values_from(source),
             Self::Lenient => true,
-            Self::EditedBy(editor) => editor != source,
+            Self::EditedBy(editor) => editor.name() != source.name(),
             _ => false,
         }
     }

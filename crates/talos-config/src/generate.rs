@@ -54,6 +54,10 @@ pub struct GenerateOptions {
     pub registry_mirrors: BTreeMap<String, Vec<String>>,
     /// Whether to use the public discovery service; on by default.
     pub discovery: bool,
+    /// Joins the machines in a WireGuard mesh, which needs discovery.
+    pub kubespan: bool,
+    /// The port of KubePrism, where 0 turns it off. Without one it is on, at 7445, from contract v1.6.
+    pub kube_prism_port: Option<u16>,
 }
 
 impl GenerateOptions {
@@ -75,6 +79,8 @@ impl GenerateOptions {
             sysctls: BTreeMap::new(),
             registry_mirrors: BTreeMap::new(),
             discovery: true,
+            kubespan: false,
+            kube_prism_port: None,
         }
     }
 }
@@ -120,6 +126,10 @@ impl Generator<'_> {
 
     fn before(&self, minor: u32) -> bool {
         !self.since(minor)
+    }
+
+    fn kube_prism_port(&self) -> Option<u16> {
+        self.options.kube_prism_port.or(self.since(6).then_some(KUBE_PRISM_PORT)).filter(|port| *port > 0)
     }
 
     fn kubelet_image(&self) -> String {

@@ -3,6 +3,8 @@
 mod delete;
 mod merge;
 mod operations;
+#[cfg(test)]
+mod referee;
 
 use std::{fmt, sync::Arc};
 

@@ -58,7 +58,7 @@ pub(crate) enum Merge {
     Replace,
     /// A list whose items merge with the first that agrees in the first of these fields that they have.
     ByKey(&'static [&'static str]),
-    /// The same, but the item is replaced.
+    /// A list whose items replace the last that agreed in this field before the patch.
     ReplaceByKey(&'static [&'static str]),
 }
 

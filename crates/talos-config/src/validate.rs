@@ -1,6 +1,8 @@
 //! Talos's own checks of a config, as far as they can be made without a node, and those that it should make.
 
+mod authentication;
 mod conflicts;
+mod fatal;
 mod kubernetes;
 mod machine;
 mod network;
@@ -29,8 +31,10 @@ pub struct Problem {
     pub path: String,
     /// What is wrong, written to follow the path and a colon.
     pub message: String,
-    /// Talos accepts the config all the same.
+    /// The config can be used all the same.
     pub is_warning: bool,
+    /// `talosctl validate` lets it pass. That holds for every warning, and for the errors that show only on the machine.
+    pub talos_accepts: bool,
     /// Where the values involved came from, and what is inside them.
     pub sources: Vec<Source>,
     origins: Vec<Origin>,
@@ -55,13 +59,17 @@ impl Config {
     ///
     /// Finding nothing does not replace the node's dry run, which knows more rules and the machine's hardware.
     pub fn validate(&self, platform: Platform, running: Contract) -> Vec<Problem> {
-        let mut check = Check { config: self, platform, running, role: self.machine_type(), problems: Vec::new() };
+        let role = self.machine_type();
+        let mut check = Check { config: self, platform, running, role, talos_accepts: false, problems: Vec::new() };
         table::check(&mut check);
         conflicts::check(&mut check);
         machine::check(&mut check);
         network::check(&mut check);
         kubernetes::check(&mut check);
         storage::check(&mut check);
+        check.talos_accepts = true;
+        fatal::check(&mut check);
+        authentication::check(&mut check);
         check.problems
     }
 }
@@ -71,6 +79,8 @@ struct Check<'a> {
     platform: Platform,
     running: Contract,
     role: Option<MachineType>,
+    /// Whether the rules now being checked are ours rather than Talos's.
+    talos_accepts: bool,
     problems: Vec<Problem>,
 }
 
@@ -81,7 +91,8 @@ impl Check<'_> {
         places.iter().for_each(|place| place.collect_origins(&mut origins));
         let sources = origins.iter().map(|origin| origin.source.clone()).collect();
         let path = places.first().map(|place| place.path.clone()).unwrap_or_default();
-        self.problems.push(Problem { path, message: message.into(), is_warning, sources, origins });
+        let talos_accepts = is_warning || self.talos_accepts;
+        self.problems.push(Problem { path, message: message.into(), is_warning, talos_accepts, sources, origins });
     }
 
     fn refuse(&mut self, place: &Cursor<'_>, message: impl Into<String>) {

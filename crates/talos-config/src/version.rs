@@ -1,6 +1,6 @@
 //! Versions of Talos and Kubernetes, and which go together.
 
-use std::{cmp::Ordering, fmt, str::FromStr};
+use std::{cmp::Ordering, fmt, ops::RangeInclusive, str::FromStr};
 
 /// A Talos minor release. As a contract it fixes the shape of generated config, whatever version is installed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -160,8 +160,12 @@ const KUBERNETES_RANGES: [(u32, u32, u32); 12] = [
 
 /// Whether a Talos release runs a Kubernetes version; `None` for a Talos release that is not known.
 pub fn supports_kubernetes(talos: Contract, kubernetes: &Version) -> Option<bool> {
+    Some(kubernetes_range(talos)?.contains(&kubernetes.contract()))
+}
+
+pub(crate) fn kubernetes_range(talos: Contract) -> Option<RangeInclusive<Contract>> {
     let &(_, oldest, newest) = KUBERNETES_RANGES.iter().find(|(minor, ..)| talos == Contract::new(1, *minor))?;
-    Some((Contract::new(1, oldest)..=Contract::new(1, newest)).contains(&kubernetes.contract()))
+    Some(Contract::new(1, oldest)..=Contract::new(1, newest))
 }
 
 /// The repository of the stock installer image for a Talos release, without a tag.

@@ -44,6 +44,11 @@ impl<'a> Url<'a> {
         self.host_and_port().1
     }
 
+    /// Whether it has no user, query or fragment.
+    pub(crate) fn is_bare(&self) -> bool {
+        self.user.is_empty() && self.query.is_empty() && self.fragment.is_empty()
+    }
+
     fn host_and_port(&self) -> (&'a str, &'a str) {
         self.host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((self.host, ""))
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{EXCLUDE_FROM_LOAD_BALANCERS, Generator, KUBE_PRISM_PORT, audit_policy, pod_security};
+use super::{EXCLUDE_FROM_LOAD_BALANCERS, Generator, audit_policy, pod_security};
 use crate::{
     query::{DEFAULT_POD_SUBNET, DEFAULT_SERVICE_SUBNET},
     schema::API_VERSION,
@@ -17,6 +17,7 @@ impl Generator<'_> {
             self.since(14).then(|| self.system()),
             self.since(12).then(|| self.mirrors()),
             self.since(12).then(|| vec![json!({"kind": "HostnameConfig", "auto": "stable"})]),
+            (self.since(13) && self.options.kubespan).then(|| vec![json!({"kind": "KubeSpanConfig", "enabled": true})]),
             self.since(14).then(|| self.node()),
             (self.since(14) && self.is_control_plane).then(|| self.api_server()),
             (self.since(14) && self.is_control_plane).then(|| self.components()),
@@ -92,7 +93,7 @@ impl Generator<'_> {
                 "issuingCA": self.is_control_plane.then(|| in_pem(ca)),
                 "acceptedCAs": (!self.is_control_plane).then_some([&ca.certificate]),
             }),
-            json!({"kind": "KubePrismConfig", "port": KUBE_PRISM_PORT}),
+            self.kube_prism_port().map(|port| json!({"kind": "KubePrismConfig", "port": port})).into(),
         ]
     }
 

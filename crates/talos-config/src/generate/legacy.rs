@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value as Json, json};
 
-use super::{EXCLUDE_FROM_LOAD_BALANCERS, Generator, KUBE_PRISM_PORT, audit_policy, pod_security};
+use super::{EXCLUDE_FROM_LOAD_BALANCERS, Generator, audit_policy, pod_security};
 use crate::{
     query::{DEFAULT_POD_SUBNET, DEFAULT_SERVICE_SUBNET},
     secrets::Authority,
@@ -48,7 +48,7 @@ impl Generator<'_> {
             "stableHostname": on(self.before(12)),
             "apidCheckExtKeyUsage": on(self.before(12)),
             "diskQuotaSupport": on(self.since(5)),
-            "kubePrism": (self.since(6) && self.before(14)).then(|| json!({"enabled": true, "port": KUBE_PRISM_PORT})),
+            "kubePrism": self.kube_prism_port().filter(|_| self.before(14)).map(|port| json!({"enabled": true, "port": port})),
             "hostDNS": (self.since(7) && self.before(14)).then_some(host_dns),
         })
     }
@@ -62,7 +62,7 @@ impl Generator<'_> {
                 "defaultRuntimeSeccompProfileEnabled": true,
                 "disableManifestsDirectory": true,
             },
-            "network": self.before(13).then(|| json!({})),
+            "network": self.before(13).then(|| json!({"kubespan": options.kubespan.then(|| json!({"enabled": true}))})),
             "install": {
                 "disk": options.install_disk,
                 "image": options.install_image,

@@ -2,7 +2,7 @@
 //!
 //! A patch is in normal form too, so the zero values that Talos's merge ignores in a struct are already gone.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::{
     Error,
@@ -76,22 +76,28 @@ fn merge_items(place: Place, items: &mut Vec<Node>, patch: &Node, path: &Path<'_
         Merge::ByKey(keys) | Merge::ReplaceByKey(keys) => keys,
         Merge::ByType | Merge::Replace => &[],
     };
-    let mut first_with = HashMap::new();
-    let remember = |first_with: &mut HashMap<_, _>, item: &Node, index: usize| {
-        for identity in identities(item, keys) {
-            first_with.entry(identity).or_insert(index);
-        }
-    };
-    items.iter().enumerate().for_each(|(index, item)| remember(&mut first_with, item, index));
+    let mut holders = HashMap::<_, BTreeSet<usize>>::new();
+    for (index, item) in items.iter().enumerate() {
+        identities(item, keys).for_each(|identity| _ = holders.entry(identity).or_default().insert(index));
+    }
     for (index, new) in patch.items().iter().enumerate() {
         let path = path.index(index);
-        let found = identities(new, keys).next().and_then(|identity| first_with.get(&identity).copied());
-        match found.and_then(|found| items.get_mut(found)) {
-            Some(old) if matches!(place.merge, Merge::ByKey(_)) => merge(place.item(), old, new, &path)?,
+        let matching = identities(new, keys).next().and_then(|identity| holders.get(&identity));
+        let merges = matches!(place.merge, Merge::ByKey(_));
+        let found = matching.and_then(|indices| if merges { indices.first() } else { indices.last() }).copied();
+        let index = found.unwrap_or(items.len());
+        match items.get_mut(index) {
+            Some(old) if merges => {
+                identities(old, keys).for_each(|identity| _ = holders.entry(identity).or_default().remove(&index));
+                merge(place.item(), old, new, &path)?;
+            }
             Some(old) => *old = graft(place.item(), new, &path)?,
             None => items.push(graft(place.item(), new, &path)?),
         }
-        remember(&mut first_with, new, found.unwrap_or(items.len() - 1));
+        // Later items of the patch find this one as it is now. Where items are replaced, they do not find it at all.
+        for identity in items.get(index).filter(|_| merges).into_iter().flat_map(|item| identities(item, keys)) {
+            holders.entry(identity).or_default().insert(index);
+        }
     }
     Ok(())
 }

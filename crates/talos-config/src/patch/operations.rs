@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Error,
+    Error, Source,
     config::Documents,
     decode::Decoder,
     document::DocumentId,
@@ -75,10 +75,7 @@ impl Operation {
 
     pub(super) fn holds_secret(&self) -> bool {
         let (Action::Add(value) | Action::Replace(value) | Action::Test(value)) = &self.action else { return false };
-        let descend = |place: Place, step: &String| {
-            if matches!(place.ty, Type::List(_)) { place.item() } else { place.child(step) }
-        };
-        redact::spells_secret(self.target.steps.iter().fold(DocumentId::LEGACY.place(), descend), value)
+        redact::spells_secret(self.target.place(), value)
     }
 
     fn apply(&self, document: &mut Yaml, copied: &mut usize) -> Result<(), Error> {
@@ -105,7 +102,29 @@ impl Operation {
         if target.steps.len() + extent.depth > MAX_DEPTH {
             return Err(refuse(target, Reason::TooDeep));
         }
+        let value = match &self.action {
+            Action::Copy(from) | Action::Move(from) => self.adopt(from.place(), &value),
+            _ => value,
+        };
         self.put(document, value).ok_or_else(|| missing(target))
+    }
+
+    /// Makes a value this patch's own, so that it is checked in its new place. What was hidden stays hidden.
+    fn adopt(&self, from: Place, value: &Yaml) -> Yaml {
+        let shape = match &value.shape {
+            Shape::List(items) => Shape::List(Arc::new(items.iter().map(|it| self.adopt(from.item(), it)).collect())),
+            Shape::Map(entries) => {
+                let adopt =
+                    |entry: &Entry| Entry::new(entry.key.clone(), self.adopt(from.child(&entry.key), &entry.value));
+                Shape::Map(Arc::new(entries.iter().map(adopt).collect()))
+            }
+            scalar => scalar.clone(),
+        };
+        let mut origin = self.origin.clone();
+        if from.is_hidden() || value.origin.source.is_secret() {
+            origin.source = Source::secret(origin.source.name());
+        }
+        Yaml { shape, origin }
     }
 
     /// Against the RFC, but like `talosctl`, `replace` adds a key that is not there.
@@ -145,6 +164,13 @@ impl Pointer {
             return Err(Error::new(path, Reason::TooDeep, &yaml.origin));
         }
         Ok(Self { steps })
+    }
+
+    fn place(&self) -> Place {
+        self.steps.iter().fold(DocumentId::LEGACY.place(), |place, step| match place.ty {
+            Type::List(_) => place.item(),
+            _ => place.child(step),
+        })
     }
 
     /// The pointer in the notation of all other paths.

@@ -120,7 +120,10 @@ const MIRROR: Type =
     Struct(&[texts("endpoints").always(), flag("overridePath").since(3), flag("skipFallback").since(9)]);
 
 const REGISTRY: Type = Struct(&[
-    optional("tls", Struct(&[base64_pair("clientIdentity"), plain("ca", BASE64), flag("insecureSkipVerify")])),
+    optional(
+        "tls",
+        Struct(&[base64_pair("clientIdentity"), plain("ca", BASE64).replaced(), flag("insecureSkipVerify")]),
+    ),
     optional("auth", Struct(REGISTRY_CREDENTIALS)),
 ]);
 

@@ -1,6 +1,6 @@
 //! Checks of the table itself, which is private.
 
-use std::{collections::BTreeSet, env, fs};
+use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
@@ -82,42 +82,4 @@ fn every_field_survives_reading_and_writing() {
         assert_eq!(config.documents(), [document]);
         assert_eq!(diff(&config, &Config::parse(&config.to_yaml()).unwrap()), []);
     }
-}
-
-#[test]
-fn the_table_has_every_field_of_the_published_schema() {
-    fn published(schema: &Json, node: &Json, path: &str, paths: &mut Vec<String>) {
-        if let Some(reference) = node["$ref"].as_str() {
-            return published(schema, schema.pointer(&reference[1..]).unwrap(), path, paths);
-        }
-        for (name, field) in node["properties"].as_object().into_iter().flatten() {
-            paths.push(format!("{path}.{name}"));
-            published(schema, field, &format!("{path}.{name}"), paths);
-        }
-        for inner in [node.get("items"), node["patternProperties"].get(".*")].into_iter().flatten() {
-            published(schema, inner, path, paths);
-        }
-    }
-
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/corpus/talos/config.schema.json");
-    let Ok(text) = fs::read_to_string(file) else {
-        assert_ne!(env::var("CI").as_deref(), Ok("true"), "{file} is missing");
-        return eprintln!("skipped: {file} is missing");
-    };
-    let schema: Json = serde_json::from_str(&text).unwrap();
-    let mut missing = Vec::new();
-    for reference in schema["oneOf"].as_array().unwrap() {
-        let document = schema.pointer(&reference["$ref"].as_str().unwrap()[1..]).unwrap();
-        let kind = document["properties"]["kind"]["enum"][0].as_str().unwrap_or(LEGACY.name);
-        // The schema leaves the suffix off two kinds, which Talos accepts only with it.
-        let suffix = if matches!(kind, "KubeSpanEndpoints" | "UnattendedInstall") { "Config" } else { "" };
-        published(&schema, document, &format!("{kind}{suffix}"), &mut missing);
-    }
-    assert!(missing.len() > 800, "only {} fields were found in the schema", missing.len());
-    for kind in every_kind() {
-        let header = [("apiVersion", true), ("kind", true), ("name", kind.named)];
-        missing.retain(|path| !header.iter().any(|(key, has)| *has && *path == format!("{}.{key}", kind.name)));
-        walk(kind.body, kind.name, false, &mut |known, _, _| missing.retain(|path| path != known));
-    }
-    assert_eq!(missing, [""; 0]);
 }

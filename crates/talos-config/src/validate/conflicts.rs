@@ -1,6 +1,10 @@
 //! Legacy fields that Talos refuses beside the document that replaces them.
 
-use super::Check;
+use super::{
+    Check,
+    network::{HOSTNAME_PATCH, is_address},
+};
+use crate::cursor::Cursor;
 
 /// A document, or the part of one that must be set; then the legacy fields that it rules out, each with the field
 /// that takes its place.
@@ -76,7 +80,7 @@ pub(super) fn check(check: &mut Check<'_>) {
         let document = config.at(document);
         for (path, successor) in fields.iter().filter(|_| document.is_set()) {
             let legacy = config.at(path);
-            if legacy.is_set() && !(legacy.is(false) && HARMLESS_WHEN_FALSE.contains(path)) {
+            if takes_effect(path, &legacy) {
                 check.report(&[&legacy, &document], advice(kind, successor), false);
             }
         }
@@ -98,11 +102,19 @@ pub(super) fn check(check: &mut Check<'_>) {
     }
 }
 
+fn takes_effect(path: &str, legacy: &Cursor<'_>) -> bool {
+    match path {
+        // Talos skips a name server that is no address.
+        "machine.network.nameservers" => legacy.items().iter().filter_map(Cursor::text).any(is_address),
+        _ => legacy.is_set() && !(legacy.is(false) && HARMLESS_WHEN_FALSE.contains(&path)),
+    }
+}
+
 fn advice(document: &str, field: &str) -> String {
     let conflict = format!("conflicts with the {document} document, which replaces it");
     match field {
         "" => conflict,
-        "hostname" => format!("{conflict}; set `hostname` there, together with `auto: off`"),
+        "hostname" => format!("{conflict}; set it there instead, together with `auto: off`: {HOSTNAME_PATCH}"),
         _ => format!("{conflict}; use `{field}` there"),
     }
 }

@@ -73,6 +73,7 @@ fn cluster(check: &mut Check<'_>) {
     for path in ["cluster.etcd.advertisedSubnets", "cluster.etcd.listenSubnets"] {
         subnet_filters(check, &config.at(path));
     }
+    check.exclusive(&config.at("cluster.etcd.subnet"), &config.at("cluster.etcd.advertisedSubnets"));
     let legacy_access =
         Some(config.at("machine.features.kubernetesTalosAPIAccess")).filter(|access| access.at("enabled").is(true));
     for access in config.all("KubeTalosAPIAccessConfig").chain(legacy_access) {
@@ -102,6 +103,11 @@ fn discovery(check: &mut Check<'_>) {
     let legacy = config.at("cluster.discovery");
     let is_used = config.at("DiscoveryServiceConfig").is_set()
         || (legacy.at("enabled").is(true) && !legacy.at("registries.service.disabled").is(true));
+    if is_used {
+        check.expect(&legacy.at("registries.service.endpoint"), "a URL without a path", |url| {
+            Url::parse(url).is_some_and(|url| matches!(url.path, "" | "/"))
+        });
+    }
     if is_used && !config.at("DiscoveryIdentityConfig").is_set() {
         for path in ["cluster.id", "cluster.secret"] {
             check.require(&config.at(path), "is required for discovery, unless there is a DiscoveryIdentityConfig");
@@ -163,15 +169,6 @@ fn node(check: &mut Check<'_>) {
     for (_, entry) in annotations.iter().filter(|(key, _)| !is_qualified_name(&key.to_lowercase())) {
         check.refuse(entry, "is not a valid key in Kubernetes");
     }
-    // Talos accepts these. Kubernetes then refuses the kubelet's whole update, the other labels included.
-    let is_reserved = |key: &str| {
-        ["node-role.kubernetes.io/", "node-restriction.kubernetes.io/"].iter().any(|it| key.starts_with(it))
-    };
-    if check.is_worker() {
-        for (_, label) in labels.iter().filter(|(key, _)| is_reserved(key)) {
-            check.refuse(label, "is a label that a worker may not give itself; set it with `kubectl label node`");
-        }
-    }
     for (_, label) in &labels {
         check.expect(
             label,
@@ -199,7 +196,11 @@ fn api_server(check: &mut Check<'_>) {
         }
     }
     let authorizers = config.at("cluster.apiServer.authorizationConfig");
-    check.exclusive(&config.at("cluster.apiServer.extraArgs.authorization-mode"), &authorizers);
+    for (key, argument) in config.at("cluster.apiServer.extraArgs").entries() {
+        if key == "authorization-mode" || key.starts_with("authorization-webhook-") {
+            check.exclusive(&argument, &authorizers);
+        }
+    }
     for authorizer in config.all("KubeAuthorizerConfig").chain(authorizers.items()) {
         check.expect_one_of(&authorizer.at("type"), &["Node", "RBAC", "Webhook"]);
     }
@@ -256,7 +257,7 @@ fn is_label_value(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(&c))
 }
 
-fn is_subdomain(name: &str) -> bool {
+pub(super) fn is_subdomain(name: &str) -> bool {
     let is_label = |label: &str| {
         !label.is_empty()
             && label.trim_matches('-') == label

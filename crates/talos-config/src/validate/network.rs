@@ -1,12 +1,16 @@
 //! Rules for host names, links, name resolution and the firewall.
 
-use std::net::IpAddr;
+use std::{collections::HashMap, net::IpAddr};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ipnet::IpNet;
 
 use super::{Check, Platform};
 use crate::cursor::Cursor;
+
+pub(super) const HOSTNAME_RULE: &str = "at most 253 characters, and 1 to 63 before the first dot";
+/// The quotes keep `off` a word on its way through `kubectl`.
+pub(super) const HOSTNAME_PATCH: &str = r#"{apiVersion: v1alpha1, kind: HostnameConfig, auto: "off", hostname: NAME}"#;
 
 const KUBESPAN_MIN_MTU: i128 = 1280;
 
@@ -26,13 +30,17 @@ fn hostname(check: &mut Check<'_>) {
     let (auto, name) = (document.at("auto"), document.at("hostname"));
     match (auto.text(), name.is_set()) {
         (None, false) if document.is_set() => check.refuse(&document, "needs `auto` or `hostname`"),
-        (Some(mode), true) if mode != "off" => check.report(&[&name, &auto], "needs `auto: off` beside it", false),
+        (Some(mode), true) if mode != "off" => {
+            check.report(&[&name, &auto], format!("needs `auto: off` beside it: {HOSTNAME_PATCH}"), false);
+        }
         _ => {}
     }
     check.expect_one_of(&auto, &["off", "stable"]);
-    check.expect(&name, "at most 253 characters, and 1 to 63 before the first dot", |name| {
-        name.len() <= 253 && name.split('.').next().is_some_and(|label| (1..=63).contains(&label.len()))
-    });
+    check.expect(&name, HOSTNAME_RULE, is_hostname);
+}
+
+pub(super) fn is_hostname(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').next().is_some_and(|label| (1..=63).contains(&label.len()))
 }
 
 fn host_dns(check: &mut Check<'_>) {
@@ -40,6 +48,10 @@ fn host_dns(check: &mut Check<'_>) {
     let (enabled, forward) = (dns.at("enabled"), dns.at("forwardKubeDNSToHost"));
     if check.running.has(14) && forward.is(true) && !enabled.is(true) {
         check.report(&[&forward, &enabled], "needs `enabled: true` beside it", false);
+    }
+    let members = check.config.at("ResolverConfig.hostDNS.resolveMemberNames");
+    if members.is(true) && !enabled.is(true) {
+        check.report(&[&members, &enabled], "needs `enabled: true` beside it", false);
     }
     if check.platform == Platform::Container && check.running.has(8) && !(enabled.is(true) && forward.is(true)) {
         check.refuse(&dns, "needs `enabled` and `forwardKubeDNSToHost` in a container");
@@ -58,8 +70,12 @@ fn host_dns(check: &mut Check<'_>) {
 fn legacy_interfaces(check: &mut Check<'_>) {
     let interfaces = check.config.at("machine.network.interfaces").items();
     let lists = interfaces.iter().flat_map(|link| [link.at("bond.interfaces"), link.at("bridge.interfaces")]);
-    let members: std::collections::HashMap<_, _> =
-        lists.flat_map(|list| list.items()).filter_map(|member| Some((member.text()?, member))).collect();
+    let mut members = HashMap::new();
+    for member in lists.flat_map(|list| list.items()) {
+        if let Some(earlier) = member.text().and_then(|name| members.insert(name, member.clone())) {
+            check.report(&[&member, &earlier], "is already part of a bond or bridge", false);
+        }
+    }
     for link in interfaces.iter().filter(|link| !link.at("ignore").is(true)) {
         let (name, selector) = (link.at("interface"), link.at("deviceSelector"));
         if name.is_set() == selector.is_set() {
@@ -105,8 +121,13 @@ fn addressing(check: &mut Check<'_>, link: &Cursor<'_>) {
 fn legacy_bond(check: &mut Check<'_>, bond: &Cursor<'_>) {
     check.exclusive(&bond.at("interfaces"), &bond.at("deviceSelectors"));
     let (mode, rate, interval) = (bond.at("mode"), bond.at("lacpRate"), bond.at("miimon"));
-    if rate.is_set() && mode.text() != Some("802.3ad") {
-        check.report(&[&rate, &mode], "needs the mode 802.3ad", false);
+    for setting in [rate, bond.at("adActorSysPrio"), bond.at("adUserPortKey")] {
+        if setting.is_set() && mode.text() != Some("802.3ad") {
+            check.report(&[&setting, &mode], "needs the mode 802.3ad", false);
+        }
+    }
+    for key in ["arpIPTarget", "adActorSystem"] {
+        check.refuse_if_set(&bond.at(key), "is not supported by Talos");
     }
     for delay in [bond.at("updelay"), bond.at("downdelay")] {
         if delay.int().is_some_and(|delay| interval.int().and_then(|interval| delay.checked_rem(interval)) != Some(0)) {
@@ -183,7 +204,7 @@ pub(super) fn is_key(text: &str) -> bool {
     STANDARD.decode(text.replace(['\r', '\n'], "")).is_ok_and(|bytes| bytes.len() == 32)
 }
 
-fn is_address(text: &str) -> bool {
+pub(super) fn is_address(text: &str) -> bool {
     text.parse::<IpAddr>().is_ok()
 }
 

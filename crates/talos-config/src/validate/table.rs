@@ -11,7 +11,11 @@ use crate::{
 
 pub(super) fn check(check: &mut Check<'_>) {
     for (id, body) in check.config.documents.iter() {
-        let (root, Some(kind)) = (Cursor::root((id, body)), id.spec()) else { continue };
+        let root = Cursor::root((id, body));
+        let Some(kind) = id.spec() else {
+            unknown(check, &root);
+            continue;
+        };
         if kind.since > check.running {
             check.refuse(&root, too_new(kind.since, check.running));
             continue;
@@ -26,15 +30,17 @@ pub(super) fn check(check: &mut Check<'_>) {
 fn walk(check: &mut Check<'_>, ty: Type, node: &Node, path: &Path<'_>) {
     match ty {
         Type::Struct(fields) => {
-            for field in fields {
-                let path = path.key(field.name);
-                match node.get(field.name) {
-                    None if field.required => check.refuse(&Cursor::lacking(path, node), "is required"),
-                    None => {}
-                    Some(value) if field.since > check.running => {
+            for field in fields.iter().filter(|field| field.required && node.get(field.name).is_none()) {
+                check.refuse(&Cursor::lacking(path.key(field.name), node), "is required");
+            }
+            for (key, value) in node.entries() {
+                let path = path.key(key);
+                match ty.field(key) {
+                    None => unknown(check, &Cursor::holding(path, value)),
+                    Some(field) if field.since > check.running => {
                         check.refuse(&Cursor::holding(path, value), too_new(field.since, check.running));
                     }
-                    Some(value) => walk(check, field.ty, value, &path),
+                    Some(field) => walk(check, field.ty, value, &path),
                 }
             }
         }
@@ -47,6 +53,13 @@ fn walk(check: &mut Check<'_>, ty: Type, node: &Node, path: &Path<'_>) {
             check.refuse(&Cursor::holding(*path, node), message);
         }
         _ => {}
+    }
+}
+
+/// What the table lacks is left to a newer node's dry run.
+fn unknown(check: &mut Check<'_>, place: &Cursor<'_>) {
+    if check.running <= Contract::LATEST {
+        check.refuse(place, format!("is not known to Talos {}", check.running));
     }
 }
 

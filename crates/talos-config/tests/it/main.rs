@@ -4,9 +4,13 @@
 mod corpus;
 mod diff;
 mod embedded;
+mod fatal;
+mod newer;
+mod migrate;
 mod patch;
 mod properties;
 mod reading;
+mod schema_check;
 mod secrecy;
 mod support;
 mod talosctl;

@@ -154,6 +154,30 @@ fn every_rfc_6902_operation_works_on_the_legacy_document_of_several() {
 }
 
 #[test]
+fn a_copied_value_must_fit_its_new_place_and_stays_hidden_there() {
+    let base = config("machine: {token: hunter2, sysctls: {a: b}, kubelet: {}}");
+    assert!(refusal(&base, "[{op: copy, from: /machine/token, path: /debug}]").starts_with("debug: expected true"));
+    assert!(refusal(&base, "[{op: move, from: /machine/sysctls, path: /machine/time}]").contains("unknown key"));
+    let copied = patched(&base, "[{op: copy, from: /machine/token, path: /machine/sysctls/a}]");
+    assert_eq!(legacy(&copied, "/machine/sysctls/a"), "hunter2");
+    assert!(!copied.redacted().to_yaml().contains("hunter2"));
+}
+
+#[test]
+fn an_item_is_not_found_by_a_selector_that_the_same_patch_has_changed() {
+    let base = config("machine: {network: {interfaces: [{interface: a, deviceSelector: {driver: x}}]}}");
+    let items = "[{interface: a, deviceSelector: {driver: y}}, {deviceSelector: {driver: x}}]";
+    let result = patched(&base, &format!("machine: {{network: {{interfaces: {items}}}}}"));
+    assert_eq!(legacy(&result, "/machine/network/interfaces/1"), json!({"deviceSelector": {"driver": "x"}}));
+}
+
+#[test]
+fn an_empty_registry_ca_clears_the_old_one() {
+    let with = |ca| format!("machine: {{registries: {{config: {{a: {{tls: {{ca: '{ca}'}}}}}}}}}}");
+    assert_eq!(legacy(&patched(&config(&with("YQ==")), &with("")), "/machine/registries/config/a/tls"), json!({}));
+}
+
+#[test]
 fn a_bad_rfc_6902_operation_is_refused_where_it_stands() {
     for (patch, message) in [
         (

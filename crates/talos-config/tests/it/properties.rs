@@ -55,6 +55,15 @@ const PIECES: &[&str] = &[
 
 const FIELDS: &[&str] = &["time: {bootTimeout", "ca: {key", "env: {a"];
 
+/// Whether the source is a secret one, and a patch.
+const SECRET_PLACES: &[(bool, &str)] = &[
+    (false, r#"{"machine": {"token": SECRET}}"#),
+    (false, r#"{"machine": {"files": [{"content": SECRET}]}}"#),
+    (false, r#"{"machine": {"kubelet": {"extraConfig": {"a": [{"password": SECRET}]}}}}"#),
+    (false, r#"{"apiVersion": "v1alpha1", "kind": "WireguardConfig", "name": "a", "privateKey": SECRET}"#),
+    (true, r#"{"machine": {"certSANs": [SECRET], "nodeLabels": {"a": SECRET}}}"#),
+];
+
 fn awkward_text() -> impl Strategy<Value = String> {
     prop::collection::vec(select(PIECES), 0..8).prop_map(|pieces| pieces.concat())
 }
@@ -104,6 +113,24 @@ proptest! {
             drop(Patch::parse(&input, Source::secret("text")).and_then(|patch| config.apply(&patch)));
             drop((config.validate(Platform::Metal, V1_14), config.scrub(&text), config.redacted().to_yaml()));
         }
+    }
+
+    #[test]
+    fn rendering_is_deterministic(stack in patch_stack()) {
+        prop_assert_eq!(render(&stack).to_yaml(), render(&stack).to_yaml());
+    }
+
+    #[test]
+    fn nothing_shown_holds_a_secret(before in awkward_text(), after in awkward_text(), place in select(SECRET_PLACES)) {
+        let secret = format!("{before}hunter2{after}");
+        let (is_secret_source, patch) = (place.0, place.1.replace("SECRET", &json!(secret).to_string()));
+        let source = if is_secret_source { Source::secret("patch") } else { Source::new("patch") };
+        let (old, mut new) = (Config::default(), Config::default());
+        new.apply(&Patch::from_documents(&[serde_json::from_str(&patch).unwrap()], source).unwrap()).unwrap();
+        prop_assert!(new.to_yaml().contains("hunter2"));
+        let problems = new.validate(Platform::Metal, V1_14);
+        let shown = format!("{} {:?} {problems:?} {new:?}", new.redacted().to_yaml(), diff(&old, &new));
+        prop_assert!(!shown.contains("hunter2"), "{}", shown);
     }
 
     #[test]

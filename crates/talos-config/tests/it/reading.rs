@@ -1,7 +1,7 @@
 use serde_json::json;
 use talos_config::{Config, MachineType, SecretsBundle, generate};
 
-use crate::support::{BUNDLE, V1_12, V1_14, control_plane, document, legacy, options, patched, refusal, worker};
+use crate::support::{BUNDLE, V1_12, V1_13, V1_14, control_plane, document, legacy, options, patched, refusal, worker};
 
 fn error(text: &str) -> String {
     Config::parse(text).unwrap_err().to_string()
@@ -68,7 +68,9 @@ fn errors_name_the_path_the_place_and_the_nearest_key() {
 
 #[test]
 fn input_past_a_limit_is_refused_by_name() {
-    assert_eq!(error(&"#".repeat((4 << 20) + 1)), "larger than the limit of 4 MiB");
+    for size in [(4 << 20) + 1, 100 << 20] {
+        assert_eq!(error(&"[".repeat(size)), "larger than the limit of 4 MiB");
+    }
     for deep in ["[".repeat(10_000), "- ".repeat(10_000), "{a: ".repeat(65) + &"}".repeat(65)] {
         assert!(error(&deep).starts_with("nested deeper than the limit of 64 levels"), "{}", error(&deep));
     }
@@ -123,6 +125,25 @@ fn a_damaged_bundle_is_refused_by_field() {
         (String::new(), "the secrets bundle is empty"),
     ] {
         assert_eq!(SecretsBundle::parse(&damaged).unwrap_err().to_string(), message);
+    }
+}
+
+#[test]
+fn kubespan_and_the_kube_prism_port_are_generated_in_the_form_of_the_contract() {
+    let generated = |contract, kubespan, port| {
+        let mut options = options(contract);
+        (options.kubespan, options.kube_prism_port) = (kubespan, port);
+        generate(&BUNDLE, &options, MachineType::Worker).unwrap().canonical()
+    };
+    let (span, prism) = (document("KubeSpanConfig", "enabled: true"), "machine: {features: {kubePrism: {port: 7}}}");
+    for (contract, kubespan, port, patch) in [
+        (V1_12, true, None, "machine: {network: {kubespan: {enabled: true}}}".to_owned()),
+        (V1_13, true, Some(7), format!("{prism}\n{span}")),
+        (V1_14, true, Some(7), span.clone() + &document("KubePrismConfig", "port: 7")),
+        (V1_12, false, Some(0), "machine: {features: {kubePrism: {$patch: delete}}}".to_owned()),
+        (V1_14, false, Some(0), document("KubePrismConfig", "$patch: delete")),
+    ] {
+        assert_eq!(generated(contract, kubespan, port), patched(&worker(contract), &patch).canonical(), "{patch}");
     }
 }
 

@@ -5,7 +5,9 @@ use std::{fs, ops::Range, path::Path, process::Command};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
-use talos_config::{Config, Contract, MachineType, Patch, SecretsBundle, SecretsError, Source, diff, generate};
+use talos_config::{
+    Config, Contract, MachineType, Patch, Platform, SecretsBundle, SecretsError, Source, diff, generate,
+};
 use tempfile::tempdir;
 use x509_parser::{parse_x509_certificate, prelude::X509Certificate};
 
@@ -26,12 +28,13 @@ fn assert_same_generation(folder: &Path, bundle: &SecretsBundle) {
             &format!(
                 "gen config demo https://192.0.2.10:6443 --with-secrets secrets.yaml --talos-version v1.12 -t {role} \
                  --kubernetes-version 1.34.1 --install-image ghcr.io/siderolabs/installer:v1.12.6 -o - \
-                 --with-cluster-discovery={}",
+                 --with-cluster-discovery={0} --with-kubespan={0}",
                 machine_type == MachineType::Worker
             ),
         );
         let mut options = options(V1_12);
         options.discovery = machine_type == MachineType::Worker;
+        options.kubespan = options.discovery;
         let ours = generate(bundle, &options, machine_type).unwrap();
         assert_eq!(diff(&Config::parse(&theirs).unwrap(), &ours), []);
     }
@@ -94,6 +97,33 @@ fn talosctl_validates_our_configs_strictly() {
     for config in [control_plane(V1_12), worker(V1_12), patched(&worker(V1_12), patch), worker(Contract::new(1, 10))] {
         fs::write(folder.path().join("config.yaml"), config.to_yaml()).unwrap();
         talosctl(folder.path(), "validate --strict --mode metal --config config.yaml");
+    }
+}
+
+#[test]
+fn the_patch_that_is_advised_for_a_host_name_works() {
+    let folder = tempdir().unwrap();
+    for mistake in ["machine: {network: {hostname: a}}", "{apiVersion: v1alpha1, kind: HostnameConfig, hostname: a}"] {
+        for contract in [V1_12, Contract::LATEST] {
+            let message = &patched(&worker(contract), mistake).validate(Platform::Metal, contract)[0].message;
+            let advised = message[message.find('{').unwrap()..].replace("NAME", "a");
+            let config = patched(&worker(contract), &advised);
+            assert_eq!((config.validate(Platform::Metal, contract), config.hostname()), (vec![], Some("a".into())));
+
+            fs::write(folder.path().join("base.yaml"), worker(V1_12).to_yaml()).unwrap();
+            fs::write(folder.path().join("patch.yaml"), advised).unwrap();
+            talosctl(folder.path(), "machineconfig patch base.yaml --patch @patch.yaml -o config.yaml");
+            talosctl(folder.path(), "validate --strict --mode metal --config config.yaml");
+        }
+    }
+}
+
+#[test]
+fn talosctl_accepts_what_we_say_that_talos_accepts() {
+    let folder = tempdir().unwrap();
+    for (patch, _) in crate::fatal::LEGACY_CASES {
+        fs::write(folder.path().join("config.yaml"), patched(&control_plane(V1_12), patch).to_yaml()).unwrap();
+        talosctl(folder.path(), "validate --mode metal --config config.yaml");
     }
 }
 

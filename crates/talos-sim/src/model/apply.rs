@@ -170,7 +170,8 @@ impl Machine {
         let (mut warnings, mut errors) = (Vec::new(), Vec::new());
         for problem in settings.parsed.validate(Platform::Metal, release.contract()) {
             let path = problem.path.to_string();
-            if must_install || !path.ends_with("machine.install") || settings.install.is_some() {
+            let is_noticed = problem.is_warning || !problem.talos_accepts;
+            if is_noticed && (must_install || !path.ends_with("machine.install") || settings.install.is_some()) {
                 let list = if problem.is_warning { &mut warnings } else { &mut errors };
                 list.push(format!("{path}: {}", problem.message));
             }

@@ -60,7 +60,7 @@ impl Machine {
             None | Some("latest") => self.medium.clone(),
             Some(tag) => Release::parse(tag).ok_or("error pulling image: not found")?,
         };
-        if settings.parsed.validate(Platform::Metal, release.contract()).iter().any(|problem| !problem.is_warning) {
+        if settings.parsed.validate(Platform::Metal, release.contract()).iter().any(|problem| !problem.talos_accepts) {
             return Err("the installer cannot load the machine configuration");
         }
         Ok(Installation { disk, release })

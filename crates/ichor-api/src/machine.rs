@@ -61,6 +61,9 @@ pub struct MachineSpec {
     /// Where and from what Talos is installed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub install: Install,
+    /// The machine's links.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network: MachineNetwork,
     /// The hardware that must answer at the endpoint. Without it, the first contact is pinned in the status.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
@@ -80,6 +83,22 @@ pub fn host_of(endpoint: &str) -> &str {
         // Several colons are an IPv6 address, which has no port unless it is in brackets.
         None => endpoint.split_once(':').filter(|(_, port)| !port.contains(':')).map_or(endpoint, |(host, _)| host),
     }
+}
+
+/// Whether an image is named without a tag or digest.
+pub fn is_repository(image: &str) -> bool {
+    !image.contains('@') && image.rsplit('/').next().is_some_and(|last| !last.is_empty() && !last.contains(':'))
+}
+
+/// A machine's links.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MachineNetwork {
+    /// The link on which a control plane announces the cluster's VIP. Defaults to the one whose subnet holds it, which
+    /// only the machine can tell, so rendering from files needs this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub vip_link: Option<String>,
 }
 
 /// Whether a machine may join.

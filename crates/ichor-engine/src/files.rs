@@ -27,12 +27,26 @@ pub fn write_new(path: &Path, contents: &str) -> Result<(), Error> {
     write_by(path, contents, |file| file.persist_noclobber(path))
 }
 
+/// As [`write`], for a file that can be made again and so is not worth waiting for the disk. Its folder must exist.
+pub fn write_derived(path: &Path, contents: &str) -> Result<(), Error> {
+    let write = || {
+        let mut file = NamedTempFile::new_in(folder_of(path))?;
+        file.write_all(contents.as_bytes())?;
+        file.persist(path).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(|source| Error::File { operation: "writing", path: path.to_owned(), source })
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 fn write_by(
     path: &Path,
     contents: &str,
     persist: impl FnOnce(NamedTempFile) -> Result<File, tempfile::PersistError>,
 ) -> Result<(), Error> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     let write = || {
         fs::create_dir_all(folder)?;
         let mut file = NamedTempFile::new_in(folder)?;

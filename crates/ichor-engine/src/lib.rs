@@ -5,8 +5,10 @@
 
 pub mod actions;
 pub mod files;
+pub mod input;
 pub mod install;
 pub mod kubernetes;
+pub mod manifests;
 pub mod talos;
 
 mod drivers;

@@ -34,6 +34,8 @@ pub struct Pass {
     pub inputs: Inputs,
     /// Whether every machine had been looked at. The status of one that had not is left as it was.
     pub saw_all: bool,
+    /// Whether nothing is under way.
+    pub is_at_rest: bool,
     /// What was told along the way.
     pub events: Vec<Event>,
     /// When to take the next turn, if nothing is seen to change before.
@@ -62,12 +64,12 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         let still_for = (!S::ARRIVES_WHOLE).then(|| self.still_for(&inputs));
         let bundle = inputs.bundle().ok();
         let observed = self.observe(&inputs, bundle.as_ref()).await;
-        let saw_all = inputs.machines.iter().filter_map(target).all(|(name, _)| observed.machines.contains_key(&name));
+        let saw_all = saw_all(&inputs, &observed);
 
         let mut plan = ichor_plan::plan(&inputs, &observed, Clock { now: (self.now)(), still_for });
         self.managed.hold_lock(plan.needs_lock).await?;
         let unrecorded = self.record(&mut inputs, &mut plan).await?;
-        let Plan { mut events, mut steps, recheck, .. } = plan;
+        let Plan { mut events, mut steps, recheck, is_at_rest, .. } = plan;
         events.retain(|event| !unrecorded.contains(&event.object));
         steps.retain(|step| !unrecorded.contains(&ObjectName::Machine(step.machine.clone())));
         self.publish(&inputs, &events).await;
@@ -76,7 +78,15 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
             events.extend(self.act(&mut inputs, bundle, &steps).await?);
         }
         let recheck = if unrecorded.is_empty() { recheck.unsigned_abs() } else { RETRY_PAUSE };
-        Ok(Some(Pass { inputs, saw_all, events, recheck }))
+        Ok(Some(Pass { inputs, saw_all, is_at_rest, events, recheck }))
+    }
+
+    /// Looks at the machines without recording or changing anything. `None` until all have been seen.
+    pub async fn look(&mut self) -> Result<Option<(Inputs, Observed)>, Error> {
+        let Some(inputs) = self.store.load().await? else { return Ok(None) };
+        let bundle = inputs.bundle().ok();
+        let observed = self.observe(&inputs, bundle.as_ref()).await;
+        Ok((bundle.is_none() || saw_all(&inputs, &observed)).then_some((inputs, observed)))
     }
 
     fn still_for(&mut self, inputs: &Inputs) -> SignedDuration {
@@ -170,6 +180,10 @@ fn replace<T: Default + PartialEq>(slot: &mut Option<T>, new: Option<T>) -> bool
     };
     *slot = Some(new);
     true
+}
+
+fn saw_all(inputs: &Inputs, observed: &Observed) -> bool {
+    inputs.machines.iter().filter_map(target).all(|(name, _)| observed.machines.contains_key(&name))
 }
 
 fn target(machine: &TalosMachine) -> Option<(String, Target)> {

@@ -55,7 +55,7 @@ impl<'a> Goal<'a> {
         let services = subnets(&name, "network.serviceSubnets", &spec.network.service_subnets)?;
         let ranges = ClusterRanges::new(pods, services);
         if let Some(overlap) = ranges.inner_overlap() {
-            return Err(Fault::new(&name, "SubnetOverlap", format!("spec.network: {overlap}")));
+            return Err(Fault::new(&name, "SubnetOverlap", overlap).at("spec.network"));
         }
 
         if let Some(san) = spec.cert_sans.iter().find(|san| !is_address_or_name(san)) {

@@ -51,14 +51,14 @@ impl Inputs {
         let secret = &self.cluster.spec.secrets_ref.name;
         let text = self.secret_text(&cluster, "secretsRef", secret, BUNDLE_KEY)?;
         SecretsBundle::parse(text).map_err(|error| {
-            let message = format!("spec.secretsRef: {BUNDLE_KEY} in Secret {secret}: {}", with_causes(&error));
-            Fault::new(&cluster, "InvalidSecret", message)
+            let message = format!("{BUNDLE_KEY} in Secret {secret}: {}", with_causes(&error));
+            Fault::new(&cluster, "InvalidSecret", message).at("spec.secretsRef")
         })
     }
 
     /// The text under `key` in the Secret that `field` of `object` names.
     pub(crate) fn secret_text(&self, object: &ObjectName, field: &str, name: &str, key: &str) -> Result<&str, Fault> {
-        let fault = |reason, problem: String| Fault::new(object, reason, format!("spec.{field}: {problem}"));
+        let fault = |reason, problem: String| Fault::new(object, reason, problem).at(&format!("spec.{field}"));
         let secret =
             self.secrets.get(name).ok_or_else(|| fault("SecretMissing", format!("Secret {name} not found")))?;
         let value = secret.get(key).ok_or_else(|| fault("SecretMissing", format!("Secret {name} has no key {key}")))?;

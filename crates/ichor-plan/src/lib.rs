@@ -16,8 +16,10 @@ mod hash;
 mod inputs;
 mod machine;
 mod observed;
+mod offline;
 mod outcome;
 mod plan;
+mod preview;
 mod render;
 mod report;
 mod rollout;
@@ -32,7 +34,9 @@ pub use machine::provision::{check_blank_machine, choose_disk};
 pub use observed::{
     Blank, Configured, Contact, Disk, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, Service, Stage,
 };
+pub use offline::{Explained, Finding, Renders, Setting, check_patch, explain, render_all};
 pub use outcome::{Outcome, conclude};
 pub use plan::{Clock, Plan, plan};
+pub use preview::{Delta, Preview, Verdict, compare, preview};
 pub use report::{Event, ObjectName, orphan_conditions};
 pub use step::{Action, Step, TRY_TIMEOUT};

@@ -8,13 +8,13 @@ mod progress;
 pub(crate) mod provision;
 
 use ichor_api::TalosMachine;
-use ichor_api::machine::{ApprovalState, MachineStatus, RefusalKind, Role, host_of};
+use ichor_api::machine::{ApprovalState, MachineStatus, RefusalKind, Role};
 use jiff::SignedDuration;
 use talos_config::{Platform, Version};
 
-pub(crate) use self::change::Offer;
+pub(crate) use self::change::{Offer, as_reported};
 use crate::fault::Fault;
-use crate::observed::{Configured, Contact, Link};
+use crate::observed::{Configured, Contact};
 use crate::plan::Context;
 use crate::render::Render;
 use crate::report::{Event, ObjectName};
@@ -97,31 +97,24 @@ impl<'a> Subject<'a> {
         self.status.talos_version = Some(hardware.talos_version.to_string());
         let vip = context.goal.vip.filter(|_| self.is_control_plane());
         self.status.vip_link = vip.and_then(|vip| {
-            let holds_it = |link: &&Link| link.addresses.iter().any(|subnet| subnet.contains(&vip));
             // Once a machine is configured its links may come and go, and the render must not change with them.
             let recorded = self.status.vip_link.clone().filter(|_| self.has_history());
             let live = self.contact.and_then(Contact::configured);
             let document = live.and_then(|live| live.active.config.document("Layer2VIPConfig", Some(&vip.to_string())));
             let configured = document.and_then(|document| Some(document["link"].as_str()?.to_owned()));
-            recorded.or(configured).or_else(|| Some(hardware.links.iter().find(holds_it)?.name.clone()))
+            recorded.or(configured).or_else(|| hardware.link_towards(vip).map(str::to_owned))
         });
         Ok(())
     }
 
     fn render(&self, context: &Context) -> Result<Render, Fault> {
         let name = self.object_name();
-        let role =
-            self.object.spec.role.ok_or_else(|| Fault::in_spec(&name, "role", "an approved machine needs one"))?;
-        if context.goal.vip.is_some_and(|vip| host_of(&self.object.spec.endpoint).parse() == Ok(vip)) {
-            return Err(Fault::in_spec(&name, "endpoint", "is the cluster's VIP; give the machine's own address"));
-        }
+        let render = context.renderer.render(self.object, self.status.vip_link.as_deref())?;
         let hardware = self.contact.and_then(Contact::hardware);
-        if let Some(vip) = context.goal.vip.filter(|_| role == Role::ControlPlane && hardware.is_some())
-            && self.status.vip_link.is_none()
-        {
-            return Err(Fault::new(&name, "NoVIPLink", format!("no link is in a subnet that holds the VIP {vip}")));
+        if let Some(vip) = hardware.and(context.renderer.missing_vip(&render.config)) {
+            let problem = format!("no link is in a subnet that holds the VIP {vip}; name one in spec.network.vipLink");
+            return Err(Fault::new(&name, "NoVIPLink", problem));
         }
-        let render = context.renderer.render(self.object, role, self.status.vip_link.as_deref())?;
 
         // What was wrong on a machine that cannot be read may be its live config's fault, and not the render's.
         if hardware.is_some() || self.status.applied.as_ref().is_none_or(|it| it.hash != render.record.hash) {
@@ -175,7 +168,7 @@ impl<'a> Subject<'a> {
     }
 
     /// The render, or the fault that stalls the machine.
-    fn wanted(&self) -> Result<&Render, State> {
+    pub(crate) fn wanted(&self) -> Result<&Render, State> {
         match &self.render {
             Some(render) => render.as_ref().map_err(|fault| fault.clone().into()),
             None => Err(State::Pending(self.name.to_owned())),

@@ -1,6 +1,7 @@
 //! What was seen. Any of it may be stale by the time a step runs, so each step carries what it must check again.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use ichor_api::machine::Identity;
 use ipnet::IpNet;
@@ -144,6 +145,12 @@ pub struct Hardware {
 }
 
 impl Hardware {
+    /// The link whose subnet holds this address.
+    pub fn link_towards(&self, address: IpAddr) -> Option<&str> {
+        let holds_it = |link: &&Link| link.addresses.iter().any(|subnet| subnet.contains(&address));
+        self.links.iter().find(holds_it).map(|link| link.name.as_str())
+    }
+
     pub(crate) fn validation_platform(&self) -> Platform {
         match self.platform.as_deref() {
             Some("metal") | None => Platform::Metal,

@@ -52,6 +52,8 @@ pub struct Plan {
     pub needs_lock: bool,
     /// At most one for each machine. They do not depend on each other.
     pub steps: Vec<Step>,
+    /// Whether nothing is under way, so that nothing changes until an object or a machine does.
+    pub is_at_rest: bool,
     /// When to plan again even if no object or machine is seen to change.
     pub recheck: SignedDuration,
 }
@@ -119,6 +121,7 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     let under_way =
         fault.is_none() && (rollout::is_under_way(&subjects) || subjects.iter().any(founding::is_joining_etcd));
     let recheck = recheck(&subjects, under_way).min(clock.settles_in().unwrap_or(SignedDuration::MAX));
+    let is_at_rest = !under_way && !subjects.iter().any(|subject| subject.state.passes_by_itself());
     let steps = subjects.iter().filter_map(Subject::step).collect();
     let mut report = report::Report::new(clock);
     Plan {
@@ -128,6 +131,7 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
         events: report.into_events(),
         needs_lock: under_way && observed.kubernetes.as_ref().is_some_and(|it| it.lock_held_by.is_none()),
         steps,
+        is_at_rest,
         recheck,
     }
 }

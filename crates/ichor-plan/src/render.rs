@@ -4,9 +4,11 @@ mod ownership;
 pub(crate) mod patches;
 mod system;
 
+use std::net::IpAddr;
+
 use ichor_api::machine::{ConfigRecord, Role};
 use ichor_api::{ResourceExt, TalosMachine};
-use talos_config::{Config, Contract, GenerateOptions, MachineType, Platform, Source};
+use talos_config::{Config, Contract, GenerateOptions, MachineType, Platform, Problem, Source};
 
 use self::patches::Patches;
 use crate::fault::{Fault, with_causes};
@@ -25,8 +27,14 @@ pub(crate) struct Render {
 pub(crate) struct Renderer<'a> {
     goal: &'a Goal<'a>,
     patches: &'a Patches<'a>,
-    control_plane: Config,
-    worker: Config,
+    control_plane: Base,
+    worker: Base,
+}
+
+/// What all machines of a role start from.
+struct Base {
+    generated: Config,
+    with_cluster: Config,
 }
 
 impl<'a> Renderer<'a> {
@@ -36,43 +44,67 @@ impl<'a> Renderer<'a> {
         options.allow_scheduling_on_control_planes = goal.spec.control_plane.schedulable;
 
         let base = |role, machine_type| {
-            let mut config = talos_config::generate(&goal.bundle, &options, machine_type)
+            let generated = talos_config::generate(&goal.bundle, &options, machine_type)
                 .map_err(|error| Fault::new(&goal.name, "InvalidSpec", with_causes(&error)))?;
-            system::apply(&mut config, &goal.name, &system::cluster_documents(goal, role))?;
-            Ok(config)
+            let mut with_cluster = generated.clone();
+            system::apply(&mut with_cluster, &goal.name, &system::cluster_documents(goal, role))?;
+            Ok(Base { generated, with_cluster })
         };
         let control_plane = base(Role::ControlPlane, MachineType::ControlPlane)?;
         Ok(Self { goal, patches, control_plane, worker: base(Role::Worker, MachineType::Worker)? })
     }
 
-    pub(crate) fn render(&self, machine: &TalosMachine, role: Role, vip_link: Option<&str>) -> Result<Render, Fault> {
-        let goal = self.goal;
-        let mut config = match role {
-            Role::ControlPlane => self.control_plane.clone(),
-            Role::Worker => self.worker.clone(),
-        };
-        let documents = system::machine_documents(goal, &machine.spec, vip_link.filter(|_| role == Role::ControlPlane));
-        system::apply(&mut config, &ObjectName::Machine(machine.name_any()), &documents)?;
-
-        let mut owned = ownership::Guard::new(goal, &config);
-        let mut names = Vec::new();
-        for patch in self.patches.targeting(machine) {
-            let before = config.clone();
-            let refused = |error| Fault::new(&patch.name, "InvalidPatch", with_causes(&error));
-            config.apply(patch.content.as_ref().map_err(Clone::clone)?).map_err(refused)?;
-            owned.check(&patch.name, &before, &config)?;
-            names.push(patch.object.name_any());
-        }
-        owned.finish()?;
-
+    pub(crate) fn render(&self, machine: &TalosMachine, vip_link: Option<&str>) -> Result<Render, Fault> {
+        let (goal, mut patches) = (self.goal, Vec::new());
+        let config = self.layer_by_layer(machine, vip_link, |object, _| {
+            if let Some(ObjectName::Patch(name)) = object {
+                patches.push(name.clone());
+            }
+        })?;
         let record = ConfigRecord {
             hash: hash::of_config(&config),
-            patches: names,
+            patches,
             version_contract: goal.contract.to_string(),
             cni: goal.spec.cni.preset,
             schedulable: goal.spec.control_plane.schedulable,
         };
         Ok(Render { config, record })
+    }
+
+    /// Renders a config, and shows `after` each layer with the object that made it. The generated base has none.
+    pub(crate) fn layer_by_layer(
+        &self,
+        machine: &TalosMachine,
+        vip_link: Option<&str>,
+        mut after: impl FnMut(Option<&ObjectName>, &Config),
+    ) -> Result<Config, Fault> {
+        let (goal, name) = (self.goal, ObjectName::Machine(machine.name_any()));
+        let role = system::check(goal, &name, &machine.spec)?;
+        let base = if role == Role::ControlPlane { &self.control_plane } else { &self.worker };
+        after(None, &base.generated);
+        after(Some(&goal.name), &base.with_cluster);
+
+        let mut config = base.with_cluster.clone();
+        let vip_link = machine.spec.network.vip_link.as_deref().or(vip_link).filter(|_| role == Role::ControlPlane);
+        system::apply(&mut config, &name, &system::machine_documents(goal, &machine.spec, vip_link))?;
+        after(Some(&name), &config);
+
+        let mut owned = ownership::Guard::new(goal, &config);
+        for patch in self.patches.targeting(machine) {
+            let before = config.clone();
+            let refused = |error| Fault::of_patch(&patch.name, "InvalidPatch", &error);
+            config.apply(patch.content.as_ref().map_err(Clone::clone)?).map_err(refused)?;
+            owned.check(&patch.name, &before, &config)?;
+            after(Some(&patch.name), &config);
+        }
+        owned.finish()?;
+        Ok(config)
+    }
+
+    /// The cluster's VIP, if this is a control plane's config and neither a link nor a patch has placed it.
+    pub(crate) fn missing_vip(&self, config: &Config) -> Option<IpAddr> {
+        let vip = self.goal.vip.filter(|_| config.machine_type() == Some(MachineType::ControlPlane))?;
+        config.document("Layer2VIPConfig", Some(&vip.to_string())).is_none().then_some(vip)
     }
 
     /// Refuses what the render would introduce. A fault that is already `live` stops no other change.
@@ -90,9 +122,16 @@ impl<'a> Renderer<'a> {
             let known = live.validate(platform, running);
             errors.retain(|error| !known.iter().any(|old| old.path == error.path && old.message == error.message));
         }
-        let Some(error) = errors.first() else { return Ok(()) };
-        let culprit = self.objects_behind(&error.sources, machine).pop().unwrap_or_else(|| machine.clone());
-        Err(Fault::new(&culprit, "InvalidConfig", format!("{}: {}", error.path, error.message)))
+        errors.first().map_or(Ok(()), |error| Err(self.blame(error, machine)))
+    }
+
+    /// Lays a problem at the door of the last object that has a part in it.
+    pub(crate) fn blame(&self, problem: &Problem, machine: &ObjectName) -> Fault {
+        // Values that no object gave are Talos's defaults for the cluster's versions.
+        let culprit = self.objects_behind(&problem.sources, machine).pop().unwrap_or_else(|| self.goal.name.clone());
+        let source = problem.sources.iter().find(|source| source.name() == culprit.to_string());
+        let position = source.and_then(|source| problem.position_in(source));
+        Fault { position, ..Fault::new(&culprit, "InvalidConfig", &problem.message).at(&problem.path) }
     }
 
     /// The objects that these sources stand for, in render order.

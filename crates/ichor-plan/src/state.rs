@@ -180,6 +180,15 @@ impl State {
         self.reason_and_class().1
     }
 
+    /// Whether the state ends without anybody's help.
+    pub(crate) fn passes_by_itself(&self) -> bool {
+        let needs_help = matches!(
+            self,
+            Self::Unreachable(_) | Self::Unhealthy(_) | Self::CniMissing | Self::NoWorkers | Self::WaitingForControlPlane | Self::WaitingToFound(_)
+        );
+        self.class() == Class::Reconciling && !needs_help
+    }
+
     /// This state of a machine, as its cluster or a patch reports it.
     pub(crate) fn of_machine(&self, machine: &str) -> Self {
         match self {

@@ -198,7 +198,7 @@ pub struct PendingChange {
 }
 
 /// What a change does to a running machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Impact {
     /// Nothing until Talos is next installed.
     InstallOnly,

@@ -217,7 +217,7 @@ impl Configured {
     }
 }
 
-fn as_reported(impact: Impact) -> machine::Impact {
+pub(crate) fn as_reported(impact: Impact) -> machine::Impact {
     match impact {
         Impact::InstallOnly => machine::Impact::InstallOnly,
         Impact::Live => machine::Impact::Live,

@@ -22,7 +22,7 @@ impl<'a> Guard<'a> {
     }
 
     pub(super) fn check(&mut self, patch: &ObjectName, before: &Config, after: &Config) -> Result<(), Fault> {
-        let forbidden = |path: &str, why: &str| Fault::new(patch, REASON, format!("{path}: {why}"));
+        let forbidden = |path: &str, why: &str| Fault::new(patch, REASON, why).at(path);
         let differences = talos_config::diff(before, after);
         for difference in &differences {
             if difference.is_from_bundle() {

@@ -1,11 +1,11 @@
 //! A cluster's patches: read once, in render order, each with the machines that it targets.
 
 use ichor_api::machine::Role;
-use ichor_api::patch::{LabelMatcher, Layer, PatchSpec, Target};
+use ichor_api::patch::{LabelMatcher, Layer, PatchSpec, SecretKeyRef, Target};
 use ichor_api::{ResourceExt, TalosConfigPatch, TalosMachine};
-use talos_config::{Patch, Source};
+use talos_config::{Contract, Patch, Source};
 
-use crate::fault::{Fault, with_causes};
+use crate::fault::Fault;
 use crate::hash::Hasher;
 use crate::inputs::Inputs;
 use crate::report::ObjectName;
@@ -44,6 +44,10 @@ impl<'a> Patches<'a> {
         self.iter().filter(move |patch| patch.targets(machine))
     }
 
+    pub(crate) fn get(&self, name: &ObjectName) -> Option<&LoadedPatch<'a>> {
+        self.iter().find(|patch| patch.name == *name)
+    }
+
     pub(crate) fn exists(&self, name: &str) -> bool {
         self.iter().any(|patch| patch.name.name() == name)
     }
@@ -53,10 +57,12 @@ impl<'a> LoadedPatch<'a> {
     fn new(inputs: &Inputs, object: &'a TalosConfigPatch) -> Self {
         let name = ObjectName::Patch(object.name_any());
         let spec = &object.spec;
+        // What a newer Talos knows and our table does not is left for the node's dry run to judge.
+        let running = inputs.cluster.spec.talos_version.parse().unwrap_or(Contract::LATEST);
         let secret = spec.patch_from.as_ref().and_then(|from| inputs.secrets.get(&from.secret_key_ref.name));
         let digest = Hasher::default().add_json(&(&spec.documents, &spec.patch, &spec.patch_from, secret)).finish();
         let (scope, content) = match scope(&name, spec) {
-            Ok(scope) => (scope, content(inputs, &name, spec)),
+            Ok(scope) => (scope, content(&name, spec, running, |it| inputs.secret_text(&name, "patchFrom.secretKeyRef", &it.name, &it.key))),
             // Any machine may have been meant, and none should be rendered without the patch.
             Err(fault) => (Scope::All, Err(fault)),
         };
@@ -73,6 +79,13 @@ impl<'a> LoadedPatch<'a> {
     }
 }
 
+/// Reads a patch as far as that can be done without its cluster's other objects.
+pub(crate) fn check_alone(object: &TalosConfigPatch, running: Contract) -> Result<(), Fault> {
+    let name = ObjectName::Patch(object.name_any());
+    scope(&name, &object.spec)?;
+    content(&name, &object.spec, running, |_| Ok("")).map(drop)
+}
+
 fn scope<'a>(name: &ObjectName, spec: &'a PatchSpec) -> Result<Scope<'a>, Fault> {
     let Target { role, label_selector, machine_ref } = &spec.target;
     match (spec.layer, role, label_selector, machine_ref) {
@@ -86,17 +99,18 @@ fn scope<'a>(name: &ObjectName, spec: &'a PatchSpec) -> Result<Scope<'a>, Fault>
     }
 }
 
-fn content(inputs: &Inputs, name: &ObjectName, spec: &PatchSpec) -> Result<Patch, Fault> {
+fn content<'t>(
+    name: &ObjectName,
+    spec: &PatchSpec,
+    running: Contract,
+    secret_text: impl FnOnce(&SecretKeyRef) -> Result<&'t str, Fault>,
+) -> Result<Patch, Fault> {
     let source = name.to_string();
     let patch = match (&spec.documents, &spec.patch, &spec.patch_from) {
-        (Some(documents), None, None) => Patch::from_documents(documents, Source::new(&source)),
-        (None, Some(text), None) => Patch::parse(text, Source::new(&source)),
-        (None, None, Some(from)) => {
-            let reference = &from.secret_key_ref;
-            let text = inputs.secret_text(name, "patchFrom.secretKeyRef", &reference.name, &reference.key)?;
-            Patch::parse(text, Source::secret(&source))
-        }
-        _ => return Err(Fault::new(name, "InvalidSpec", "spec: give exactly one of documents, patch and patchFrom")),
+        (Some(documents), None, None) => Patch::from_documents_for(documents, Source::new(&source), running),
+        (None, Some(text), None) => Patch::parse_for(text, Source::new(&source), running),
+        (None, None, Some(from)) => Patch::parse_for(secret_text(&from.secret_key_ref)?, Source::secret(&source), running),
+        _ => return Err(Fault::new(name, "InvalidSpec", "give exactly one of documents, patch and patchFrom").at("spec")),
     };
-    patch.map_err(|error| Fault::new(name, "InvalidPatch", with_causes(&error)))
+    patch.map_err(|error| Fault::of_patch(name, "InvalidPatch", &error))
 }

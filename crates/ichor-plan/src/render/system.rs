@@ -1,11 +1,11 @@
 //! The system layer: spec fields, in whichever form the contract wants.
 
 use ichor_api::cluster::CniPreset;
-use ichor_api::machine::{DiskSelector, Install, MachineSpec, Role};
+use ichor_api::machine::{DiskSelector, Install, MachineSpec, Role, host_of, is_repository};
 use serde_json::{Value, json};
 use talos_config::{Config, Contract, Patch, Source};
 
-use crate::fault::{Fault, with_causes};
+use crate::fault::Fault;
 use crate::goal::{Goal, NETWORK_DOCUMENTS};
 use crate::report::ObjectName;
 
@@ -15,7 +15,18 @@ const KUBERNETES_DOCUMENTS: Contract = Contract::new(1, 14);
 pub(super) fn apply(config: &mut Config, owner: &ObjectName, documents: &[Value]) -> Result<(), Fault> {
     Patch::from_documents(documents, Source::new(&owner.to_string()))
         .and_then(|patch| config.apply(&patch))
-        .map_err(|error| Fault::new(owner, "InvalidSpec", with_causes(&error)))
+        .map_err(|error| Fault::of_patch(owner, "InvalidSpec", &error))
+}
+
+/// Checks what the documents below take for granted, and returns the machine's role.
+pub(super) fn check(goal: &Goal, name: &ObjectName, spec: &MachineSpec) -> Result<Role, Fault> {
+    if goal.vip.is_some_and(|vip| host_of(&spec.endpoint).parse() == Ok(vip)) {
+        return Err(Fault::in_spec(name, "endpoint", "is the cluster's VIP; give the machine's own address"));
+    }
+    if spec.install.image.as_deref().is_some_and(|image| !is_repository(image)) {
+        return Err(Fault::in_spec(name, "install.image", "must have no tag, which follows the cluster's talosVersion"));
+    }
+    spec.role.ok_or_else(|| Fault::in_spec(name, "role", "is needed to render a config"))
 }
 
 pub(super) fn cluster_documents(goal: &Goal, role: Role) -> Vec<Value> {

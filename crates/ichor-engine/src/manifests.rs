@@ -1,0 +1,209 @@
+//! Ichor's objects as plain files. They are read as kubectl reads them, so that both ways give the same config.
+
+mod locate;
+mod parse;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ichor_api::{BUNDLE_KEY, TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_plan::{Fault, Inputs, ObjectName, SecretData};
+use serde_json::Value;
+use talos_config::{Position, SecretsBundle};
+
+use crate::input::{self, Text};
+
+/// One file may hold a whole cluster, as the output of `kustomize build` does.
+const MAX_FILE_BYTES: usize = 32 << 20;
+
+/// Why files could not be taken as a cluster's objects.
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    /// A file could not be read.
+    #[error(transparent)]
+    Read(#[from] crate::Error),
+    /// A file's content is wrong.
+    #[error("{message}")]
+    Content {
+        /// What is wrong.
+        message: String,
+        /// Where.
+        place: Place,
+    },
+    /// The objects do not make up exactly one cluster.
+    #[error("{0}")]
+    Choice(String),
+}
+
+/// A place in a file.
+#[derive(Clone)]
+pub struct Place {
+    /// The file.
+    pub file: Arc<Text>,
+    /// The line and column, if they are known.
+    pub position: Option<Position>,
+}
+
+impl std::fmt::Debug for Place {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} {:?}", self.file.name, self.position)
+    }
+}
+
+/// An object's namespace and name.
+pub type Key = (String, String);
+
+/// An object, and the file that it stands in.
+pub struct Filed<T> {
+    /// The object.
+    pub object: T,
+    file: Arc<Text>,
+}
+
+/// The objects found in some files, each kind by namespace and name.
+#[derive(Default)]
+pub struct Manifests {
+    /// The clusters.
+    pub clusters: BTreeMap<Key, Filed<TalosCluster>>,
+    /// The machines.
+    pub machines: BTreeMap<Key, Filed<TalosMachine>>,
+    /// The patches.
+    pub patches: BTreeMap<Key, Filed<TalosConfigPatch>>,
+    /// The Secrets.
+    pub secrets: BTreeMap<Key, Filed<SecretData>>,
+    /// Each file is read once, however often it is named.
+    seen: std::collections::BTreeSet<PathBuf>,
+}
+
+impl Manifests {
+    /// Reads files, folders with all the YAML and JSON files below them, and standard input for `-`. Objects of other
+    /// kinds are skipped.
+    pub fn load(paths: &[PathBuf], default_namespace: &str) -> Result<Self, ManifestError> {
+        let mut manifests = Self::default();
+        paths.iter().try_for_each(|path| manifests.add(path, default_namespace))?;
+        Ok(manifests)
+    }
+
+    /// Reads one more file or folder.
+    pub fn add(&mut self, path: &Path, default_namespace: &str) -> Result<(), ManifestError> {
+        if !self.seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())) {
+            return Ok(());
+        }
+        if path.is_dir() {
+            return entries_of(path)?.iter().try_for_each(|entry| self.add(entry, default_namespace));
+        }
+        let file = Arc::new(input::read(path, MAX_FILE_BYTES)?);
+        parse::documents(&file)?.into_iter().try_for_each(|document| self.take(document, &file, default_namespace))
+    }
+
+    fn take(&mut self, mut document: Value, file: &Arc<Text>, default_namespace: &str) -> Result<(), ManifestError> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (kind, api_version) = (text(&document["kind"]), text(&document["apiVersion"]));
+        if let Some(Value::Array(items)) = document.get_mut("items").filter(|_| kind.ends_with("List")).map(Value::take) {
+            return items.into_iter().try_for_each(|item| self.take(item, file, default_namespace));
+        }
+        let namespace = document["metadata"]["namespace"].as_str().unwrap_or(default_namespace).to_owned();
+        let object = parse::Object { key: (namespace, text(&document["metadata"]["name"])), kind: &kind, file };
+        match &*kind {
+            "TalosCluster" => insert(&mut self.clusters, object.typed(document)?, &object),
+            "TalosMachine" => insert(&mut self.machines, object.typed(document)?, &object),
+            "TalosConfigPatch" => insert(&mut self.patches, object.typed(document)?, &object),
+            "Secret" if api_version == "v1" => insert(&mut self.secrets, object.secret(&document)?, &object),
+            // Skipping a misspelt kind would render configs without that patch.
+            _ if api_version.starts_with("ichor.dev/") => Err(object.refuse("kind", "is not a kind that this Ichor knows")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The cluster of this name or, without one, the only one.
+    pub fn cluster(&self, name: Option<&str>) -> Result<&Key, ManifestError> {
+        let fitting: Vec<_> = self.clusters.keys().filter(|(_, it)| name.is_none_or(|name| name == it)).collect();
+        let list = || fitting.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect::<Vec<_>>().join(", ");
+        match (&fitting[..], name) {
+            ([only], _) => Ok(only),
+            ([], None) => Err(ManifestError::Choice("the files hold no TalosCluster".into())),
+            ([], Some(name)) => Err(ManifestError::Choice(format!("the files hold no TalosCluster {name}"))),
+            _ => Err(ManifestError::Choice(format!("choose one cluster, with --cluster or by its files: {}", list()))),
+        }
+    }
+
+    /// The inputs of the cluster of this name, or of the only one, with this bundle in place of its Secret.
+    pub fn inputs(&self, cluster: Option<&str>, bundle: &SecretsBundle) -> Result<Inputs, ManifestError> {
+        self.check_references()?;
+        Ok(self.inputs_of(self.cluster(cluster)?, Some(bundle)))
+    }
+
+    /// The inputs of one of [`Self::clusters`]. Without a bundle, its Secret is looked for among the files.
+    pub fn inputs_of(&self, key @ (namespace, name): &Key, bundle: Option<&SecretsBundle>) -> Inputs {
+        let mut inputs = Inputs {
+            cluster: self.clusters[key].object.clone(),
+            machines: in_namespace(&self.machines, namespace).filter(|it| it.spec.cluster_ref.name == *name).cloned().collect(),
+            patches: in_namespace(&self.patches, namespace).filter(|it| it.spec.cluster_ref.name == *name).cloned().collect(),
+            secrets: BTreeMap::new(),
+            namespace_terminating: false,
+        };
+        for name in inputs.secret_names() {
+            let found = self.secrets.get(&(namespace.clone(), name.clone()));
+            inputs.secrets.extend(found.map(|secret| (name, secret.object.clone())));
+        }
+        if let Some(bundle) = bundle {
+            let secret = inputs.secrets.entry(inputs.cluster.spec.secrets_ref.name.clone()).or_default();
+            secret.insert(BUNDLE_KEY.to_owned(), bundle.to_yaml().into_bytes());
+        }
+        inputs
+    }
+
+    /// Refuses a machine or patch whose cluster is not among the files. A misspelt name would leave it out in silence.
+    pub fn check_references(&self) -> Result<(), ManifestError> {
+        let machines = self.machines.iter().map(|(key, it)| ("TalosMachine", key, &it.file, &it.object.spec.cluster_ref));
+        let patches = self.patches.iter().map(|(key, it)| ("TalosConfigPatch", key, &it.file, &it.object.spec.cluster_ref));
+        for (kind, key, file, cluster) in machines.chain(patches) {
+            if !self.clusters.contains_key(&(key.0.clone(), cluster.name.clone())) {
+                let problem = format!("the files hold no TalosCluster {} in namespace {}", cluster.name, key.0);
+                return Err(parse::Object { key: key.clone(), kind, file }.refuse("spec.clusterRef.name", &problem));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where in the files a fault in an object of this namespace is.
+    pub fn place_of(&self, namespace: &str, fault: &Fault) -> Option<Place> {
+        let key = (namespace.to_owned(), fault.object.name().to_owned());
+        let (kind, file) = match fault.object {
+            ObjectName::Cluster(_) => ("TalosCluster", &self.clusters.get(&key)?.file),
+            ObjectName::Machine(_) => ("TalosMachine", &self.machines.get(&key)?.file),
+            ObjectName::Patch(_) => ("TalosConfigPatch", &self.patches.get(&key)?.file),
+        };
+        let position = locate::locate(&file.text, kind, &key.1, &fault.path, fault.position);
+        Some(Place { file: file.clone(), position })
+    }
+}
+
+fn insert<T>(objects: &mut BTreeMap<Key, Filed<T>>, value: T, object: &parse::Object) -> Result<(), ManifestError> {
+    match objects.entry(object.key.clone()) {
+        Entry::Occupied(first) => Err(object.refuse("metadata.name", &format!("is also in {}", first.get().file.name))),
+        Entry::Vacant(slot) => {
+            slot.insert(Filed { object: value, file: object.file.clone() });
+            Ok(())
+        }
+    }
+}
+
+fn in_namespace<'a, T>(objects: &'a BTreeMap<Key, Filed<T>>, namespace: &'a str) -> impl Iterator<Item = &'a T> {
+    objects.iter().filter(move |((it, _), _)| it == namespace).map(|(_, filed)| &filed.object)
+}
+
+/// A folder's folders and manifests, by name. Hidden ones, such as `.git`, are left out.
+fn entries_of(folder: &Path) -> Result<Vec<PathBuf>, crate::Error> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = entries.map_err(|source| crate::Error::File { operation: "listing", path: folder.into(), source })?;
+    paths.retain(|path: &PathBuf| {
+        let is_manifest = path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|ending| it.eq_ignore_ascii_case(ending)));
+        (is_manifest || path.is_dir()) && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    });
+    paths.sort();
+    Ok(paths)
+}

@@ -1,0 +1,159 @@
+//! What would change on each machine, for a person to read before anything does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ichor_api::machine::Impact;
+use jiff::Timestamp;
+use serde::Serialize;
+use talos_config::{Config, Contract};
+
+use crate::fault::Fault;
+use crate::goal::Goal;
+use crate::inputs::Inputs;
+use crate::machine::{Subject, as_reported, identity};
+use crate::observed::{Contact, Observed};
+use crate::plan::Context;
+use crate::render::patches::Patches;
+use crate::state::State;
+
+/// The machines that would get the same change.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Preview {
+    /// Their names.
+    pub machines: Vec<String>,
+    /// The change.
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// For each machine whose change needs approval, the hash that gives it.
+    #[serde(skip)]
+    pub plans: BTreeMap<String, String>,
+}
+
+/// What would become of a machine. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "action", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Verdict {
+    /// Talos would be installed.
+    Install {
+        /// The disk that would be erased.
+        disk: Option<String>,
+        /// Why that needs a person's word in particular.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        caution: Option<String>,
+    },
+    /// Its config differs from the wanted one.
+    Change {
+        /// The greatest impact among the differences.
+        impact: Impact,
+        /// The differences.
+        differences: Vec<Delta>,
+        /// Why it would not be applied.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        held: Option<String>,
+        /// Why it needs a person's word in particular.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        caution: Option<String>,
+    },
+    /// It is no longer among the objects, and would be left as it is.
+    Leave,
+    /// It cannot be told.
+    Unknown {
+        /// Why not.
+        why: String,
+    },
+    /// It runs the wanted config.
+    Same,
+}
+
+/// One value that would change.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Delta {
+    /// Such as `machine.install.disk`.
+    pub path: String,
+    /// What it is, masked if it is secret.
+    pub old: Option<String>,
+    /// What it would be, masked if it is secret.
+    pub new: Option<String>,
+    /// What that takes.
+    pub impact: Impact,
+}
+
+/// Compares the renders with what the machines run, as the loop's next turn would.
+pub fn preview(inputs: &Inputs, observed: &Observed, now: Timestamp) -> Result<Vec<Preview>, Fault> {
+    let (goal, patches) = (Goal::new(inputs)?, Patches::load(inputs));
+    let context = Context::new(inputs, &goal, &patches, observed, now)?;
+    let mut subjects: Vec<_> = inputs.machines.iter().map(|machine| Subject::assess(&context, machine)).collect();
+    identity::hold_duplicates(&mut subjects);
+    subjects.retain(Subject::is_approved);
+
+    let mut previews = group(subjects.iter().map(|subject| (subject.name, verdict(subject))));
+    let plan = |subject: &Subject| {
+        let pending = subject.status.pending.as_ref().filter(|pending| pending.needs_approval)?;
+        Some((subject.name.to_owned(), pending.plan.clone()))
+    };
+    let mut plans: BTreeMap<_, _> = subjects.iter().filter_map(plan).collect();
+    for preview in &mut previews {
+        preview.plans = preview.machines.iter().filter_map(|name| plans.remove_entry(name)).collect();
+    }
+    Ok(previews)
+}
+
+/// Compares two sets of configs, by machine name, for machines that run this release of Talos.
+pub fn compare(old: &BTreeMap<String, Config>, new: &BTreeMap<String, Config>, running: Contract) -> Vec<Preview> {
+    let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let verdict = |name| match (old.get(name), new.get(name)) {
+        (Some(old), Some(new)) => change(deltas(old, new, running), None, None),
+        (Some(_), None) => Verdict::Leave,
+        (None, _) => Verdict::Install { disk: None, caution: None },
+    };
+    group(names.into_iter().map(|name| (name.as_str(), verdict(name))))
+}
+
+fn verdict(subject: &Subject) -> Verdict {
+    let why = subject.state.to_string();
+    let is_approvable = subject.status.pending.as_ref().is_some_and(|pending| pending.needs_approval);
+    let is_free = subject.want.is_some() || is_approvable && !matches!(subject.state, State::Duplicate { .. });
+    // Reading the preview is what approves a first contact or a deletion. These would undo what somebody else did.
+    let caution = match &subject.state {
+        State::Drifted { paths, .. } => Some(format!("it overwrites an edit made by hand at {}", paths.join(", "))),
+        State::ReturnedToMaintenance(_) => Some("it was reset, or its install failed".into()),
+        State::Refused { .. } | State::Reverted { .. } => Some("the machine refused or undid it before".into()),
+        _ => None,
+    };
+    match (subject.live, subject.contact, subject.wanted()) {
+        (Some(live), _, Ok(render)) => {
+            let running = live.hardware.talos_version.contract();
+            let differences: BTreeSet<_> = live.configs().flat_map(|it| deltas(&it.config, &render.config, running)).collect();
+            change(differences.into_iter().collect(), (!is_free).then_some(why), caution)
+        }
+        (_, Some(Contact::Blank(blank)), Ok(_)) if is_free => {
+            let disk = subject.object.spec.install.disk.as_ref().filter(|_| blank.hardware.system_disk.is_none());
+            Verdict::Install { disk: disk.map(ToString::to_string), caution }
+        }
+        _ => Verdict::Unknown { why },
+    }
+}
+
+fn change(differences: Vec<Delta>, held: Option<String>, caution: Option<String>) -> Verdict {
+    match differences.iter().map(|delta| delta.impact).max() {
+        Some(impact) => Verdict::Change { impact, differences, held, caution },
+        None => Verdict::Same,
+    }
+}
+
+fn deltas(old: &Config, new: &Config, running: Contract) -> Vec<Delta> {
+    let delta = |difference: talos_config::Difference| {
+        // A config that was read back does not know which of its values came from a Secret.
+        let replaces_secret = difference.sources().iter().any(talos_config::Source::is_secret);
+        let impact = as_reported(difference.impact(running));
+        let old = if replaces_secret { difference.old.and(difference.new.clone()) } else { difference.old };
+        Delta { path: difference.path, old, new: difference.new, impact }
+    };
+    talos_config::diff(old, new).into_iter().map(delta).collect()
+}
+
+fn group<'a>(verdicts: impl Iterator<Item = (&'a str, Verdict)>) -> Vec<Preview> {
+    let mut groups: BTreeMap<Verdict, Vec<String>> = BTreeMap::new();
+    verdicts.for_each(|(name, verdict)| groups.entry(verdict).or_default().push(name.to_owned()));
+    groups.into_iter().map(|(verdict, machines)| Preview { machines, verdict, plans: BTreeMap::new() }).collect()
+}

@@ -23,7 +23,7 @@ pub(crate) fn test(arguments: impl IntoIterator<Item = OsString>, tools: &Tools)
         .context("running the tests")
 }
 
-fn cargo() -> Command {
+pub(crate) fn cargo() -> Command {
     Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 

@@ -3,6 +3,7 @@
 mod cargo;
 mod demo;
 mod process;
+mod schema_check;
 mod tools;
 
 use std::ffi::OsString;
@@ -19,6 +20,11 @@ enum Task {
         /// End at once instead of staying up until Ctrl-C
         #[arg(long)]
         exit: bool,
+    },
+    /// List what the field table lacks against a Talos config.schema.json
+    SchemaCheck {
+        /// The schema of a Talos release
+        file: std::path::PathBuf,
     },
     /// Get the tools, build the binaries and run every test
     Test {
@@ -37,6 +43,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo { exit } => demo::run(exit),
+        Task::SchemaCheck { file } => schema_check::run(&file),
         Task::Test { .. } => {
             let tools = tools::ensure()?;
             cargo::build_binaries()?;

@@ -57,7 +57,7 @@ impl PatchDocuments {
     pub fn to_yaml(&self) -> Result<String, Error> {
         let origin = Origin::from(Source::new("migrated"));
         let documents = self.0.iter().map(|document| Yaml::from_json(document, &origin));
-        Ok(yaml::write(documents.collect::<Result<Vec<_>, _>>()?.into_iter()))
+        Ok(yaml::write(documents.collect::<Result<Vec<_>, _>>()?))
     }
 
     /// What this patch says beyond another that is applied before it.

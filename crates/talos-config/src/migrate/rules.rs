@@ -3,6 +3,8 @@
 mod install;
 mod kubernetes;
 
+use std::collections::BTreeSet;
+
 pub(super) use install::install;
 pub(super) use kubernetes::*;
 use serde_json::{Value as Json, json};
@@ -138,19 +140,29 @@ pub(super) fn external_manifests(draft: &mut Draft<'_>) -> Result<(), Stay> {
             return stay("headers now belong to a manifest, and there is none beside them");
         }
     }
-    add_manifests(draft, &urls);
-    Ok(())
+    add_manifests(draft, &urls)
 }
 
 /// Talos applies manifests in the order of their names, and a legacy one was named by its URL.
-fn add_manifests(draft: &mut Draft<'_>, urls: &Json) {
-    for url in items(urls) {
-        // A name is shown to people, so credentials and the query stay out of it.
-        let (scheme, rest) = text(url).split_once("://").unwrap_or_default();
-        let place = rest.split(['?', '#']).next().and_then(|place| place.rsplit('@').next()).unwrap_or_default();
-        let words = place.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-        let name = [scheme].into_iter().chain(words).collect::<Vec<_>>().join("-").to_ascii_lowercase();
-        let headers = get(draft.subject.original, "cluster.extraManifestHeaders");
-        draft.add("KubeExternalManifestConfig", Some(&name), json!({"headers": headers, "url": url}));
+fn add_manifests(draft: &mut Draft<'_>, urls: &Json) -> Result<(), Stay> {
+    let original = draft.subject.original;
+    let lists = ["cluster.extraManifests", "cluster.network.cni.urls"].map(|path| items(get(original, path)));
+    let all: BTreeSet<_> = lists.into_iter().flatten().map(text).collect();
+    if !items(urls).is_empty() && !all.into_iter().map(manifest_name).is_sorted() {
+        return stay("named after their URLs, the manifests would be applied in another order");
     }
+    let headers = get(original, "cluster.extraManifestHeaders");
+    for url in items(urls) {
+        let body = json!({"headers": headers, "url": url});
+        draft.add("KubeExternalManifestConfig", Some(&manifest_name(text(url))), body);
+    }
+    Ok(())
+}
+
+/// A name is shown to people, so credentials and the query stay out of it.
+fn manifest_name(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let place = rest.split(['?', '#']).next().and_then(|place| place.rsplit('@').next()).unwrap_or_default();
+    let words = place.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    [scheme].into_iter().chain(words).collect::<Vec<_>>().join("-").to_ascii_lowercase()
 }

@@ -135,11 +135,18 @@ fn a_section_with_a_field_that_has_no_successor_stays_whole() {
             "KubeAPIServerConfig",
             "oidc-client-id",
         ),
+        (
+            "cluster: {extraManifests: ['https://B/x', 'https://a/x']}",
+            "manifests",
+            "/cluster/extraManifests",
+            "KubeExternalManifestConfig",
+            "order",
+        ),
         ("cluster: {proxy: {extraArgs: {v: '2'}}}", "proxy", "/cluster/proxy", "KubeProxyConfig", "config file"),
     ] {
         let (config, report) = migrated(patch);
         assert_eq!(legacy(&config, pointer), legacy(&patched(&control_plane(V1_13), patch), pointer));
-        assert_eq!(config.document(kind, None), None);
+        assert!(config.documents().iter().all(|document| document["kind"] != kind));
         assert!(why(&report, name).contains(reason), "{}", why(&report, name));
     }
 }
@@ -221,4 +228,41 @@ fn a_patch_that_cannot_be_converted_is_left_or_refused() {
     assert_eq!(migration().rewrite_patch(&patch, MachineType::Worker).0, patch);
     let operations = PatchDocuments::parse("[{op: remove, path: /machine/install}]", &Source::new("patch"));
     assert!(matches!(operations, Err(MigrateError::Operations)));
+}
+
+#[test]
+fn every_other_move_passes_the_check_in_a_config_and_in_a_patch() {
+    const PATCH: &str = "
+machine:
+  sysfs: {a.b: 1}
+  udev: {rules: [a]}
+  kernel: {modules: [{name: nbd, parameters: [a=1]}, {name: zfs}]}
+  baseRuntimeSpecOverrides: {process: {cwd: /a}}
+  pods: [{apiVersion: v1, kind: Pod, metadata: {name: a}}]
+  nodeTaints: {a: 'b:NoSchedule'}
+  controlPlane: {controllerManager: {disabled: true}}
+  kubelet: {nodeIP: {validSubnets: [192.0.2.0/24]}, extraConfig: {a: 0.5}, credentialProviderConfig: {providers: [a]}}
+  network:
+    nameservers: [192.0.2.53]
+    searchDomains: [example.com]
+    extraHostEntries: [{ip: 192.0.2.1, aliases: [a]}]
+    kubespan: {enabled: true, mtu: 1400}
+  registries:
+    mirrors: {'*': {endpoints: ['https://example.com/v2/a'], overridePath: true}}
+    config: {example.com: {auth: {username: a, password: b}, tls: {ca: UEVN}}}
+  features:
+    imageCache: {localEnabled: true}
+    kubernetesTalosAPIAccess: {enabled: true, allowedRoles: ['os:reader'], allowedKubernetesNamespaces: [a]}
+cluster:
+  network: {cni: {name: custom, urls: ['https://example.com/cni.yaml']}}
+  discovery: {registries: {service: {endpoint: 'https://example.com'}}}
+  coreDNS: {disabled: true}
+  extraManifests: ['https://a:hunter2@example.com/a.yaml?hunter2']
+  extraManifestHeaders: {Token: a}
+  inlineManifests: [{name: a, contents: 'kind: Namespace'}]";
+    let (config, report) = migrated(PATCH);
+    assert_eq!(report.steps.iter().find(|step| step.stays.is_some()), None);
+    assert!(config.document("KubeExternalManifestConfig", Some("https-example-com-a-yaml")).is_some());
+    assert_eq!(config.document("RegistryTLSConfig", Some("example.com")).unwrap()["ca"], "PEM");
+    assert!(migrated_patch(PATCH, &control_plane(V1_13)).iter().all(|document| document["kind"].is_string()));
 }

@@ -75,8 +75,7 @@ pub(in crate::migrate) fn network(draft: &mut Draft<'_>) -> Result<(), Stay> {
     } else if !cni["flannel"].is_null() {
         draft.add("KubeFlannelCNIConfig", None, cni["flannel"].clone());
     }
-    add_manifests(draft, &cni["urls"]);
-    Ok(())
+    add_manifests(draft, &cni["urls"])
 }
 
 pub(in crate::migrate) fn kube_prism(draft: &mut Draft<'_>) -> Result<(), Stay> {

@@ -22,12 +22,17 @@ pub(crate) struct Cursor<'a> {
 impl Config {
     /// The place at a dotted path: `machine.ca.crt`, or `KubeletConfig.image` for a kind without names.
     pub(crate) fn at(&self, path: &str) -> Cursor<'_> {
-        if !path.starts_with(|c: char| c.is_ascii_uppercase()) {
-            let legacy = self.documents.first().filter(|(id, _)| id.is_legacy());
-            return legacy.map_or_else(|| Cursor::absent(""), Cursor::root).at(path);
+        let (document, rest) = if path.as_bytes().first().is_some_and(u8::is_ascii_uppercase) {
+            let (kind, rest) = path.split_once('.').unwrap_or((path, ""));
+            (self.documents.iter().find(|(id, _)| id.spec().is_some_and(|spec| spec.name == kind)), rest)
+        } else {
+            (self.documents.first().filter(|(id, _)| id.is_legacy()), path)
+        };
+        match document {
+            Some(named @ (DocumentId { name: Some(_), .. }, _)) => Cursor::root(named).at(rest),
+            Some((_, body)) => Cursor { node: Some(body), nearest: Some(body), ..Cursor::absent(path) }.descend(rest),
+            None => Cursor::absent(path),
         }
-        let (kind, rest) = path.split_once('.').unwrap_or((path, ""));
-        self.all(kind).next().unwrap_or_else(|| Cursor::absent(kind)).at(rest)
     }
 
     /// The first of some paths that holds a value, or else the last.
@@ -65,12 +70,17 @@ impl<'a> Cursor<'a> {
     /// The place at a dotted path of field names below this one.
     pub(crate) fn at(&self, path: &str) -> Self {
         let dot = if self.path.is_empty() || path.is_empty() { "" } else { "." };
-        let mut cursor = Self { path: [&self.path, dot, path].concat(), ..*self };
-        for key in path.split_terminator('.') {
-            cursor.node = cursor.node.and_then(|node| node.get(key));
-            cursor.nearest = cursor.node.or(cursor.nearest);
+        Self { path: [&self.path, dot, path].concat(), ..*self }.descend(path)
+    }
+
+    /// Moves down, leaving the path as it is.
+    fn descend(mut self, path: &str) -> Self {
+        let mut keys = path.split_terminator('.');
+        while let Some((node, key)) = self.node.and_then(|node| Some((node, keys.next()?))) {
+            self.node = node.get(key);
+            self.nearest = self.node.or(self.nearest);
         }
-        cursor
+        self
     }
 
     pub(crate) fn items(&self) -> Vec<Self> {

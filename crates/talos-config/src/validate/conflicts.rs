@@ -75,12 +75,12 @@ const HARMLESS_WHEN_FALSE: [&str; 3] =
 
 pub(super) fn check(check: &mut Check<'_>) {
     let config = check.config;
-    for (document, fields) in CONFLICTS {
-        let kind = document.split('.').next().unwrap_or(document);
-        let document = config.at(document);
+    for (part, fields) in CONFLICTS {
+        let document = config.at(part);
         for (path, successor) in fields.iter().filter(|_| document.is_set()) {
             let legacy = config.at(path);
             if takes_effect(path, &legacy) {
+                let kind = part.split('.').next().unwrap_or(part);
                 check.report(&[&legacy, &document], advice(kind, successor), false);
             }
         }

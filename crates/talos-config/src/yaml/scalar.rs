@@ -21,7 +21,7 @@ pub(crate) fn resolve(text: &str) -> Resolved {
         ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Resolved::Float(f64::INFINITY),
         "-.inf" | "-.Inf" | "-.INF" => Resolved::Float(f64::NEG_INFINITY),
         ".nan" | ".NaN" | ".NAN" => Resolved::Float(f64::NAN),
-        _ if text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')) => {
+        _ if starts_like_a_number(text) => {
             let digits = text.replace('_', "");
             integer(&digits)
                 .map(Resolved::Int)
@@ -61,7 +61,14 @@ fn float(text: &str) -> Option<f64> {
 
 /// Whether some YAML reader would take this text, unquoted, for anything but text.
 pub(super) fn is_ambiguous(text: &str) -> bool {
-    resolve(text) != Resolved::Text || old_boolean(text).is_some() || text == "<<" || is_time(text) || is_date(text)
+    resolve(text) != Resolved::Text
+        || old_boolean(text).is_some()
+        || text == "<<"
+        || (starts_like_a_number(text) && (is_time(text) || is_date(text)))
+}
+
+fn starts_like_a_number(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0'..=b'9' | b'+' | b'-' | b'.', ..])
 }
 
 /// YAML 1.1 reads `12:30` as a number in base 60.

@@ -106,7 +106,9 @@ fn write_block(out: &mut String, text: &str, indent: usize) {
 }
 
 fn write_text(out: &mut String, text: &str) {
-    if text.contains(is_special) || is_ambiguous(text) {
+    if is_word(text) && !is_ambiguous(text) {
+        out.push_str(text);
+    } else if text.contains(is_special) || is_ambiguous(text) {
         write_escaped(out, text);
     } else if has_indicator(text) {
         out.push('\'');
@@ -115,6 +117,11 @@ fn write_text(out: &mut String, text: &str) {
     } else {
         out.push_str(text);
     }
+}
+
+/// Most of a config is keys and base64, for which one pass is enough.
+fn is_word(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'+' | b'/' | b'='))
 }
 
 fn has_indicator(text: &str) -> bool {

@@ -97,8 +97,8 @@ pub(super) fn convert(inputs: &Inputs, before: &Renders, to: Contract) -> Result
     }
     for Part { name, .. } in &edits.added {
         output::note(&format!(
-            "TalosConfigPatch/{name}\n  added: it brings back a section that stays, and that {to} does not generate. \
-             If it names an image, raise that with each upgrade."
+            "TalosConfigPatch/{name}\n  added: it brings back a section that stays, and that {to} does not generate.\
+             \n  It overrides what the specs say about that section, such as versions, labels or the disk: keep it in step."
         ));
     }
     Ok(edits)

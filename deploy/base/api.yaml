@@ -487,6 +487,18 @@ spec:
                     description: Whether the installer zeroes the disk first.
                     type: boolean
                 type: object
+              network:
+                description: The machine's links.
+                properties:
+                  vipLink:
+                    description: |-
+                      The link on which a control plane announces the cluster's VIP. Defaults to the one whose subnet holds it, which
+                      only the machine can tell, so rendering from files needs this.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
               nodeLabels:
                 additionalProperties:
                   type: string

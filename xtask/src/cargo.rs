@@ -18,6 +18,13 @@ pub(crate) fn build_binaries() -> Result<PathBuf> {
     binaries_dir(&process::read(cargo().args(arguments)).context("building the binaries")?)
 }
 
+/// Builds `ichor` as it is shipped, and returns its path.
+pub(crate) fn build_release() -> Result<PathBuf> {
+    let arguments = ["build", "--release", "--package", "ichor", "--message-format=json-render-diagnostics"];
+    let messages = process::read(cargo().args(arguments)).context("building the release binary")?;
+    executables(&messages).into_iter().find(|path| path.ends_with("ichor")).context("cargo built no `ichor`")
+}
+
 pub(crate) fn test(arguments: impl IntoIterator<Item = OsString>, tools: &Tools) -> Result<()> {
     process::run(cargo().args(["test", "--workspace"]).args(arguments).env("PATH", tools.path()))
         .context("running the tests")
@@ -28,10 +35,13 @@ pub(crate) fn cargo() -> Command {
 }
 
 /// Only cargo's own messages know the folder under every setting of target and target directory.
-fn binaries_dir(messages: &str) -> Result<PathBuf> {
+fn executables(messages: &str) -> Vec<PathBuf> {
     let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let built: Vec<PathBuf> =
-        messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).collect();
+    messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).collect()
+}
+
+fn binaries_dir(messages: &str) -> Result<PathBuf> {
+    let built = executables(messages);
     let ichor = built.iter().find(|path| path.ends_with("ichor"));
     let dir = ichor.map(PathBuf::as_path).and_then(Path::parent).context("cargo built no `ichor`")?;
     ensure!(built.contains(&dir.join("talos-sim")), "cargo built no `talos-sim` beside `ichor`");

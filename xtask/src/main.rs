@@ -1,5 +1,6 @@
 //! Development tasks, run as `cargo xtask`.
 
+mod bench;
 mod cargo;
 mod demo;
 mod process;
@@ -15,6 +16,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Time the release build beside the real talosctl
+    Bench,
     /// Build a cluster on five simulated machines, patch it, and catch a drift
     Demo {
         /// End at once instead of staying up until Ctrl-C
@@ -32,7 +35,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// Get talosctl, etcd and the Kubernetes programs, and print the folder to put on PATH
+    /// Get talosctl, sops, etcd and the Kubernetes programs, and print the folder to put on PATH
     Tools {
         /// Download what is missing from its makers, even if conda-forge could be used
         #[arg(long)]
@@ -42,6 +45,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Bench => bench::run(),
         Task::Demo { exit } => demo::run(exit),
         Task::SchemaCheck { file } => schema_check::run(&file),
         Task::Test { .. } => {

@@ -108,6 +108,16 @@ pub async fn apply(client: &Client, objects: &[Value]) -> Result<(), Error> {
     Ok(())
 }
 
+/// Has the API server check objects as [`apply`] would send them, and stores none.
+pub async fn rehearse(client: &Client, objects: &[Value]) -> Result<(), Error> {
+    for object in objects {
+        let (api, name, what) = locate(client, object);
+        let params = PatchParams::apply(NAME).force().dry_run();
+        call(format!("checking {what}"), api.patch(name, &params, &Patch::Apply(object))).await?;
+    }
+    Ok(())
+}
+
 /// Creates an object, unless one of its name exists: that may have been edited since.
 pub async fn create_if_absent(client: &Client, object: &Value) -> Result<(), Error> {
     let (api, _, what) = locate(client, object);

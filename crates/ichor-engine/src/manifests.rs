@@ -102,7 +102,8 @@ impl Manifests {
     fn take(&mut self, mut document: Value, file: &Arc<Text>, default_namespace: &str) -> Result<(), ManifestError> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (kind, api_version) = (text(&document["kind"]), text(&document["apiVersion"]));
-        if let Some(Value::Array(items)) = document.get_mut("items").filter(|_| kind.ends_with("List")).map(Value::take) {
+        if let Some(Value::Array(items)) = document.get_mut("items").filter(|_| kind.ends_with("List")).map(Value::take)
+        {
             return items.into_iter().try_for_each(|item| self.take(item, file, default_namespace));
         }
         let namespace = document["metadata"]["namespace"].as_str().unwrap_or(default_namespace).to_owned();
@@ -113,7 +114,9 @@ impl Manifests {
             "TalosConfigPatch" => insert(&mut self.patches, object.typed(document)?, &object),
             "Secret" if api_version == "v1" => insert(&mut self.secrets, object.secret(&document)?, &object),
             // Skipping a misspelt kind would render configs without that patch.
-            _ if api_version.starts_with("ichor.dev/") => Err(object.refuse("kind", "is not a kind that this Ichor knows")),
+            _ if api_version.starts_with("ichor.dev/") => {
+                Err(object.refuse("kind", "is not a kind that this Ichor knows"))
+            }
             _ => Ok(()),
         }
     }
@@ -121,7 +124,8 @@ impl Manifests {
     /// The cluster of this name or, without one, the only one.
     pub fn cluster(&self, name: Option<&str>) -> Result<&Key, ManifestError> {
         let fitting: Vec<_> = self.clusters.keys().filter(|(_, it)| name.is_none_or(|name| name == it)).collect();
-        let list = || fitting.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect::<Vec<_>>().join(", ");
+        let list =
+            || fitting.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect::<Vec<_>>().join(", ");
         match (&fitting[..], name) {
             ([only], _) => Ok(only),
             ([], None) => Err(ManifestError::Choice("the files hold no TalosCluster".into())),
@@ -140,9 +144,16 @@ impl Manifests {
     pub fn inputs_of(&self, key @ (namespace, name): &Key, bundle: Option<&SecretsBundle>) -> Inputs {
         let mut inputs = Inputs {
             cluster: self.clusters[key].object.clone(),
-            machines: in_namespace(&self.machines, namespace).filter(|it| it.spec.cluster_ref.name == *name).cloned().collect(),
-            patches: in_namespace(&self.patches, namespace).filter(|it| it.spec.cluster_ref.name == *name).cloned().collect(),
+            machines: in_namespace(&self.machines, namespace)
+                .filter(|it| it.spec.cluster_ref.name == *name)
+                .cloned()
+                .collect(),
+            patches: in_namespace(&self.patches, namespace)
+                .filter(|it| it.spec.cluster_ref.name == *name)
+                .cloned()
+                .collect(),
             secrets: BTreeMap::new(),
+            untouchable: [].into(),
             namespace_terminating: false,
         };
         for name in inputs.secret_names() {
@@ -158,8 +169,10 @@ impl Manifests {
 
     /// Refuses a machine or patch whose cluster is not among the files. A misspelt name would leave it out in silence.
     pub fn check_references(&self) -> Result<(), ManifestError> {
-        let machines = self.machines.iter().map(|(key, it)| ("TalosMachine", key, &it.file, &it.object.spec.cluster_ref));
-        let patches = self.patches.iter().map(|(key, it)| ("TalosConfigPatch", key, &it.file, &it.object.spec.cluster_ref));
+        let machines =
+            self.machines.iter().map(|(key, it)| ("TalosMachine", key, &it.file, &it.object.spec.cluster_ref));
+        let patches =
+            self.patches.iter().map(|(key, it)| ("TalosConfigPatch", key, &it.file, &it.object.spec.cluster_ref));
         for (kind, key, file, cluster) in machines.chain(patches) {
             if !self.clusters.contains_key(&(key.0.clone(), cluster.name.clone())) {
                 let problem = format!("the files hold no TalosCluster {} in namespace {}", cluster.name, key.0);
@@ -199,10 +212,14 @@ fn in_namespace<'a, T>(objects: &'a BTreeMap<Key, Filed<T>>, namespace: &'a str)
 /// A folder's folders and manifests, by name. Hidden ones, such as `.git`, are left out.
 fn entries_of(folder: &Path) -> Result<Vec<PathBuf>, crate::Error> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<_> = entries.map_err(|source| crate::Error::File { operation: "listing", path: folder.into(), source })?;
+    let mut paths: Vec<_> =
+        entries.map_err(|source| crate::Error::File { operation: "listing", path: folder.into(), source })?;
     paths.retain(|path: &PathBuf| {
-        let is_manifest = path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|ending| it.eq_ignore_ascii_case(ending)));
-        (is_manifest || path.is_dir()) && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        let is_manifest = path
+            .extension()
+            .is_some_and(|it| ["yaml", "yml", "json"].iter().any(|ending| it.eq_ignore_ascii_case(ending)));
+        (is_manifest || path.is_dir())
+            && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     });
     paths.sort();
     Ok(paths)

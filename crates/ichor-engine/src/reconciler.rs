@@ -162,7 +162,7 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
     }
 
     async fn publish(&self, inputs: &Inputs, events: &[Event]) {
-        for event @ Event { object, reason, note, is_warning } in events {
+        for event @ Event { object, reason, note, is_warning, .. } in events {
             if *is_warning {
                 tracing::warn!(%object, reason, "{note}");
             } else {

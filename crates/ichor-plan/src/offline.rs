@@ -123,11 +123,16 @@ fn is_rendered(machine: &TalosMachine) -> bool {
 
 /// A misspelt name would otherwise leave a machine without its patch, in silence.
 fn note_missing_targets(inputs: &Inputs, renders: &mut Renders) {
-    let known: std::collections::HashSet<_> = inputs.machines.iter().filter_map(|it| it.metadata.name.as_ref()).collect();
+    let known: std::collections::HashSet<_> =
+        inputs.machines.iter().filter_map(|it| it.metadata.name.as_ref()).collect();
     for patch in &inputs.patches {
         if let Some(target) = patch.spec.target.machine_ref.as_ref().filter(|target| !known.contains(&target.name)) {
             let problem = format!("there is no TalosMachine {}", target.name);
-            renders.note(Fault::in_spec(&ObjectName::Patch(patch.name_any()), "target.machineRef", problem), true, None);
+            renders.note(
+                Fault::in_spec(&ObjectName::Patch(patch.name_any()), "target.machineRef", problem),
+                true,
+                None,
+            );
         }
     }
 }

@@ -149,6 +149,8 @@ fn decide<'a>(
     for subject in &mut subjects {
         if context.is_terminating || subject.object.metadata.deletion_timestamp.is_some() {
             subject.hold(State::Terminating);
+        } else if subject.want.is_some() && inputs.untouchable.contains(subject.name) {
+            subject.hold(State::NotAgreed);
         } else if subject.want.is_some() && clock.settles_in().is_some() {
             subject.hold(State::Settling);
         }

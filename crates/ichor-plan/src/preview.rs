@@ -123,7 +123,8 @@ fn verdict(subject: &Subject) -> Verdict {
     match (subject.live, subject.contact, subject.wanted()) {
         (Some(live), _, Ok(render)) => {
             let running = live.hardware.talos_version.contract();
-            let differences: BTreeSet<_> = live.configs().flat_map(|it| deltas(&it.config, &render.config, running)).collect();
+            let differences: BTreeSet<_> =
+                live.configs().flat_map(|it| deltas(&it.config, &render.config, running)).collect();
             change(differences.into_iter().collect(), (!is_free).then_some(why), caution)
         }
         (_, Some(Contact::Blank(blank)), Ok(_)) if is_free => {

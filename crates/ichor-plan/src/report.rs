@@ -54,6 +54,8 @@ pub struct Event {
     pub object: ObjectName,
     /// Whether someone should look.
     pub is_warning: bool,
+    /// Whether it only says that the object's Ready condition has a new reason.
+    pub is_state: bool,
     /// One word, from a closed set.
     pub reason: &'static str,
     /// One line.
@@ -62,7 +64,7 @@ pub struct Event {
 
 impl Event {
     pub(crate) fn normal(object: ObjectName, reason: &'static str, note: String) -> Self {
-        Self { object, is_warning: false, reason, note: conditions::one_line(&note) }
+        Self { object, is_warning: false, is_state: false, reason, note: conditions::one_line(&note) }
     }
 
     pub(crate) fn warning(object: ObjectName, reason: &'static str, note: String) -> Self {
@@ -213,7 +215,7 @@ impl Report {
         let (reason, class) = state.reason_and_class();
         if state != State::Settling && old.get(ConditionType::Ready).is_none_or(|ready| ready.reason != reason) {
             let event = if class == Class::Stalled { Event::warning } else { Event::normal };
-            self.events.push(event(object, reason, state.to_string()));
+            self.events.push(Event { is_state: true, ..event(object, reason, state.to_string()) });
         }
         let mut writer = ConditionWriter::new(old, generation, self.clock.now);
         writer.set_state(&state);

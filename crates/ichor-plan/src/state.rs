@@ -17,6 +17,8 @@ pub(crate) enum State {
     Settling,
     #[error("the object, its cluster or its namespace is being deleted, so no node is touched")]
     Terminating,
+    #[error("needs a change that was not in the plan, which is left for the next run")]
+    NotAgreed,
     #[error("not looked at yet")]
     Unobserved,
 
@@ -134,6 +136,7 @@ impl State {
             Self::ClusterMissing(_) => ("ClusterMissing", Reconciling),
             Self::Settling => ("Settling", Reconciling),
             Self::Terminating => ("Terminating", Idle),
+            Self::NotAgreed => ("NotAgreed", Idle),
             Self::Unobserved => ("Unobserved", Reconciling),
             Self::Pending(_) => ("Pending", Idle),
             Self::Rejected => ("Rejected", Idle),
@@ -184,7 +187,12 @@ impl State {
     pub(crate) fn passes_by_itself(&self) -> bool {
         let needs_help = matches!(
             self,
-            Self::Unreachable(_) | Self::Unhealthy(_) | Self::CniMissing | Self::NoWorkers | Self::WaitingForControlPlane | Self::WaitingToFound(_)
+            Self::Unreachable(_)
+                | Self::Unhealthy(_)
+                | Self::CniMissing
+                | Self::NoWorkers
+                | Self::WaitingForControlPlane
+                | Self::WaitingToFound(_)
         );
         self.class() == Class::Reconciling && !needs_help
     }

@@ -2,33 +2,29 @@
 
 mod args;
 mod objects;
-mod progress;
 mod state_dir;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ichor_api::condition::{Condition, ConditionType, Truth};
 use ichor_api::{APPROVE, ResourceExt, TalosMachine};
-use ichor_engine::files::FileStore;
-use ichor_engine::kubernetes::{KubeCluster, admin_client, call};
-use ichor_engine::talos::TalosMachines;
-use ichor_engine::{Reconciler, install};
+use ichor_engine::install;
+use ichor_engine::kubernetes::{admin_client, call};
 use ichor_plan::{Blank, awaiting_approval, choose_disk};
 use jiff::Timestamp;
 use kube::{Api, Client};
 use talos_config::SecretsBundle;
-use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 pub(crate) use self::args::{Args, endpoint};
 use self::objects::{Facts, Objects};
-use self::progress::Progress;
 use self::state_dir::{MENDABLE, Phase, Record, StateDir};
+use crate::local_loop::LocalLoop;
 use crate::machine::describe;
 use crate::machine::inspect::blank_machine;
 use crate::output;
+use crate::progress::Progress;
 
 /// What every phase works from.
 struct Run<'a> {
@@ -167,26 +163,17 @@ impl Run<'_> {
         for machine in &mut inputs.machines {
             machine.annotations_mut().extend(approved.clone().map(|plan| (APPROVE.to_owned(), plan)));
         }
-        let changed = Arc::new(Notify::new());
-        let store = FileStore::open(inputs, &self.state.progress_path())?;
-        let managed = KubeCluster::new(format!("init/{}", self.args.cluster));
-        let mut reconciler = Reconciler::new(store, TalosMachines::new(changed.clone()), managed, Timestamp::now);
-
-        while let Some(mut pass) = reconciler.pass().await? {
-            // Until the machine has been seen, its status is what an earlier run left.
-            if let Some(machine) = pass.inputs.machines.pop().filter(|_| pass.saw_all) {
-                let conditions = machine.status.clone().unwrap_or_default().conditions;
-                if let Some(stall) = conditions.get(ConditionType::Stalled) {
-                    return Ok(Some((machine, stall.clone())));
-                }
-                match conditions.get(ConditionType::Ready) {
-                    Some(ready) if ready.status == Truth::True || ready.reason == "CNIMissing" => break,
-                    Some(ready) => progress.report(&format!("{}: {}", self.args.node, ready.message)),
-                    None => {}
-                }
+        let mut local = LocalLoop::new(inputs, &self.state.progress_path(), format!("init/{}", self.args.cluster))?;
+        while let Some(machine) = local.turn(progress).await?.inputs.machines.pop() {
+            let conditions = machine.status.clone().unwrap_or_default().conditions;
+            if let Some(stall) = conditions.get(ConditionType::Stalled) {
+                return Ok(Some((machine, stall.clone())));
             }
-            pass.events.iter().filter(|event| event.is_warning).for_each(|event| progress.warn(&event.note));
-            let _changed_or_due = timeout(pass.recheck, changed.notified()).await;
+            match conditions.get(ConditionType::Ready) {
+                Some(ready) if ready.status == Truth::True || ready.reason == "CNIMissing" => break,
+                Some(ready) => progress.report(&format!("{}: {}", self.args.node, ready.message)),
+                None => {}
+            }
         }
         Ok(None)
     }

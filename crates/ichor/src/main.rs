@@ -1,19 +1,28 @@
 //! The `ichor` binary: argument parsing and terminal output. What it does is written in the crates below it.
 
+mod config;
 mod connection;
+mod diagnostic;
 mod init;
 mod install;
+mod keys;
+mod local_loop;
 mod machine;
+mod migrate;
+mod objects;
 mod operator;
 mod output;
+mod progress;
 mod prompt;
 mod status;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::connection::Connection;
+use crate::diagnostic::Diagnostic;
 
 /// Runs Talos Linux clusters from Kubernetes objects.
 #[derive(Parser)]
@@ -36,25 +45,42 @@ enum Command {
     /// Look at, add and approve machines.
     #[command(subcommand)]
     Machine(machine::Command),
+    #[command(flatten)]
+    Objects(objects::Command),
+    /// Generate, patch, validate, compare and migrate plain Talos config files.
+    #[command(subcommand)]
+    Config(config::Command),
+    #[command(flatten)]
+    Keys(keys::Command),
     /// Run the operator.
     Operator(operator::Args),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let Cli { command, connection } = Cli::parse();
-    let result = match command {
-        Command::Init(args) => init::run(&args, &connection.namespace).await,
-        Command::Install(args) => install::run(args, &connection).await,
-        Command::Status(args) => status::run(args, &connection).await,
-        Command::Machine(command) => machine::run(command, &connection).await,
-        Command::Operator(args) => operator::run(args, &connection).await,
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::note(&format!("error: {error:#}"));
-            ExitCode::FAILURE
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        match error.downcast_ref::<Diagnostic>() {
+            Some(diagnostic) => output::note(&diagnostic.to_string()),
+            None => output::note(&format!("error: {error:#}")),
         }
-    }
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
+    match command {
+        Command::Config(command) => return config::run(command),
+        Command::Objects(command) => return objects::run(command, &connection),
+        Command::Keys(command) => keys::run(command),
+        Command::Init(args) => online(init::run(&args, &connection.namespace)),
+        Command::Install(args) => online(install::run(args, &connection)),
+        Command::Status(args) => online(status::run(args, &connection)),
+        Command::Machine(command) => online(machine::run(command, &connection)),
+        Command::Operator(args) => online(operator::run(args, &connection)),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Commands that only read and write files start no runtime.
+fn online<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Runtime::new()?.block_on(command)
 }

@@ -61,6 +61,12 @@ pub(crate) fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{fffd}")
 }
 
+/// A value cut to what fits a line. JSON and YAML output have it whole.
+pub(crate) fn shortened(value: &str) -> String {
+    const LONGEST: usize = 200;
+    value.char_indices().nth(LONGEST).map_or(value.to_owned(), |(end, _)| format!("{}…", &value[..end]))
+}
+
 /// Left-aligned columns, as kubectl prints them. An empty cell shows as a dash.
 pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let cell = |text: String| if text.is_empty() { "-".to_owned() } else { text.replace('\n', " ") };

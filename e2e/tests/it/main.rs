@@ -8,6 +8,7 @@ mod bad_input;
 mod build;
 mod changes;
 mod crashes;
+mod files;
 mod init;
 mod lab;
 mod machines;

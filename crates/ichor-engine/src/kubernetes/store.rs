@@ -117,7 +117,14 @@ impl Store for KubeStore {
     async fn load(&self) -> Result<Option<Inputs>, Error> {
         let Some(cluster) = self.get::<TalosCluster>(&self.cluster).await? else { return Ok(None) };
         let (machines, patches) = self.members().await?;
-        let mut inputs = Inputs { cluster, machines, patches, secrets: [].into(), namespace_terminating: false };
+        let mut inputs = Inputs {
+            cluster,
+            machines,
+            patches,
+            secrets: [].into(),
+            untouchable: [].into(),
+            namespace_terminating: false,
+        };
         let secrets = future::try_join_all(inputs.secret_names().into_iter().map(|name| self.secret(name))).await?;
         inputs.secrets = secrets.into_iter().flatten().collect();
         // Asked last, so that it is true if anything was missing because of it.

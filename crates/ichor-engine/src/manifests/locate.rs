@@ -15,15 +15,20 @@ use super::parse;
 pub(super) fn locate(text: &str, kind: &str, name: &str, path: &str, in_patch: Option<Position>) -> Option<Position> {
     let documents: Vec<Spanned<Tree>> = serde_saphyr::from_multiple_with_options(text, parse::options()).ok()?;
     let listed = documents.iter().filter_map(|it| it.value.field("items")).flat_map(|(_, items)| items.value.items());
-    let named = |object: &Tree| object.field("metadata").and_then(|(_, it)| it.value.text_of("name")).unwrap_or_default() == name;
-    let object = documents.iter().chain(listed).find(|it| it.value.text_of("kind") == Some(kind) && named(&it.value))?;
+    let named = |object: &Tree| {
+        object.field("metadata").and_then(|(_, it)| it.value.text_of("name")).unwrap_or_default() == name
+    };
+    let object =
+        documents.iter().chain(listed).find(|it| it.value.text_of("kind") == Some(kind) && named(&it.value))?;
 
     let steps = steps(path);
     let spec = object.value.field("spec").map(|(_, spec)| &spec.value);
     let content = |field| spec.and_then(|spec| spec.field(field));
     let leads_in = steps.first().is_some_and(|first| object.value.field(first).is_some());
     match (content("documents"), content("patch"), content("patchFrom")) {
-        (Some((key, documents)), ..) if !leads_in => in_documents(&documents.value, &steps).or(parse::position(key.referenced)),
+        (Some((key, documents)), ..) if !leads_in => {
+            in_documents(&documents.value, &steps).or(parse::position(key.referenced))
+        }
         (_, Some((key, patch)), _) if !leads_in => {
             let key = parse::position(key.referenced)?;
             in_patch.and_then(|inner| in_block(text, key.line, patch.value.text()?, inner)).or(Some(key))
@@ -37,9 +42,11 @@ pub(super) fn locate(text: &str, kind: &str, name: &str, path: &str, in_patch: O
 fn descend(mut node: &Spanned<Tree>, steps: &[String]) -> (usize, Option<Position>) {
     let mut found = (0, parse::position(node.referenced));
     for step in steps {
-        let is_keyed_so = |item: &&Spanned<Tree>| item.value.fields().iter().any(|(_, it)| it.value.text() == Some(step));
+        let is_keyed_so =
+            |item: &&Spanned<Tree>| item.value.fields().iter().any(|(_, it)| it.value.text() == Some(step));
         let items = node.value.items();
-        let item = step.parse().ok().and_then(|index: usize| items.get(index)).or_else(|| items.iter().find(is_keyed_so));
+        let item =
+            step.parse().ok().and_then(|index: usize| items.get(index)).or_else(|| items.iter().find(is_keyed_so));
         let field = node.value.field(step).map(|(key, value)| (key.referenced, value));
         let Some((location, next)) = field.or(item.map(|item| (item.referenced, item))) else { break };
         (found, node) = ((found.0 + 1, parse::position(location)), next);
@@ -60,7 +67,8 @@ fn in_documents(documents: &Tree, steps: &[String]) -> Option<Position> {
 
 /// Maps a position in a literal block, which starts on the line after its key, to the file.
 fn in_block(file: &str, key_line: u32, block: &str, inner: Position) -> Option<Position> {
-    let nth_line = |text: &'_ str, line: u32| Some(text.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?)?.to_owned());
+    let nth_line =
+        |text: &'_ str, line: u32| Some(text.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?)?.to_owned());
     let line = key_line + inner.line;
     let indent = nth_line(file, line)?.strip_suffix(&nth_line(block, inner.line)?)?.chars().count();
     Some(Position { line, column: inner.column + u32::try_from(indent).ok()? })

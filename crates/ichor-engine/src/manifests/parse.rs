@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use ichor_plan::SecretData;
 use kube::Resource;
+use kube::api::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use talos_config::Position;
@@ -44,11 +45,15 @@ pub(super) struct Object<'a> {
 impl Object<'_> {
     pub(super) fn refuse(&self, path: &str, problem: &str) -> ManifestError {
         let (kind, (_, name)) = (self.kind, &self.key);
-        let place = Place { file: self.file.clone(), position: locate::locate(&self.file.text, kind, name, path, None) };
+        let place =
+            Place { file: self.file.clone(), position: locate::locate(&self.file.text, kind, name, path, None) };
         ManifestError::Content { message: format!("{kind}/{name}: {path}: {problem}"), place }
     }
 
-    pub(super) fn typed<K: Resource<DynamicType = ()> + DeserializeOwned>(&self, mut document: Value) -> Result<K, ManifestError> {
+    pub(super) fn typed<K: Resource<DynamicType = ()> + DeserializeOwned>(
+        &self,
+        mut document: Value,
+    ) -> Result<K, ManifestError> {
         if document["apiVersion"] != *K::api_version(&()) {
             return Err(self.refuse("apiVersion", &format!("expected {}", K::api_version(&()))));
         }
@@ -56,21 +61,28 @@ impl Object<'_> {
             return Err(self.refuse("metadata.name", "expected text of lower-case letters, digits, `-` and `.`"));
         }
         // Progress is never taken from a manifest, and the API server would not take it either.
-        document.as_object_mut().map(|fields| fields.shift_remove("status"));
+        if let Value::Object(fields) = &mut document {
+            fields.retain(|key, _| !["apiVersion", "kind", "status"].contains(&key.as_str()));
+        }
+        drop_nulls(&mut document);
 
-        let mut unknown = None;
-        let mut note = |path: serde_ignored::Path| drop(unknown.get_or_insert_with(|| path.to_string().replace(".?", "")));
+        let mut unknown = Vec::new();
+        let mut note = |path: serde_ignored::Path| unknown.push(path.to_string().replace(".?", ""));
         let read = serde_path_to_error::deserialize::<_, K>(serde_ignored::Deserializer::new(document, &mut note));
         // A misspelt field is also the likeliest cause of a missing one.
-        if let Some(path) = unknown {
-            return Err(self.refuse(&path, "unknown field; `kubectl explain` lists the valid ones"));
+        if let Some(path) = unknown.first() {
+            return Err(self.refuse(path, "unknown field; `kubectl explain` lists the valid ones"));
         }
         let mut object = read.map_err(|error| {
             let problem = error.inner().to_string();
-            let needs_quotes = problem.ends_with("expected a string") && !problem.contains("map") && !problem.contains("sequence");
+            let needs_quotes =
+                problem.ends_with("expected a string") && !problem.contains("map") && !problem.contains("sequence");
             self.refuse(&error.path().to_string(), &if needs_quotes { format!("{problem}; quote it") } else { problem })
         })?;
-        object.meta_mut().namespace = Some(self.key.0.clone());
+        // The rest of the metadata is the API server's, and is there if the file came from `kubectl get`.
+        let ObjectMeta { name, labels, annotations, .. } = std::mem::take(object.meta_mut());
+        *object.meta_mut() =
+            ObjectMeta { name, namespace: Some(self.key.0.clone()), labels, annotations, ..ObjectMeta::default() };
         Ok(object)
     }
 
@@ -82,7 +94,9 @@ impl Object<'_> {
                 let refuse = |problem| self.refuse(&format!("{field}[{key:?}]"), problem);
                 let text = value.as_str().ok_or_else(|| refuse("expected text; quote it"))?;
                 let bytes = match field {
-                    "data" => BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| refuse("expected base64"))?,
+                    "data" => {
+                        BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| refuse("expected base64"))?
+                    }
                     _ => text.into(),
                 };
                 data.insert(key.clone(), bytes);
@@ -90,6 +104,13 @@ impl Object<'_> {
         }
         Ok(data)
     }
+}
+
+/// As kubectl does. Lists are not entered, so those in a patch's documents stay, and are refused.
+fn drop_nulls(value: &mut Value) {
+    let Value::Object(fields) = value else { return };
+    fields.retain(|_, field| !field.is_null());
+    fields.values_mut().for_each(drop_nulls);
 }
 
 /// Such a name is also safe as a file's.

@@ -1,5 +1,7 @@
 //! Where each value of a machine's config comes from, and what it overrode.
 
+use std::collections::HashSet;
+
 use ichor_api::TalosMachine;
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -19,6 +21,9 @@ pub struct Explained {
     /// What holds in the end.
     #[serde(flatten)]
     pub effective: Setting,
+    /// Whether it is one of the secrets bundle's keys, certificates, tokens or ids.
+    #[serde(skip)]
+    pub is_from_bundle: bool,
     /// What held before, latest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub overrode: Vec<Setting>,
@@ -40,15 +45,19 @@ pub struct Setting {
 pub fn explain(inputs: &Inputs, machine: &TalosMachine) -> Result<Vec<Explained>, Fault> {
     let (goal, patches) = (Goal::new(inputs)?, Patches::load(inputs));
     let mut histories: IndexMap<String, Vec<Setting>> = IndexMap::new();
-    let mut before = Config::default();
+    let (mut before, mut from_bundle) = (Config::default(), HashSet::new());
 
     let config = Renderer::new(inputs, &goal, &patches)?.layer_by_layer(machine, None, |object, config| {
         let layer = match object {
             None => "base".to_owned(),
-            Some(object) => patches.get(object).map_or("system".to_owned(), |patch| patch.object.spec.layer.to_string()),
+            Some(object) => {
+                patches.get(object).map_or("system".to_owned(), |patch| patch.object.spec.layer.to_string())
+            }
         };
         for difference in talos_config::diff(&before, config) {
-            let setting = Setting { value: difference.new, layer: layer.clone(), object: object.map(ToString::to_string) };
+            from_bundle.extend(difference.is_from_bundle().then(|| difference.path.clone()));
+            let setting =
+                Setting { value: difference.new, layer: layer.clone(), object: object.map(ToString::to_string) };
             histories.entry(difference.path).or_default().push(setting);
         }
         before = config.clone();
@@ -61,7 +70,7 @@ pub fn explain(inputs: &Inputs, machine: &TalosMachine) -> Result<Vec<Explained>
     let explained = paths.into_iter().filter_map(|(path, mut history)| {
         let effective = history.pop()?;
         history.reverse();
-        Some(Explained { path, effective, overrode: history })
+        Some(Explained { is_from_bundle: from_bundle.contains(&path), path, effective, overrode: history })
     });
     Ok(explained.collect())
 }

@@ -62,7 +62,12 @@ impl<'a> LoadedPatch<'a> {
         let secret = spec.patch_from.as_ref().and_then(|from| inputs.secrets.get(&from.secret_key_ref.name));
         let digest = Hasher::default().add_json(&(&spec.documents, &spec.patch, &spec.patch_from, secret)).finish();
         let (scope, content) = match scope(&name, spec) {
-            Ok(scope) => (scope, content(&name, spec, running, |it| inputs.secret_text(&name, "patchFrom.secretKeyRef", &it.name, &it.key))),
+            Ok(scope) => (
+                scope,
+                content(&name, spec, running, |it| {
+                    inputs.secret_text(&name, "patchFrom.secretKeyRef", &it.name, &it.key)
+                }),
+            ),
             // Any machine may have been meant, and none should be rendered without the patch.
             Err(fault) => (Scope::All, Err(fault)),
         };
@@ -109,8 +114,12 @@ fn content<'t>(
     let patch = match (&spec.documents, &spec.patch, &spec.patch_from) {
         (Some(documents), None, None) => Patch::from_documents_for(documents, Source::new(&source), running),
         (None, Some(text), None) => Patch::parse_for(text, Source::new(&source), running),
-        (None, None, Some(from)) => Patch::parse_for(secret_text(&from.secret_key_ref)?, Source::secret(&source), running),
-        _ => return Err(Fault::new(name, "InvalidSpec", "give exactly one of documents, patch and patchFrom").at("spec")),
+        (None, None, Some(from)) => {
+            Patch::parse_for(secret_text(&from.secret_key_ref)?, Source::secret(&source), running)
+        }
+        _ => {
+            return Err(Fault::new(name, "InvalidSpec", "give exactly one of documents, patch and patchFrom").at("spec"));
+        }
     };
     patch.map_err(|error| Fault::of_patch(name, "InvalidPatch", &error))
 }

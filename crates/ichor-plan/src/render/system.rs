@@ -24,7 +24,11 @@ pub(super) fn check(goal: &Goal, name: &ObjectName, spec: &MachineSpec) -> Resul
         return Err(Fault::in_spec(name, "endpoint", "is the cluster's VIP; give the machine's own address"));
     }
     if spec.install.image.as_deref().is_some_and(|image| !is_repository(image)) {
-        return Err(Fault::in_spec(name, "install.image", "must have no tag, which follows the cluster's talosVersion"));
+        return Err(Fault::in_spec(
+            name,
+            "install.image",
+            "must have no tag, which follows the cluster's talosVersion",
+        ));
     }
     spec.role.ok_or_else(|| Fault::in_spec(name, "role", "is needed to render a config"))
 }

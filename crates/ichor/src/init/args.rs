@@ -122,7 +122,11 @@ pub(crate) fn endpoint(text: &str) -> Result<Endpoint, &'static str> {
 
 fn repository(text: &str) -> Result<String, &'static str> {
     let image = crate::install::image(text)?;
-    if !is_repository(&image) { Err("expected a repository without a tag: the tag follows --talos-version") } else { Ok(image) }
+    if !is_repository(&image) {
+        Err("expected a repository without a tag: the tag follows --talos-version")
+    } else {
+        Ok(image)
+    }
 }
 
 fn patch_file(text: &str) -> Result<PathBuf, &'static str> {

@@ -24,7 +24,7 @@ use crate::output;
 
 const BUNDLE: &str = "secrets.yaml";
 const RECORD: &str = ".init/run.json";
-const NOT_FOR_GIT: [&str; 5] = ["/secrets.yaml", "/secrets/", "/talosconfig", "/kubeconfig", "/.init/"];
+const NOT_FOR_GIT: [&str; 6] = ["/.ichor/", "/secrets.yaml", "/secrets/", "/talosconfig", "/kubeconfig", "/.init/"];
 const CLIENT_LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 /// Raised when a later release could misread the record.

@@ -5,6 +5,8 @@ mod config;
 mod deploy;
 mod folder;
 mod keys;
+mod migrate;
+mod objects;
 mod sops;
 mod usage;
 

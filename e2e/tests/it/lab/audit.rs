@@ -33,8 +33,12 @@ impl Lab {
         let violations: Vec<_> = self.journal().into_iter().filter(|line| line.get("violation").is_some()).collect();
         assert_eq!(violations, [] as [Value; 0]);
 
-        let objects =
-            self.get("ichor")["items"].as_array().unwrap().iter().map(|it| it["status"].to_string()).collect();
+        let objects = self.get("talosclusters,talosmachines,talosconfigpatches")["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["status"].to_string())
+            .collect();
         let places = [
             ("a status", objects),
             ("an event", self.kubectl("get events --all-namespaces --output json").ok()),

@@ -1,4 +1,4 @@
-//! Shows what `init` is waiting for: a spinner on a terminal, and a line for each change elsewhere.
+//! Shows what a command is waiting for: a spinner on a terminal, and a line for each change elsewhere.
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -7,20 +7,20 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::output;
 
-pub(super) struct Progress {
+pub(crate) struct Progress {
     spinner: ProgressBar,
     last_warning: RefCell<String>,
 }
 
 impl Progress {
-    pub(super) fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let style = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}");
         let spinner = ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         spinner.enable_steady_tick(Duration::from_millis(100));
         Self { spinner, last_warning: RefCell::default() }
     }
 
-    pub(super) fn report(&self, doing: &str) {
+    pub(crate) fn report(&self, doing: &str) {
         let (before, doing) = (self.spinner.message(), output::printable(doing));
         if before == doing {
             return;
@@ -34,19 +34,19 @@ impl Progress {
     }
 
     /// A warning that only repeats the last one is left out.
-    pub(super) fn warn(&self, warning: &str) {
+    pub(crate) fn warn(&self, warning: &str) {
         if self.last_warning.replace(warning.to_owned()) != warning {
             self.spinner.suspend(|| output::note(&format!("warning: {warning}")));
         }
     }
 
     /// Clears the spinner for as long as something else uses the terminal.
-    pub(super) fn suspend<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(crate) fn suspend<T>(&self, work: impl FnOnce() -> T) -> T {
         self.spinner.suspend(work)
     }
 
     /// Returns what was last reported.
-    pub(super) fn stop(self) -> String {
+    pub(crate) fn stop(self) -> String {
         self.spinner.finish_and_clear();
         self.spinner.message()
     }

@@ -1,0 +1,150 @@
+//! `ichor apply`
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use ichor_api::machine::ApprovalState;
+use ichor_api::{BUNDLE_KEY, ResourceExt, TalosMachine};
+use ichor_engine::install;
+use ichor_engine::kubernetes::call;
+use ichor_engine::manifests::Key;
+use ichor_plan::SecretData;
+use jiff::SignedDuration;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
+use serde_json::{Value, json};
+use talos_config::SecretsBundle;
+
+use super::direct::Workspace;
+use super::source::{Files, Source, counted, stand_in_bundle};
+use crate::connection::Connection;
+use crate::output;
+use crate::prompt::Consent;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    files: Files,
+    /// Provision and change the machines from here, with no operator.
+    #[arg(long)]
+    direct: bool,
+    /// With --direct, where progress is kept [default: .ichor beside the bundle].
+    #[arg(long, value_name = "DIR", requires = "direct")]
+    state_dir: Option<PathBuf>,
+    /// With --direct, also overwrite this machine's drift, or install it again. May be repeated.
+    #[arg(long, value_name = "NAME", requires = "direct")]
+    pub(super) release: Vec<String>,
+    /// With --direct, how long to wait for the machines.
+    #[arg(long, value_name = "DURATION", default_value = "1h")]
+    pub(super) timeout: SignedDuration,
+    #[command(flatten)]
+    pub(super) consent: Consent,
+}
+
+pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
+    let source = args.files.load(&connection.namespace)?;
+    if args.direct {
+        let inputs = source.inputs(source.cluster(args.files.cluster.as_deref())?)?;
+        return Workspace::new(&args.files, args.state_dir.as_deref(), inputs).apply(&source, args).await;
+    }
+
+    let chosen = |cluster: &str| args.files.cluster.as_ref().is_none_or(|name| name == cluster);
+    let manifests = &source.manifests;
+    let clusters: Vec<_> = manifests.clusters.keys().filter(|(_, name)| chosen(name)).collect();
+    let machines = manifests.machines.iter().filter(|(_, it)| chosen(&it.object.spec.cluster_ref.name));
+    let patches = manifests.patches.iter().filter(|(_, it)| chosen(&it.object.spec.cluster_ref.name));
+    let machines: Vec<_> = machines.map(|(_, filed)| &filed.object).collect();
+    ensure!(source.bundle.is_none() || clusters.len() == 1, "--secrets needs exactly one TalosCluster among the files");
+
+    // The files may be a part of a cluster, so each is checked as far as it goes. The operator checks the whole.
+    let stand_in = stand_in_bundle()?;
+    for cluster in &clusters {
+        source.render(&source.inputs_for_review(cluster, &stand_in))?;
+    }
+    let mut secrets = BTreeSet::new();
+    for (key, patch) in patches.clone() {
+        if !manifests.clusters.contains_key(&(key.0.clone(), patch.object.spec.cluster_ref.name.clone())) {
+            ichor_plan::check_patch(&patch.object).map_err(|fault| source.diagnose(&key.0, &fault, false))?;
+        }
+        secrets.extend(
+            patch.object.spec.patch_from.as_ref().map(|from| (key.0.clone(), from.secret_key_ref.name.clone())),
+        );
+    }
+
+    let client = connection.client().await?;
+    let mut objects = Vec::new();
+    for cluster in &clusters {
+        let (key, data) = bundle_secret(&source, cluster);
+        secrets.remove(&key);
+        objects.extend(checked_bundle(&client, &key, data).await?);
+    }
+    objects.extend(secrets.iter().filter_map(|key| Some(secret(key, &manifests.secrets.get(key)?.object))));
+    // Patches before the machines that they are for, and a cluster last: nothing is rendered until it exists.
+    objects.extend(patches.map(|(_, patch)| json!(patch.object)));
+    objects.extend(machines.iter().map(|machine| json!(machine)));
+    objects.extend(clusters.iter().map(|key| json!(manifests.clusters[*key].object)));
+    ensure!(!objects.is_empty(), "the files hold none of Ichor's objects");
+
+    let erasures = erasures(&client, &machines).await?;
+    if !erasures.is_empty() {
+        args.consent.ask(&format!(
+            "These machines are newly approved. Talos is installed on each that is blank:\n{}",
+            erasures.join("\n")
+        ))?;
+    }
+    // Half of an edit would be rendered as if it were the whole.
+    install::rehearse(&client, &objects).await?;
+    install::apply(&client, &objects).await?;
+    output::say(&format!("Applied {}. To follow them: ichor status", counted(objects.len(), "object")))
+}
+
+/// The name of a cluster's bundle Secret, and what the files give for it.
+fn bundle_secret(source: &Source, cluster: &Key) -> (Key, Option<SecretData>) {
+    let mut inputs = source.manifests.inputs_of(cluster, source.bundle.as_ref());
+    let name = inputs.cluster.spec.secrets_ref.name;
+    let data = inputs.secrets.remove(&name);
+    ((cluster.0.clone(), name), data)
+}
+
+/// The bundle's Secret to apply, if the files have one. Keys that the cluster already has are never replaced.
+async fn checked_bundle(
+    client: &Client,
+    key @ (namespace, name): &Key,
+    data: Option<SecretData>,
+) -> Result<Option<Value>> {
+    let Some(data) = data else { return Ok(None) };
+    let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
+    let existing = call(format!("reading Secret {name}"), secrets.get_opt(name)).await?;
+    if let Some(held) = existing.and_then(|secret| secret.data?.remove(BUNDLE_KEY)) {
+        let keys = |bytes: &[u8]| Some(SecretsBundle::parse(str::from_utf8(bytes).ok()?).ok()?.to_yaml());
+        let given = data.get(BUNDLE_KEY).and_then(|bytes| keys(bytes));
+        ensure!(
+            keys(&held.0) == given,
+            "Secret {name} holds another secrets bundle, and a bundle is never overwritten"
+        );
+    }
+    Ok(Some(secret(key, &data)))
+}
+
+fn secret((namespace, name): &Key, data: &SecretData) -> Value {
+    let data: serde_json::Map<_, _> =
+        data.iter().map(|(key, value)| (key.clone(), json!(ByteString(value.clone())))).collect();
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "data": data})
+}
+
+/// A line for each machine that these objects approve, and that the cluster's do not.
+async fn erasures(client: &Client, machines: &[&TalosMachine]) -> Result<Vec<String>> {
+    let is_approved = |machine: &TalosMachine| machine.spec.approval_state == ApprovalState::Approved;
+    let mut lines = Vec::new();
+    for machine in machines.iter().filter(|machine| is_approved(machine)) {
+        let (api, name) =
+            (Api::namespaced(client.clone(), &machine.namespace().unwrap_or_default()), machine.name_any());
+        if !call(format!("reading TalosMachine {name}"), api.get_opt(&name)).await?.as_ref().is_some_and(is_approved) {
+            let disk = machine.spec.install.disk.as_ref().map(|disk| format!(", erasing {disk}")).unwrap_or_default();
+            lines.push(format!("  {name} at {}{disk}", machine.spec.endpoint));
+        }
+    }
+    Ok(lines)
+}

@@ -46,6 +46,7 @@ enum Deviation {
     CopyOfNothingRefused,
     MissingProtocolReadable,
     TestForNullPasses,
+    OperationsSeeNormalForm,
     SpellingKeptThroughOperations,
 }
 
@@ -151,6 +152,10 @@ impl Stack {
             () if says(".crt': lookup failed") || says(".key': lookup failed") => Some(Deviation::HalfOfAPairDeleted),
             () if says("test failed") && self.patches.iter().any(|patch| patch.contains("op: test, value: null")) => {
                 Some(Deviation::TestForNullPasses)
+            }
+            // Removed by one patch, they are there again, as null, for the next.
+            () if says("nonexistent key: machine:") || says("nonexistent key: cluster:") => {
+                Some(Deviation::OperationsSeeNormalForm)
             }
             () => None,
         }

@@ -26,6 +26,10 @@ impl Error {
         // The wrong Secret can parse as YAML too, and then what looks like a key is somebody's password.
         let may_be_no_key = matches!(reason, Reason::UnknownKey(Suggestion(None)) | Reason::DuplicateKey);
         let path = if may_be_no_key && origin.source.is_secret() { String::new() } else { path.to_string() };
+        // Without a space after its colon, `{token:hunter2}` is one key with the value inside.
+        let glued = path.rsplit_once("[\"").and_then(|(parent, key)| Some((parent, key.split_once([':', '='])?.0)));
+        let glued = glued.filter(|_| matches!(reason, Reason::UnknownKey(_)));
+        let path = glued.map(|(parent, key)| format!("{parent}[\"{key}…\"]")).unwrap_or(path);
         Self(Box::new(Details { path, reason, origin: origin.clone() }))
     }
 

@@ -100,6 +100,27 @@ impl Stack {
         if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     }
 
+    fn verdict(&self, folder: &Path, talos: Contract) -> Result<Verdict, String> {
+        self.judge(&self.give_to_talosctl(folder), talos).or_else(|difference| {
+            // talosctl agrees once it too has to write the config out between two RFC 6902 patches.
+            let agrees = |spaced: &Self| spaced.judge(&spaced.give_to_talosctl(folder), talos).is_ok();
+            let explained = self.with_operations_apart().filter(agrees);
+            explained.map(|_| Verdict::Deliberate(Deviation::OperationsSeeNormalForm)).ok_or(difference)
+        })
+    }
+
+    /// The same stack with a harmless merge between neighbouring RFC 6902 patches, if it has any.
+    fn with_operations_apart(&self) -> Option<Self> {
+        let mut patches: Vec<String> = Vec::new();
+        for patch in &self.patches {
+            if patch.starts_with("- ") && patches.last().is_some_and(|last| last.starts_with("- ")) {
+                patches.push(LAST_PATCH.to_owned());
+            }
+            patches.push(patch.clone());
+        }
+        (patches != self.patches).then(|| Self { patches, base: self.base.clone(), ours: self.ours.clone(), ..*self })
+    }
+
     /// The error says how the two differ.
     fn judge(&self, theirs: &Result<String, String>, talos: Contract) -> Result<Verdict, String> {
         let is_absent_delete = self.deletes_in_absent_document && !talos.has(14);
@@ -280,7 +301,7 @@ fn random_patch_stacks_give_what_talosctl_gives() {
     let (mut counts, mut failures) = (BTreeMap::<_, u64>::new(), String::new());
     for seed in first..first + count {
         let stack = Stack::draw(seed, talos, &targets, &bases);
-        let verdict = stack.judge(&stack.give_to_talosctl(folder.path()), talos).unwrap_or_else(|why| {
+        let verdict = stack.verdict(folder.path(), talos).unwrap_or_else(|why| {
             let patches = stack.patches.join("# next patch\n");
             writeln!(failures, "PATCH_SEED={seed} PATCH_STACKS=1: {why}\n{patches}").unwrap();
             Verdict::Unexplained

@@ -159,3 +159,9 @@ fn a_secret_that_is_no_patch_is_not_quoted_as_a_key() {
     assert_eq!(refusal(&format!("{SECRET}: x\n{SECRET}: y")), "key given twice (line 2, column 1)");
     assert!(refusal("machine: {sysctl: {}}").starts_with("machine.sysctl: unknown key"));
 }
+
+#[test]
+fn a_value_glued_to_its_key_is_not_quoted() {
+    let message = refusal(&worker(V1_12), &format!("machine: {{token:{SECRET}}}"));
+    assert!(message.starts_with("machine[\"token…\"]: unknown key") && !message.contains(SECRET), "{message}");
+}

@@ -3,8 +3,8 @@
 mod locate;
 mod parse;
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -63,6 +63,13 @@ pub struct Filed<T> {
     file: Arc<Text>,
 }
 
+impl<T> Filed<T> {
+    /// Whether its file was encrypted.
+    pub fn was_encrypted(&self) -> bool {
+        self.file.was_encrypted
+    }
+}
+
 /// The objects found in some files, each kind by namespace and name.
 #[derive(Default)]
 pub struct Manifests {
@@ -74,8 +81,10 @@ pub struct Manifests {
     pub patches: BTreeMap<Key, Filed<TalosConfigPatch>>,
     /// The Secrets.
     pub secrets: BTreeMap<Key, Filed<SecretData>>,
+    /// The files that hold bare Talos documents, which somebody may take for patches in effect.
+    pub bare_talos_files: BTreeSet<String>,
     /// Each file is read once, however often it is named.
-    seen: std::collections::BTreeSet<PathBuf>,
+    seen: BTreeSet<PathBuf>,
 }
 
 impl Manifests {
@@ -100,6 +109,9 @@ impl Manifests {
     }
 
     fn take(&mut self, mut document: Value, file: &Arc<Text>, default_namespace: &str) -> Result<(), ManifestError> {
+        if let Value::Array(items) = document {
+            return items.into_iter().try_for_each(|item| self.take(item, file, default_namespace));
+        }
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (kind, api_version) = (text(&document["kind"]), text(&document["apiVersion"]));
         if let Some(Value::Array(items)) = document.get_mut("items").filter(|_| kind.ends_with("List")).map(Value::take)
@@ -117,7 +129,11 @@ impl Manifests {
             _ if api_version.starts_with("ichor.dev/") => {
                 Err(object.refuse("kind", "is not a kind that this Ichor knows"))
             }
-            _ => Ok(()),
+            _ => {
+                let is_talos = api_version == "v1alpha1" || kind.is_empty() && document.get("machine").is_some();
+                self.bare_talos_files.extend(is_talos.then(|| file.name.clone()));
+                Ok(())
+            }
         }
     }
 
@@ -153,9 +169,12 @@ impl Manifests {
                 .cloned()
                 .collect(),
             secrets: BTreeMap::new(),
+            encrypted_patches: [].into(),
             untouchable: [].into(),
             namespace_terminating: false,
         };
+        let encrypted = self.patches.iter().filter(|((it, _), patch)| it == namespace && patch.was_encrypted());
+        inputs.encrypted_patches = encrypted.map(|((_, name), _)| name.clone()).collect();
         for name in inputs.secret_names() {
             let found = self.secrets.get(&(namespace.clone(), name.clone()));
             inputs.secrets.extend(found.map(|secret| (name, secret.object.clone())));
@@ -190,7 +209,7 @@ impl Manifests {
             ObjectName::Machine(_) => ("TalosMachine", &self.machines.get(&key)?.file),
             ObjectName::Patch(_) => ("TalosConfigPatch", &self.patches.get(&key)?.file),
         };
-        let position = locate::locate(&file.text, kind, &key.1, &fault.path, fault.position);
+        let position = locate::in_object_or_patch(&file.text, kind, &key.1, &fault.path, fault.position);
         Some(Place { file: file.clone(), position })
     }
 }

@@ -83,6 +83,15 @@ impl<'a> Goal<'a> {
             vip,
         })
     }
+
+    /// Left out of [`Self::new`], since a pair that a cluster already runs must stop no other change.
+    pub(crate) fn check_versions(&self) -> Result<(), Fault> {
+        if talos_config::supports_kubernetes(self.talos.contract(), &self.kubernetes) == Some(false) {
+            let problem = format!("Talos {} does not run Kubernetes {}", self.talos, self.kubernetes);
+            return Err(Fault::in_spec(&self.name, "kubernetesVersion", problem));
+        }
+        Ok(())
+    }
 }
 
 fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(

@@ -21,6 +21,8 @@ pub struct Inputs {
     pub patches: Vec<TalosConfigPatch>,
     /// Those of [`Self::secret_names`] that exist.
     pub secrets: BTreeMap<String, SecretData>,
+    /// The patches that came from encrypted files, all of whose values are therefore secret.
+    pub encrypted_patches: BTreeSet<String>,
     /// The machines that must be sent nothing new, since the plan that a person agreed to had nothing for them.
     pub untouchable: BTreeSet<String>,
     /// Whether the namespace is being deleted, in which case objects vanish in no useful order.

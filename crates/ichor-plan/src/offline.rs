@@ -4,7 +4,7 @@ mod explain;
 
 use std::collections::{BTreeMap, HashMap};
 
-use ichor_api::machine::ApprovalState;
+use ichor_api::machine::{ApprovalState, Role};
 use ichor_api::{ResourceExt, TalosConfigPatch, TalosMachine};
 use talos_config::{Config, Contract, Platform};
 
@@ -76,6 +76,14 @@ pub fn check_patch(patch: &TalosConfigPatch) -> Result<(), Fault> {
 
 fn render_machines(inputs: &Inputs, patches: &Patches, renders: &mut Renders) -> Result<(), Fault> {
     let goal = Goal::new(inputs)?;
+    goal.check_versions()?;
+    let control_planes =
+        inputs.machines.iter().filter(|it| is_rendered(it) && it.spec.role == Some(Role::ControlPlane)).count();
+    if control_planes > goal.spec.control_plane.count.into() {
+        let problem =
+            format!("is less than the {control_planes} control planes, and those beyond it are not provisioned");
+        renders.note(Fault::in_spec(&goal.name, "controlPlane.count", problem), true, None);
+    }
     let renderer = Renderer::new(inputs, &goal, patches)?;
     let mut host_names = HashMap::new();
     let mut endpoints = HashMap::new();

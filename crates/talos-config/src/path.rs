@@ -37,6 +37,10 @@ impl fmt::Display for Path<'_> {
             Self::Key(parent, key) if is_bare(key, "") => write!(f, "{parent}.{key}"),
             Self::Index(parent, index) => write!(f, "{parent}[{index}]"),
             Self::Named(parent, name) if is_bare(name, "./:*%") => write!(f, "{parent}[{name}]"),
+            // No key has an `=`, so what follows one was meant as the value.
+            Self::Key(parent, text) if let Some((key, _)) = text.split_once('=') => {
+                write!(f, "{parent}[{:?}]", format!("{key}=…"))
+            }
             Self::Key(parent, text) | Self::Named(parent, text) => write!(f, "{parent}[{text:?}]"),
         }
     }

@@ -122,6 +122,7 @@ impl Store for KubeStore {
             machines,
             patches,
             secrets: [].into(),
+            encrypted_patches: [].into(),
             untouchable: [].into(),
             namespace_terminating: false,
         };

@@ -8,23 +8,42 @@ use talos_config::Position;
 
 use super::parse;
 
-/// The nearest place to `path` in the object of this kind and name.
-///
-/// A path that does not lead into the object is one of the Talos config, and is looked for in the patch that it holds.
-/// `in_patch` is its position in the patch's own text.
-pub(super) fn locate(text: &str, kind: &str, name: &str, path: &str, in_patch: Option<Position>) -> Option<Position> {
-    let documents: Vec<Spanned<Tree>> = serde_saphyr::from_multiple_with_options(text, parse::options()).ok()?;
-    let listed = documents.iter().filter_map(|it| it.value.field("items")).flat_map(|(_, items)| items.value.items());
-    let named = |object: &Tree| {
-        object.field("metadata").and_then(|(_, it)| it.value.text_of("name")).unwrap_or_default() == name
-    };
-    let object =
-        documents.iter().chain(listed).find(|it| it.value.text_of("kind") == Some(kind) && named(&it.value))?;
+/// The nearest place to a field of the object of this kind and name.
+pub(super) fn in_object(text: &str, kind: &str, name: &str, path: &str) -> Option<Position> {
+    descend(&find(text, kind, name)?, &steps(path)).1
+}
 
-    let steps = steps(path);
+fn find(text: &str, kind: &str, name: &str) -> Option<Spanned<Tree>> {
+    let mut candidates: Vec<Spanned<Tree>> = serde_saphyr::from_multiple_with_options(text, parse::options()).ok()?;
+    while let Some(candidate) = candidates.pop() {
+        let its_name = candidate.value.field("metadata").and_then(|(_, it)| it.value.text_of("name"));
+        if candidate.value.text_of("kind") == Some(kind) && its_name.unwrap_or_default() == name {
+            return Some(candidate);
+        }
+        match candidate.value {
+            Tree::List(items) => candidates.extend(items),
+            Tree::Map(fields) => {
+                candidates.extend(fields.into_iter().filter(|(key, _)| key.value == "items").map(|it| it.1))
+            }
+            Tree::Text(_) | Tree::Other => {}
+        }
+    }
+    None
+}
+
+/// The same for a fault, whose path may instead be one of the Talos config, to be looked for in the object's patch.
+/// `in_patch` is its position in the patch's own text.
+pub(super) fn in_object_or_patch(
+    text: &str,
+    kind: &str,
+    name: &str,
+    path: &str,
+    in_patch: Option<Position>,
+) -> Option<Position> {
+    let (object, steps) = (&find(text, kind, name)?, steps(path));
     let spec = object.value.field("spec").map(|(_, spec)| &spec.value);
     let content = |field| spec.and_then(|spec| spec.field(field));
-    let leads_in = steps.first().is_some_and(|first| object.value.field(first).is_some());
+    let leads_in = steps.first().is_some_and(|first| first == "spec");
     match (content("documents"), content("patch"), content("patchFrom")) {
         (Some((key, documents)), ..) if !leads_in => {
             in_documents(&documents.value, &steps).or(parse::position(key.referenced))

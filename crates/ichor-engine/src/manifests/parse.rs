@@ -14,6 +14,9 @@ use talos_config::Position;
 use super::{Key, ManifestError, Place, locate};
 use crate::input::Text;
 
+/// Meant for those who call the parser, not for its users.
+const PARSER_ADVICE: &str = ", set DuplicateKeyPolicy in Options if acceptable";
+
 /// YAML 1.1, as kubectl reads it. Errors quote no source line, which could hold a secret.
 pub(super) fn options() -> serde_saphyr::Options {
     serde_saphyr::options! {
@@ -30,7 +33,7 @@ pub(super) fn position(location: serde_saphyr::Location) -> Option<Position> {
 
 pub(super) fn documents(file: &Arc<Text>) -> Result<Vec<Value>, ManifestError> {
     serde_saphyr::from_multiple_with_options(&file.text, options()).map_err(|error| ManifestError::Content {
-        message: format!("invalid YAML: {}", error.without_snippet()),
+        message: format!("invalid YAML: {}", error.without_snippet()).replace(PARSER_ADVICE, ""),
         place: Place { file: file.clone(), position: error.location().and_then(position) },
     })
 }
@@ -45,8 +48,7 @@ pub(super) struct Object<'a> {
 impl Object<'_> {
     pub(super) fn refuse(&self, path: &str, problem: &str) -> ManifestError {
         let (kind, (_, name)) = (self.kind, &self.key);
-        let place =
-            Place { file: self.file.clone(), position: locate::locate(&self.file.text, kind, name, path, None) };
+        let place = Place { file: self.file.clone(), position: locate::in_object(&self.file.text, kind, name, path) };
         ManifestError::Content { message: format!("{kind}/{name}: {path}: {problem}"), place }
     }
 
@@ -71,12 +73,15 @@ impl Object<'_> {
         let read = serde_path_to_error::deserialize::<_, K>(serde_ignored::Deserializer::new(document, &mut note));
         // A misspelt field is also the likeliest cause of a missing one.
         if let Some(path) = unknown.first() {
-            return Err(self.refuse(path, "unknown field; `kubectl explain` lists the valid ones"));
+            return Err(self.refuse(path, "unknown field; check its spelling and indentation"));
         }
         let mut object = read.map_err(|error| {
             let problem = error.inner().to_string();
             let needs_quotes =
                 problem.ends_with("expected a string") && !problem.contains("map") && !problem.contains("sequence");
+            // What comes before this quotes the value, which may be a whole patch.
+            let problem =
+                problem.rsplit_once(", expected ").map_or(problem.clone(), |(_, it)| format!("expected {it}"));
             self.refuse(&error.path().to_string(), &if needs_quotes { format!("{problem}; quote it") } else { problem })
         })?;
         // The rest of the metadata is the API server's, and is there if the file came from `kubectl get`.

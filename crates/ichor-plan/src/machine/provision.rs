@@ -75,11 +75,7 @@ impl Subject<'_> {
                 format!("Ichor manages Talos {OLDEST_TALOS} and later"),
             ));
         }
-        if talos_config::supports_kubernetes(goal.talos.contract(), &goal.kubernetes) == Some(false) {
-            let problem = format!("Talos {} does not run Kubernetes {}", goal.talos, goal.kubernetes);
-            return Err(Fault::in_spec(&goal.name, "kubernetesVersion", problem));
-        }
-        Ok(())
+        goal.check_versions()
     }
 
     pub(crate) fn start_provisioning(&mut self, now: Timestamp) {
@@ -135,6 +131,7 @@ pub fn check_blank_machine(inputs: &Inputs, machine: &TalosMachine, blank: &Blan
     let observed = Observed { machines: [seen].into(), kubernetes: None };
 
     let goal = Goal::new(inputs).map_err(|fault| fault.to_string())?;
+    goal.check_versions().map_err(|fault| fault.to_string())?;
     let patches = Patches::load(inputs);
     // With no progress recorded, nothing depends on the time.
     let context = Context::new(inputs, &goal, &patches, &observed, Timestamp::UNIX_EPOCH);

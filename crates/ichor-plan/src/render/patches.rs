@@ -64,7 +64,7 @@ impl<'a> LoadedPatch<'a> {
         let (scope, content) = match scope(&name, spec) {
             Ok(scope) => (
                 scope,
-                content(&name, spec, running, |it| {
+                content(&name, spec, running, inputs.encrypted_patches.contains(name.name()), |it| {
                     inputs.secret_text(&name, "patchFrom.secretKeyRef", &it.name, &it.key)
                 }),
             ),
@@ -88,7 +88,7 @@ impl<'a> LoadedPatch<'a> {
 pub(crate) fn check_alone(object: &TalosConfigPatch, running: Contract) -> Result<(), Fault> {
     let name = ObjectName::Patch(object.name_any());
     scope(&name, &object.spec)?;
-    content(&name, &object.spec, running, |_| Ok("")).map(drop)
+    content(&name, &object.spec, running, false, |_| Ok("")).map(drop)
 }
 
 fn scope<'a>(name: &ObjectName, spec: &'a PatchSpec) -> Result<Scope<'a>, Fault> {
@@ -108,17 +108,19 @@ fn content<'t>(
     name: &ObjectName,
     spec: &PatchSpec,
     running: Contract,
+    was_encrypted: bool,
     secret_text: impl FnOnce(&SecretKeyRef) -> Result<&'t str, Fault>,
 ) -> Result<Patch, Fault> {
-    let source = name.to_string();
+    let source =
+        if was_encrypted || spec.patch_from.is_some() { Source::secret } else { Source::new }(&name.to_string());
     let patch = match (&spec.documents, &spec.patch, &spec.patch_from) {
-        (Some(documents), None, None) => Patch::from_documents_for(documents, Source::new(&source), running),
-        (None, Some(text), None) => Patch::parse_for(text, Source::new(&source), running),
-        (None, None, Some(from)) => {
-            Patch::parse_for(secret_text(&from.secret_key_ref)?, Source::secret(&source), running)
-        }
+        (Some(documents), None, None) => Patch::from_documents_for(documents, source, running),
+        (None, Some(text), None) => Patch::parse_for(text, source, running),
+        (None, None, Some(from)) => Patch::parse_for(secret_text(&from.secret_key_ref)?, source, running),
         _ => {
-            return Err(Fault::new(name, "InvalidSpec", "give exactly one of documents, patch and patchFrom").at("spec"));
+            return Err(
+                Fault::new(name, "InvalidSpec", "give exactly one of documents, patch and patchFrom").at("spec")
+            );
         }
     };
     patch.map_err(|error| Fault::of_patch(name, "InvalidPatch", &error))

@@ -48,7 +48,9 @@ impl World {
             machines: vec![],
             patches: vec![],
             secrets: [("keys".into(), [("secrets.yaml".into(), BUNDLE.clone().into())].into())].into(),
-            untouchable: [].into(), namespace_terminating: false,
+            encrypted_patches: [].into(),
+            untouchable: [].into(),
+            namespace_terminating: false,
         };
         let now = Timestamp::UNIX_EPOCH;
         let (observed, configs, still) = (Observed::default(), BTreeMap::new(), (String::new(), now));

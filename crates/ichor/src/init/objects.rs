@@ -114,6 +114,7 @@ impl Objects {
             machines: vec![self.machine.clone()],
             patches: self.patches.clone(),
             secrets: secrets.collect(),
+            encrypted_patches: [].into(),
             untouchable: [].into(),
             namespace_terminating: false,
         }

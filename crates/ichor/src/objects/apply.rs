@@ -65,6 +65,12 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
     }
     let mut secrets = BTreeSet::new();
     for (key, patch) in patches.clone() {
+        if patch.was_encrypted() && patch.object.spec.patch_from.is_none() {
+            output::note(&format!(
+                "warning: TalosConfigPatch/{} is stored decrypted; patchFrom would keep it in a Secret",
+                key.1
+            ));
+        }
         if !manifests.clusters.contains_key(&(key.0.clone(), patch.object.spec.cluster_ref.name.clone())) {
             ichor_plan::check_patch(&patch.object).map_err(|fault| source.diagnose(&key.0, &fault, false))?;
         }

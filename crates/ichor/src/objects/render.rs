@@ -29,8 +29,11 @@ pub(super) fn render(args: &Args, namespace: &str) -> Result<()> {
     if let Some(name) = &args.machine {
         ensure!(inputs.machines.iter().any(|it| it.name_any() == *name), "the files hold no TalosMachine {name}");
         // Another machine's fault is no reason to withhold this one's config.
-        inputs.machines.retain(|machine| machine.name_any() == *name);
-        inputs.patches.retain(|patch| patch.spec.target.machine_ref.as_ref().is_none_or(|target| target.name == *name));
+        let others: Vec<_> =
+            inputs.machines.extract_if(.., |it| it.name_any() != *name).map(|it| it.name_any()).collect();
+        inputs
+            .patches
+            .retain(|patch| patch.spec.target.machine_ref.as_ref().is_none_or(|it| !others.contains(&it.name)));
     }
     let renders = source.render(&inputs)?;
     ensure!(

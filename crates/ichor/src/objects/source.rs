@@ -34,7 +34,13 @@ pub(super) struct Source {
 
 impl Files {
     pub(super) fn load(&self, namespace: &str) -> Result<Source> {
-        self.load_from(&self.paths, namespace, true)
+        let source = self.load_from(&self.paths, namespace, true)?;
+        for file in &source.manifests.bare_talos_files {
+            output::note(&format!(
+                "warning: the Talos documents in {file} are skipped; put them into a TalosConfigPatch"
+            ));
+        }
+        Ok(source)
     }
 
     /// Other files, with the same keys. Secrets among them take the place of those beside the bundle.

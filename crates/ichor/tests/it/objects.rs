@@ -2,9 +2,10 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use age::secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use crate::folder::Folder;
+use crate::folder::{Folder, Ran};
 
 const CLUSTER: &str = "\
 apiVersion: ichor.dev/v1alpha1
@@ -131,7 +132,10 @@ fn what_would_leave_an_object_out_in_silence_is_refused() {
         (good.replace("ichor.dev", "icor.dev"), &["expected ichor.dev/v1alpha1"]),
         (good.replace("name: demo", "name: dmeo"), &["no TalosCluster dmeo", "objects/p.yaml:5:16"]),
         (good.clone() + "  prority: 1\n", &["spec.prority: unknown field", "objects/p.yaml:8:3"]),
-        (good.replace("layer: cluster", "layer: system"), &["spec.layer", "system"]),
+        (
+            good.replace("layer: cluster", "layer: system"),
+            &["spec.layer: expected one of `cluster`", "objects/p.yaml:6:3"],
+        ),
         (format!("{good}---\n{good}"), &["is also in objects/p.yaml"]),
         (machine("w3", "worker").replace("hostname: w3", "hostname: cp"), &["spec.hostname", "TalosMachine cp"]),
         (machine("../w3", "worker"), &["metadata.name"]),
@@ -209,4 +213,47 @@ fn plan_groups_machines_with_the_same_change_and_masks_secrets() {
     let groups: Value = serde_json::from_str(&folder.ichor("plan -f objects --against main -o json").ok()).unwrap();
     assert_eq!([&groups[1]["machines"], &groups[1]["impact"]], [&json!(["w1", "w2"]), &json!("Reboot")]);
     folder.ichor("plan -f objects --against rendered").fails("--secrets");
+}
+
+#[test]
+fn what_is_skipped_or_misses_its_target_gets_a_warning() {
+    let folder = checkout();
+    folder.write("objects/bare.yaml", "machine: {sysctls: {a: b}}");
+    folder.write("objects/p.yaml", patch("p", "machine", "  target: {machineRef: {name: w-1}}\n  patch: ''"));
+    for command in ["validate", "render --machine w1"] {
+        let ran = folder.ichor(&format!("{command} -f objects --secrets secrets.yaml"));
+        ran.ok();
+        assert_mentions(&ran.said(), &["objects/bare.yaml are skipped", "there is no TalosMachine w-1"]);
+    }
+}
+
+#[test]
+fn objects_in_a_plain_list_are_read() {
+    let folder = checkout();
+    let object = patch("p", "cluster", "  patch: 'machine: {sysctls: {listed: b}}'");
+    folder.write("objects/list.yaml", format!("- {}", object.replace('\n', "\n  ")));
+    assert_mentions(&folder.ichor("render -f objects --secrets secrets.yaml --machine w1").ok(), &["listed: b"]);
+}
+
+#[test]
+fn a_value_in_the_wrong_place_or_in_an_encrypted_file_is_not_shown() {
+    let folder = checkout();
+    for rest in [
+        format!("  documents: 'machine: {PASSWORD}'"),
+        format!("  documents: [{{machine: {{env: {{A={PASSWORD}}}}}}}]"),
+    ] {
+        folder.write("objects/p.yaml", patch("p", "cluster", &rest));
+        assert!(!folder.ichor("validate -f objects").fails("TalosConfigPatch/p").contains(PASSWORD));
+    }
+
+    #[expect(deprecated, reason = "it is the kind of key that SOPS users have")]
+    let key = age::x25519::Identity::generate();
+    folder.write(
+        "objects/p.yaml",
+        patch("p", "cluster", &format!("  documents: [{{machine: {{sysctls: {{a: {PASSWORD}}}}}}}]")),
+    );
+    folder.tool("sops", &format!("encrypt --in-place --age {} objects/p.yaml", key.to_public())).ok();
+    let mut plan = folder.command("plan -f objects --against main -o markdown");
+    let printed = Ran::of(plan.env("SOPS_AGE_KEY", key.to_string().expose_secret())).ok();
+    assert!(printed.contains("+ machine.sysctls.a: ******") && !printed.contains(PASSWORD), "{printed}");
 }

@@ -18,7 +18,7 @@ fn init_refuses_what_cannot_work_before_it_writes_or_sends_anything() {
         (&format!("--service-subnet {own_network}"), &["service subnet", &format!("own network {own_network}")]),
         ("--vip 127.0.0.1", &["no link", "127.0.0.1"]),
         ("--kubernetes-version v1.20.0", &["does not run Kubernetes v1.20.0"]),
-        ("--patch @typo.yaml", &["typo.yaml", "machine.sysctl", "line 2"]),
+        ("--patch @typo.yaml", &["typo.yaml:2:3", "machine.sysctl"]),
         ("--patch @absent.yaml", &["absent.yaml"]),
     ] {
         init(&format!("--yes --install-disk /dev/sda {flags}")).fails(1, named);

@@ -13,13 +13,14 @@ const OPERATION: &str = "watching";
 
 pub(crate) async fn watch(connection: &Connection) -> Result<BoxStream<'static, Result<(), Error>>, Error> {
     let open = async {
-        let everywhere = try_join!(
+        let (configs, statuses, node_names, services, installs) = try_join!(
             CONFIGS.watch(connection),
             STATUSES.watch(connection),
             NODE_NAMES.watch(connection),
-            SERVICES.watch(connection)
+            SERVICES.watch(connection),
+            async { if_supported(INSTALLS.watch(connection).await) }
         )?;
-        Ok(<[_; 4]>::from(everywhere).into_iter().chain(if_supported(INSTALLS.watch(connection).await)?))
+        Ok([configs, statuses, node_names, services].into_iter().chain(installs))
     };
     let watches = connection.read(OPERATION, open).await?;
     let changes =

@@ -192,7 +192,7 @@ impl Node {
         self.connection.change("resetting", call).await.map(drop)
     }
 
-    /// Yields an item whenever the node's configs, status, node name or services change.
+    /// Yields an item whenever the node's configs, status, node name, services or unattended install change.
     ///
     /// The watches are in place when this returns, so reading the node afterwards misses nothing. When the connection
     /// or any watch ends, the stream yields one error and ends.

@@ -11,7 +11,7 @@ use tonic::Status;
 use crate::chain;
 use crate::mock::Mock;
 
-const WATCHES: usize = 4;
+const WATCHES: usize = 5;
 
 /// Once the mock has the call, the clock jumps to whatever deadline is next.
 async fn time_out<T>(mock: &Mock, call: impl Future<Output = Result<T, Error>>) -> Error {
@@ -150,7 +150,7 @@ async fn changes_are_not_offered_until_every_watch_is_in_place() {
 }
 
 #[tokio::test]
-async fn changes_cover_configs_status_node_name_and_services() {
+async fn changes_cover_configs_status_node_name_services_and_the_install() {
     let (mock, node) = Mock::connected().await;
     let mut changes = watch(&mock, &node).await;
     for watch in 0..WATCHES {
@@ -159,7 +159,7 @@ async fn changes_cover_configs_status_node_name_and_services() {
     }
     let script = mock.script.borrow();
     let kinds: Vec<_> = script.watched.iter().filter_map(|name| name.split('.').next()).collect();
-    assert_eq!(kinds, ["MachineConfigs", "MachineStatuses", "Nodenames", "Services"]);
+    assert_eq!(kinds, ["MachineConfigs", "MachineStatuses", "Nodenames", "Services", "UnattendedInstallStatuses"]);
 }
 
 #[tokio::test]

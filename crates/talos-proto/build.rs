@@ -4,7 +4,8 @@ use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = protox::compile(["cosi.proto", "machine.proto", "resource.proto", "storage.proto"], ["proto"])?;
+    let roots = ["cosi.proto", "machine.proto", "resource.proto", "storage.proto", "upgrade.proto"];
+    let files = protox::compile(roots, ["proto"])?;
     tonic_prost_build::configure().generate_default_stubs(true).compile_fds(files)?;
     Ok(())
 }

@@ -9,6 +9,8 @@ use http::Uri;
 use hyper_util::rt::TokioIo;
 use socket2::{SockRef, TcpKeepalive};
 use talos_proto::cosi::state_client::StateClient;
+use talos_proto::machine::image_service_client::ImageServiceClient;
+use talos_proto::machine::lifecycle_service_client::LifecycleServiceClient;
 use talos_proto::machine::machine_service_client::MachineServiceClient;
 use tokio::io::AsyncBufReadExt as _;
 use tokio::net::TcpStream;
@@ -24,13 +26,18 @@ use crate::tls::{self, Handshake, Trust};
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 const CHANGE_DEADLINE: Duration = Duration::from_secs(60);
+const TRANSFER_DEADLINE: Duration = Duration::from_secs(600);
 
 /// Talos's own limit, in both directions.
 pub(crate) const MAX_MESSAGE: usize = 32 << 20;
 
-/// Notices a node that lost power within 30 s. HTTP/2 pings would do too, but Talos hangs up on those who send them.
+/// Notices a node that lost power within 14 s. HTTP/2 pings would do too, but Talos hangs up on those who send them.
 const KEEPALIVE: TcpKeepalive =
-    TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(5)).with_retries(3);
+    TcpKeepalive::new().with_time(Duration::from_secs(5)).with_interval(Duration::from_secs(3)).with_retries(3);
+
+/// Keepalive rests while sent data awaits its acknowledgement, which Linux would retry for a quarter of an hour.
+#[cfg(target_os = "linux")]
+const UNACKNOWLEDGED: Duration = Duration::from_secs(14);
 
 /// Far enough apart that watches which nobody is reading cannot use up the window that other calls need.
 const STREAM_WINDOW: u32 = 1 << 20;
@@ -64,6 +71,14 @@ impl Connection {
         MachineServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE)
     }
 
+    pub(crate) fn images(&self) -> ImageServiceClient<Channel> {
+        ImageServiceClient::new(self.channel.clone())
+    }
+
+    pub(crate) fn lifecycle(&self) -> LifecycleServiceClient<Channel> {
+        LifecycleServiceClient::new(self.channel.clone())
+    }
+
     pub(crate) fn state(&self) -> StateClient<Channel> {
         StateClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE)
     }
@@ -84,6 +99,15 @@ impl Connection {
         call: impl Future<Output = Result<T, Cause>>,
     ) -> Result<T, Error> {
         self.within(CHANGE_DEADLINE, operation, call).await
+    }
+
+    /// Runs a call during which the node downloads an image or writes one to its disk.
+    pub(crate) async fn transfer<T>(
+        &self,
+        operation: &str,
+        call: impl Future<Output = Result<T, Cause>>,
+    ) -> Result<T, Error> {
+        self.within(TRANSFER_DEADLINE, operation, call).await
     }
 
     async fn within<T>(
@@ -111,6 +135,8 @@ async fn dial(address: &Address) -> io::Result<TcpStream> {
     let stream = TcpStream::connect((&*address.host.to_str(), address.port)).await?;
     stream.set_nodelay(true)?;
     SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+    #[cfg(target_os = "linux")]
+    SockRef::from(&stream).set_tcp_user_timeout(Some(UNACKNOWLEDGED))?;
     Ok(stream)
 }
 
@@ -164,4 +190,20 @@ async fn into_channel(stream: TlsStream<TcpStream>, address: &Address) -> io::Re
         .connect_with_connector(connector)
         .await
         .map_err(io::Error::other)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_kernel_gives_up_on_a_silent_peer_within_fifteen_seconds_idle_or_not() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let stream = dial(&Address::parse(&listener.local_addr().unwrap().to_string()).unwrap()).await.unwrap();
+        let socket = SockRef::from(&stream);
+        let probing = socket.tcp_keepalive_interval().unwrap() * socket.tcp_keepalive_retries().unwrap();
+        assert!(socket.keepalive().unwrap());
+        assert!(socket.tcp_keepalive_time().unwrap() + probing <= Duration::from_secs(15));
+        assert!(socket.tcp_user_timeout().unwrap().unwrap() <= Duration::from_secs(15));
+    }
 }

@@ -1,11 +1,14 @@
 //! What lets a client into a cluster's nodes.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
+use serde::Deserialize;
 
 use crate::error::{Cause, Error};
 use crate::tls;
@@ -17,7 +20,37 @@ pub struct Credentials {
     pub(crate) client: Arc<CertifiedKey>,
 }
 
+#[derive(Deserialize)]
+struct Talosconfig {
+    context: Option<String>,
+    #[serde(default)]
+    contexts: BTreeMap<String, Context>,
+}
+
+#[derive(Deserialize)]
+struct Context {
+    ca: Option<String>,
+    crt: Option<String>,
+    key: Option<String>,
+}
+
 impl Credentials {
+    /// Reads the current context of a talosconfig. Its endpoints and nodes are ignored.
+    pub fn from_talosconfig(text: &str) -> Result<Self, Error> {
+        let read = || {
+            let mut config: Talosconfig = serde_saphyr::from_str(text).map_err(|_| "it is not a talosconfig")?;
+            let name = config.context.filter(|name| !name.is_empty()).ok_or("it names no current context")?;
+            let context = config.contexts.remove(&name).ok_or("its current context is not among its contexts")?;
+            let pem = |field: Option<String>| {
+                let field = field.filter(|field| !field.is_empty()).ok_or("its context lacks ca, crt or key")?;
+                let bytes = BASE64_STANDARD.decode(field.split_whitespace().collect::<String>()).ok();
+                bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or("ca, crt and key must be PEM in base64")
+            };
+            Self::read(&pem(context.ca)?, &pem(context.crt)?, &pem(context.key)?)
+        };
+        read().map_err(|reason| Error::new("reading the talosconfig", Cause::BadInput(reason)))
+    }
+
     /// Reads the three PEM texts of a talosconfig context, once their base64 is undone.
     ///
     /// `ca` may hold several certificates, as it does while the CA is rotated.
@@ -42,6 +75,15 @@ impl Credentials {
         Ok(Self { roots: Arc::new(roots), client: Arc::new(client) })
     }
 }
+
+/// The keys need no comparing: each was checked against its certificate.
+impl PartialEq for Credentials {
+    fn eq(&self, other: &Self) -> bool {
+        self.roots.roots == other.roots.roots && self.client.cert == other.client.cert
+    }
+}
+
+impl Eq for Credentials {}
 
 impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -97,6 +139,27 @@ mod tests {
         ] {
             let error = Credentials::from_pem(ca, certificate, key).unwrap_err();
             assert_eq!(error.source().unwrap().to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn a_talosconfig_yields_its_current_context_or_an_error_that_quotes_nothing() {
+        let (ours, theirs) = (certificate_and_key(&PKCS_ED25519), certificate_and_key(&PKCS_ED25519));
+        let context = |(certificate, key): &(String, String)| {
+            let [certificate, key] = [certificate, key].map(|pem| BASE64_STANDARD.encode(pem));
+            format!("{{endpoints: [talos.default], ca: {certificate}, crt: {certificate}, key: {key}}}")
+        };
+        let contexts = format!("contexts:\n  a: {}\n  b: {}\n  c: {{}}\n", context(&theirs), context(&ours));
+        let read = |name: &str| Credentials::from_talosconfig(&format!("context: {name}\n{contexts}"));
+        assert_eq!(read("b").unwrap(), Credentials::from_pem(&ours.0, &ours.0, &ours.1).unwrap());
+        assert_ne!(read("a").unwrap(), read("b").unwrap());
+        for (name, expected) in [
+            ("", "it names no current context"),
+            ("c", "its context lacks ca, crt or key"),
+            ("d", "its current context is not among its contexts"),
+            ("[", "it is not a talosconfig"),
+        ] {
+            assert_eq!(read(name).unwrap_err().source().unwrap().to_string(), expected);
         }
     }
 

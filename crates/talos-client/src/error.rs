@@ -6,6 +6,24 @@ use std::{fmt, io, iter};
 
 use tonic::{Code, Status};
 
+const BAD_INSTALLER: &str = "error validating installer image";
+
+/// How Talos begins the errors, sent without a fitting code, of a legacy upgrade that etcd is in no state for.
+const ETCD_UNFIT: [&str; 3] =
+    ["failed to create etcd client", "failed to acquire upgrade mutex", "error validating etcd for upgrade"];
+
+/// Parts of the errors, sent without a fitting code, with which Talos turns a request down before it acts.
+const TURNED_DOWN: [&str; 8] = [
+    "not found in containerd store",
+    "cannot rollback to",
+    "previous UKI not found",
+    "cannot forfeit leadership, only one member",
+    "doesn't support restart operation",
+    "doesn't support start operation",
+    "\" not defined",
+    "failed to parse image reference",
+];
+
 /// A failed operation. The message names the operation and the node; the cause is in [`source`](StdError::source).
 #[derive(Debug, thiserror::Error)]
 #[error("{operation}")]
@@ -46,7 +64,7 @@ impl Error {
             Cause::BadInput(_) => ErrorKind::Invalid,
             Cause::Answer(answer) => answer.kind(),
             Cause::Absent(_) => ErrorKind::NotNow,
-            Cause::Deadline(_) | Cause::Lost(_) | Cause::Malformed(_) => ErrorKind::Unknown,
+            Cause::Deadline(_) | Cause::Stalled(_) | Cause::Lost(_) | Cause::Malformed(_) => ErrorKind::Unknown,
         }
     }
 
@@ -55,6 +73,14 @@ impl Error {
     /// Those about a config can quote its secrets, so they appear nowhere else: scrub them before you show them.
     pub fn node_message(&self) -> Option<&str> {
         self.answer().map(|answer| answer.text.as_str())
+    }
+
+    /// Whether a pull or a legacy upgrade failed because the registry does not have the image.
+    pub fn is_image_missing(&self) -> bool {
+        self.answer().is_some_and(|answer| match answer.code {
+            Code::NotFound => answer.text.starts_with("error pulling image"),
+            _ => answer.text.starts_with(BAD_INSTALLER) && answer.text.contains("not found"),
+        })
     }
 
     pub(crate) fn code(&self) -> Option<Code> {
@@ -82,6 +108,8 @@ pub(crate) enum Cause {
     Preparing(Box<Error>),
     #[error("no reply within {0:?}")]
     Deadline(Duration),
+    #[error("no progress for {0:?}")]
+    Stalled(Duration),
     #[error("the connection was lost: {0}")]
     Lost(String),
     #[error("{0}")]
@@ -152,6 +180,12 @@ impl Answer {
 
     fn kind(&self) -> ErrorKind {
         match self.code {
+            // These take the code of whichever error they wrap.
+            _ if self.text.starts_with(BAD_INSTALLER) => ErrorKind::Refused,
+            _ if ETCD_UNFIT.iter().any(|start| self.text.starts_with(start)) => ErrorKind::NotNow,
+            Code::Unknown | Code::Internal if TURNED_DOWN.iter().any(|part| self.text.contains(part)) => {
+                ErrorKind::Refused
+            }
             Code::InvalidArgument => ErrorKind::Invalid,
             // Up to Talos 1.12, maintenance mode gives this refusal no code.
             Code::Unknown if self.text.starts_with("failed to parse config") => ErrorKind::Invalid,
@@ -159,6 +193,7 @@ impl Answer {
             Code::FailedPrecondition if self.text.contains("only be performed on a control plane") => {
                 ErrorKind::Refused
             }
+            Code::FailedPrecondition if self.text.contains("is not supported in") => ErrorKind::Refused,
             Code::FailedPrecondition => ErrorKind::NotNow,
             Code::PermissionDenied
             | Code::Unauthenticated
@@ -210,6 +245,10 @@ mod tests {
             (Code::FailedPrecondition, "bootstrap can only be performed on a control plane node", ErrorKind::Refused),
             (Code::PermissionDenied, "", ErrorKind::Refused),
             (Code::Unimplemented, "", ErrorKind::Refused),
+            (Code::Unavailable, "error validating installer image \"a\": no containerd", ErrorKind::Refused),
+            (Code::Unknown, "failed to acquire upgrade mutex: locked", ErrorKind::NotNow),
+            (Code::FailedPrecondition, "method is not supported in container mode", ErrorKind::Refused),
+            (Code::Internal, "upgrade failed: failed to send exit code", ErrorKind::Unknown),
             (Code::Unknown, "failed to save", ErrorKind::Unknown),
             (Code::Internal, "", ErrorKind::Unknown),
             (Code::Unavailable, "", ErrorKind::Unknown),

@@ -5,7 +5,8 @@
 //!
 //! - **A handle is one TCP connection, and never reconnects.** The machine whose [identity](Reader::identity) you read
 //!   is the machine that your next call changes. Once the connection is lost, every call fails.
-//! - **Every call has a deadline:** 5 s to connect, 15 s to read, 60 s to change the node.
+//! - **Every call has a deadline:** 5 s to connect, 15 s to read, 60 s to change the node, and 10 min to pull an
+//!   image or run an installer.
 //! - **An error says whether the request may have been carried out**, in its [`ErrorKind`].
 //! - **Talos's destructive defaults cannot be sent:** there is no rebooting [`ApplyMode`] and no empty [`Reset`].
 //!
@@ -28,22 +29,29 @@ mod changes;
 mod connection;
 mod credentials;
 mod error;
+mod image;
+mod installer_log;
 mod kubeconfig;
 mod machine;
 mod maintenance;
+mod manifests;
 mod node;
 mod probe;
 mod reader;
 mod reset;
 mod resources;
 mod tls;
+mod upgrade;
 
 pub use apply::{Applied, ApplyMode, DryRun};
 pub use credentials::Credentials;
 pub use error::{Error, ErrorKind};
+pub use image::{Build, ImageStore};
+pub use installer_log::InstallerRun;
 pub use machine::{Disk, Identity, Link, MachineStatus, Stage};
 pub use maintenance::MaintenanceNode;
-pub use node::{Bootstrap, EtcdMember, Node, Service, UnattendedInstall};
+pub use node::{Bootstrap, EtcdMember, EtcdStatus, Node, RebootMode, Service, UnattendedInstall};
 pub use probe::{Contact, probe};
 pub use reader::Reader;
 pub use reset::{Partition, Reset};
+pub use upgrade::{Installed, LegacyUpgrade};

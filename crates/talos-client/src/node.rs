@@ -1,10 +1,14 @@
 //! A configured node of our own cluster.
 
 use std::ops::Deref;
+use std::time::SystemTime;
 
 use futures::Stream;
 use talos_proto::common::Data;
-use talos_proto::machine::{BootstrapRequest, EtcdMemberListRequest, ReadRequest, RebootRequest, reboot_request};
+use talos_proto::machine::{
+    BootstrapRequest, EtcdMemberListRequest, ReadRequest, RebootRequest, ServiceInfo, ServiceRestartRequest,
+    ShutdownRequest, reboot_request,
+};
 use tonic::{Code, Response, Streaming};
 
 use crate::address::Address;
@@ -33,6 +37,47 @@ pub struct Service {
     pub state: String,
     /// `None` if it has no health check, or the check has not run yet.
     pub healthy: Option<bool>,
+    /// When it last changed state, by the node's clock. A restart moves this, and a health check does not.
+    ///
+    /// `None` once health checks have pushed that change out of the node's short history.
+    pub changed: Option<SystemTime>,
+}
+
+impl Service {
+    fn new(info: ServiceInfo) -> Self {
+        let events = info.events.unwrap_or_default().events;
+        let change = events.iter().rfind(|event| !event.msg.starts_with("Health check "));
+        Self {
+            id: info.id,
+            state: info.state,
+            healthy: info.health.filter(|health| !health.unknown).map(|health| health.healthy),
+            changed: change.and_then(|event| event.ts?.try_into().ok()),
+        }
+    }
+}
+
+/// How a node gets from one boot to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RebootMode {
+    /// Straight into the next kernel, where the machine allows that.
+    #[default]
+    Default,
+    /// Through the firmware.
+    PowerCycle,
+}
+
+/// How a control plane's own member of etcd is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EtcdStatus {
+    /// The member's id.
+    pub member_id: u64,
+    /// The id of the member that it takes for the leader, or 0 if it knows of none.
+    pub leader: u64,
+    /// Whether it is still catching up, and has no vote.
+    pub is_learner: bool,
+    /// Its alarms and other complaints.
+    pub errors: Vec<String>,
 }
 
 /// A member of the cluster's etcd, healthy or not.
@@ -127,13 +172,14 @@ impl Node {
     pub async fn services(&self) -> Result<Vec<Service>, Error> {
         let read = async { sole(self.connection.machine().service_list(()).await?.into_inner().messages) };
         let services = self.connection.read("listing the services of", read).await?.services.into_iter();
-        Ok(services
-            .map(|service| Service {
-                id: service.id,
-                state: service.state,
-                healthy: service.health.filter(|health| !health.unknown).map(|health| health.healthy),
-            })
-            .collect())
+        Ok(services.map(Service::new).collect())
+    }
+
+    /// Stops a service and starts it again. Talos allows this only for the kubelet and the services of extensions.
+    pub async fn restart_service(&self, id: &str) -> Result<(), Error> {
+        let call =
+            async { Ok(self.connection.machine().service_restart(ServiceRestartRequest { id: id.into() }).await?) };
+        self.connection.change(&format!("restarting {id} on"), call).await.map(drop)
     }
 
     /// Has the node validate a config. This changes nothing, except that it stops the clock of an [`ApplyMode::Try`].
@@ -170,6 +216,23 @@ impl Node {
             .collect())
     }
 
+    /// The state of this control plane's own member of etcd. While that is not running, this times out.
+    pub async fn etcd_status(&self) -> Result<EtcdStatus, Error> {
+        let read = async {
+            let reply = sole(self.connection.machine().etcd_status(()).await?.into_inner().messages)?;
+            reply.member_status.ok_or(Cause::Malformed("holds no status"))
+        };
+        let status = self.connection.read("reading the etcd status of", read).await?;
+        let errors = status.errors.iter().map(|error| printable(error)).collect();
+        Ok(EtcdStatus { member_id: status.member_id, leader: status.leader, is_learner: status.is_learner, errors })
+    }
+
+    /// If this control plane leads etcd, hands that to another member, whose health Talos does not check.
+    pub async fn forfeit_etcd_leadership(&self) -> Result<(), Error> {
+        let call = async { Ok(self.connection.machine().etcd_forfeit_leadership(()).await?) };
+        self.connection.change("moving etcd's leadership off", call).await.map(drop)
+    }
+
     /// An administrator's kubeconfig from this control plane, with a new certificate each time.
     pub async fn kubeconfig(&self) -> Result<String, Error> {
         let read = async { kubeconfig::unpack(&collect(self.connection.machine().kubeconfig(()).await?).await?) };
@@ -177,10 +240,20 @@ impl Node {
     }
 
     /// Reboots the node, without draining it. The reply is no proof: look for a new [boot id](Self::boot_id).
-    pub async fn reboot(&self) -> Result<(), Error> {
-        let request = RebootRequest { mode: reboot_request::Mode::Default.into() };
+    pub async fn reboot(&self, mode: RebootMode) -> Result<(), Error> {
+        let mode = match mode {
+            RebootMode::Default => reboot_request::Mode::Default,
+            RebootMode::PowerCycle => reboot_request::Mode::Powercycle,
+        };
+        let request = RebootRequest { mode: mode.into() };
         let call = async { Ok(self.connection.machine().reboot(request).await?) };
         self.connection.change("rebooting", call).await.map(drop)
+    }
+
+    /// Powers the node off, without cordoning or draining it.
+    pub async fn shutdown(&self) -> Result<(), Error> {
+        let call = async { Ok(self.connection.machine().shutdown(ShutdownRequest { force: true }).await?) };
+        self.connection.change("shutting down", call).await.map(drop)
     }
 
     /// Wipes partitions and reboots. The reply is no proof that the wipe happened.
@@ -209,7 +282,7 @@ impl Deref for Node {
     }
 }
 
-async fn collect(reply: Response<Streaming<Data>>) -> Result<Vec<u8>, Cause> {
+pub(crate) async fn collect(reply: Response<Streaming<Data>>) -> Result<Vec<u8>, Cause> {
     let mut chunks = reply.into_inner();
     let mut bytes = Vec::new();
     while let Some(chunk) = chunks.message().await? {

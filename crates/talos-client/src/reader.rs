@@ -63,3 +63,9 @@ impl Reader {
         Ok(status.map(MachineStatus::new).unwrap_or_default())
     }
 }
+
+/// Whether a version is older than Talos 1.`minor`. One that cannot be read is not.
+pub(crate) fn predates(version: &str, minor: u32) -> bool {
+    let own = version.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
+    own.is_some_and(|own| own < minor)
+}

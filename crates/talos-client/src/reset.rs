@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use talos_proto::machine::reset_request::WipeMode;
 use talos_proto::machine::{ResetPartitionSpec, ResetRequest};
 
+use crate::reader::predates;
+
 /// A part of the system disk that a [`Reset`] can wipe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -69,8 +71,7 @@ impl Reset {
 
 /// An unreadable version counts as new: a node refuses labels it does not know, but wipes too little in silence.
 fn predates_split_volumes(version: &str) -> bool {
-    let minor = version.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
-    minor.is_some_and(|minor| minor < 14)
+    predates(version, 14)
 }
 
 #[cfg(test)]

@@ -24,14 +24,17 @@ const fn kind<S>(namespace: &'static str, name: &'static str) -> Kind<S> {
 pub(crate) const ADDRESSES: Kind<spec::AddressStatusSpec> = kind("network", "AddressStatuses.net.talos.dev");
 pub(crate) const CONFIGS: Kind<spec::MachineConfigSpec> = kind("config", "MachineConfigs.config.talos.dev");
 pub(crate) const DISKS: Kind<spec::DiskSpec> = kind("runtime", "Disks.block.talos.dev");
+pub(crate) const EXTENSIONS: Kind<spec::ExtensionStatusSpec> = kind("runtime", "ExtensionStatuses.runtime.talos.dev");
 pub(crate) const HARDWARE: Kind<spec::SystemInformationSpec> =
     kind("hardware", "SystemInformations.hardware.talos.dev");
 /// From Talos 1.14.
 pub(crate) const INSTALLS: Kind<spec::UnattendedInstallStatusSpec> =
     kind("runtime", "UnattendedInstallStatuses.runtime.talos.dev");
 pub(crate) const LINKS: Kind<spec::LinkStatusSpec> = kind("network", "LinkStatuses.net.talos.dev");
+pub(crate) const MANIFESTS: Kind<spec::ManifestSpec> = kind("controlplane", "Manifests.kubernetes.talos.dev");
 pub(crate) const NODE_NAMES: Kind<spec::NodenameSpec> = kind("k8s", "Nodenames.kubernetes.talos.dev");
 pub(crate) const PLATFORMS: Kind<spec::PlatformMetadataSpec> = kind("runtime", "PlatformMetadatas.talos.dev");
+pub(crate) const SECURITY: Kind<spec::SecurityStateSpec> = kind("runtime", "SecurityStates.talos.dev");
 pub(crate) const SERVICES: Kind<spec::ServiceSpec> = kind("runtime", "Services.v1alpha1.talos.dev");
 pub(crate) const STATUSES: Kind<spec::MachineStatusSpec> = kind("runtime", "MachineStatuses.runtime.talos.dev");
 pub(crate) const SYSTEM_DISKS: Kind<spec::SystemDiskSpec> = kind("runtime", "SystemDisks.block.talos.dev");

@@ -19,6 +19,10 @@ const _: fn(talos_client::Node, talos_client::MaintenanceNode, talos_client::Res
     is_send((talos_client::probe("", None), blank.dry_run(""), blank.install("")));
     is_send((node.identity(), node.disks(), node.system_disk(), node.links(), node.platform(), node.status()));
     is_send((node.active_config(), node.persistent_config(), node.node_name(), node.boot_id(), node.services()));
-    is_send((node.dry_run(""), node.apply("", talos_client::ApplyMode::Staged), node.reboot(), node.reset(reset)));
+    is_send((node.dry_run(""), node.apply("", talos_client::ApplyMode::Staged), node.reset(reset)));
+    is_send((node.reboot(Default::default()), node.shutdown(), node.rollback(), node.restart_service("")));
+    is_send((node.etcd_status(), node.forfeit_etcd_leadership(), node.build(), node.manifests()));
+    is_send((node.pull("", talos_client::ImageStore::System), node.upgrade_legacy("", Default::default())));
+    is_send((node.run_installer(""), node.last_installer_run()));
     is_send((node.bootstrap(), node.etcd_members(), node.kubeconfig(), node.changes()));
 };

@@ -237,7 +237,7 @@ async fn a_staged_change_waits_for_a_reboot() {
 
         let boot_id = node.boot_id().await.unwrap();
         assert_eq!(boot_id.len(), 36, "{boot_id:?}");
-        node.reboot().await.unwrap();
+        node.reboot(talos_client::RebootMode::Default).await.unwrap();
         until_disconnected(&node).await;
         let rebooted = machine.booted().await;
         assert_ne!(rebooted.boot_id().await.unwrap(), boot_id);

@@ -7,6 +7,7 @@ mod methods;
 mod proxy;
 mod state;
 mod tls;
+mod upgrade;
 
 use std::convert::Infallible;
 use std::io;

@@ -11,6 +11,8 @@ use std::{io, iter};
 pub enum Error {
     #[error("{0:?} is not a Talos release from v1.10.0 to v1.14")]
     Release(String),
+    #[error("{0:?} is not a platform of Talos, such as metal, aws or hcloud")]
+    Platform(String),
     #[error("the number of machines must be from 1 to {max}")]
     Count { max: usize },
     #[error("{0} is not on PATH")]

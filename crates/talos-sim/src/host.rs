@@ -14,7 +14,7 @@ use serde::Serialize;
 pub(crate) use self::node::{IN_CLUSTER_PORT, Node};
 use crate::control_plane::ControlPlane;
 use crate::error::chain;
-use crate::model::{ClusterId, Entry, Release, Time, World};
+use crate::model::{ClusterId, Entry, Image, Time, World};
 use crate::net::Network;
 use crate::process::Processes;
 use crate::{Error, Fault, Options, api, pki};
@@ -42,7 +42,7 @@ impl Host {
         options: Options,
         network: Network,
         addresses: &[Ipv4Addr],
-        release: &Release,
+        medium: &Image,
     ) -> Result<Arc<Self>, Error> {
         let path = options.dir.join("journal.jsonl");
         let journal = File::options().create(true).append(true).open(&path).map_err(Error::writing(&path))?;
@@ -52,7 +52,7 @@ impl Host {
 
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let state = State {
-            world: World::new(addresses, release, pki::random(), now),
+            world: World::new(addresses, medium, pki::random(), now),
             nodes: (0..addresses.len()).map(Node::new).collect(),
             control_planes: BTreeMap::new(),
             journal,
@@ -98,7 +98,7 @@ impl Host {
 
     pub(crate) async fn fault(self: &Arc<Self>, address: Ipv4Addr, fault: Fault) -> Result<(), Error> {
         let id = self.read(|world| world.find(address)).ok_or(Error::UnknownMachine(address))?;
-        if let Fault::DropReply { call } | Fault::HoldReply { call } = &fault
+        if let Fault::DropRequest { call } | Fault::DropReply { call } | Fault::HoldReply { call } = &fault
             && !api::serves(call)
         {
             return Err(Error::UnknownCall(call.clone()));
@@ -169,6 +169,6 @@ fn write_entry(journal: &mut File, entry: &Entry) -> io::Result<()> {
         #[serde(flatten)]
         entry: &'a Entry,
     }
-    tracing::info!("{} {}", entry.address, serde_json::to_string(&entry.record)?);
+    tracing::info!("{}", serde_json::to_string(entry)?);
     journal.write_all((serde_json::to_string(&Line { time: timestamp(entry.time), entry })? + "\n").as_bytes())
 }

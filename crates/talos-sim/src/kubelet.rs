@@ -5,6 +5,7 @@ mod launch;
 mod mirror;
 mod node;
 mod pods;
+mod pretend;
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::Arc;
@@ -14,11 +15,12 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::error::chain;
 use crate::host::{Host, IN_CLUSTER_PORT, timestamp};
-use crate::model::{MachineId, Release, Service, Settings, Status, World};
+use crate::model::{ImageStore, MachineId, Release, Service, Settings, Status, World};
 use crate::pki;
 
 const TICK: Duration = Duration::from_millis(200);
@@ -55,6 +57,7 @@ pub(crate) struct Kubelet {
     release: Release,
     /// Holds the CA key that would have signed the kubelet's request for a certificate.
     founder: Arc<Settings>,
+    pods_changed: Notify,
 }
 
 /// The machine at one moment.
@@ -62,6 +65,7 @@ pub(crate) struct Kubelet {
 struct View {
     settings: Arc<Settings>,
     status: Status,
+    /// The services are being stopped.
     going_down: bool,
     draining: bool,
 }
@@ -84,6 +88,7 @@ impl Kubelet {
         boot.config().filter(|settings| !settings.node.skip_registration)?;
         let kubelet = Self {
             founder: world.clusters()[boot.status.reaches?].founder.clone(),
+            pods_changed: Notify::new(),
             host: host.clone(),
             machine: id,
             name: machine.nodename(),
@@ -121,9 +126,17 @@ impl Kubelet {
     /// Absent once the boot has ended.
     fn view(&self) -> Option<View> {
         self.host.read(|world| {
-            let boot = world.machines()[self.machine].boot.as_ref().filter(|boot| boot.id == self.boot_id)?;
-            let (going_down, draining) = (boot.is_going_down(), boot.is_draining());
+            let machine = &world.machines()[self.machine];
+            let boot = machine.boot.as_ref().filter(|boot| boot.id == self.boot_id)?;
+            let (going_down, draining) = (boot.is_going_down() && !machine.awaits_drain(), boot.is_draining());
             Some(View { settings: boot.config()?.clone(), status: boot.status, going_down, draining })
+        })
+    }
+
+    fn can_get(&self, image: &str) -> bool {
+        self.host.read(|world| {
+            let machine = &world.machines()[self.machine];
+            machine.pulled(ImageStore::Kubernetes, image).is_some() || machine.can_pull(image)
         })
     }
 

@@ -26,6 +26,15 @@ enum Command {
         /// The release on the machines' boot medium, such as v1.12.6
         #[arg(long)]
         talos_version: String,
+        /// The platform that the boot medium was made for
+        #[arg(long, value_name = "NAME", default_value = "metal")]
+        platform: String,
+        /// Boot a signed medium, on firmware that starts nothing else
+        #[arg(long)]
+        secure_boot: bool,
+        /// The schematic of the boot medium
+        #[arg(long, value_name = "ID")]
+        schematic: Option<String>,
         /// Run pods of this image as this local program
         #[arg(long, value_name = "REF=PATH", value_parser = parse_image)]
         image: Vec<(String, PathBuf)>,
@@ -54,7 +63,12 @@ async fn main() -> ExitCode {
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     log.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
     let outcome = match Command::parse() {
-        Command::Up { dir, nodes, talos_version, image } => up(Options::new(dir, nodes, talos_version), image).await,
+        Command::Up { dir, nodes, talos_version, platform, secure_boot, schematic, image } => {
+            let mut options = Options::new(dir, nodes, talos_version);
+            (options.platform, options.secure_boot, options.schematic) = (platform, secure_boot, schematic);
+            options.images.extend(image);
+            up(options).await
+        }
         Command::Fault { dir, node, fault } => talos_sim::send_fault(&dir, node, fault).await.map_err(Into::into),
     };
     match outcome {
@@ -66,10 +80,9 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn up(mut options: Options, images: Vec<(String, PathBuf)>) -> anyhow::Result<()> {
+async fn up(options: Options) -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt()).context("listening for SIGINT")?;
     let mut terminate = signal(SignalKind::terminate()).context("listening for SIGTERM")?;
-    options.images.extend(images);
     let simulator = Simulator::start(options).await?;
     for address in simulator.addresses() {
         println!("{address}");

@@ -8,8 +8,10 @@ mod etcd;
 mod event;
 mod fault;
 mod hardware;
+mod image;
 mod install;
 mod journal;
+mod log;
 mod machine;
 mod random;
 mod reboot_rule;
@@ -20,6 +22,7 @@ mod settings;
 mod status;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -31,6 +34,7 @@ pub(crate) use self::etcd::{Cluster, ClusterId};
 pub(crate) use self::event::{Event, Happening};
 pub use self::fault::Fault;
 pub(crate) use self::hardware::{Disk, Hardware};
+pub(crate) use self::image::{Flavour, Image, ImageStore, PLATFORMS};
 pub(crate) use self::journal::Entry;
 use self::machine::Timer;
 pub(crate) use self::machine::{Api, Boot, Machine};
@@ -73,10 +77,10 @@ pub(crate) struct World {
 }
 
 impl World {
-    /// Blank machines, one for each address, booted from a medium with `release` on it.
-    pub(crate) fn new(addresses: &[Ipv4Addr], release: &Release, seed: u64, now: Time) -> Self {
+    /// Blank machines, one for each address, booted from `medium`.
+    pub(crate) fn new(addresses: &[Ipv4Addr], medium: &Image, seed: u64, now: Time) -> Self {
         let mut random = Random::new(seed);
-        let machines = addresses.iter().map(|&address| Machine::blank(address, release.clone(), &mut random)).collect();
+        let machines = addresses.iter().map(|&address| Machine::blank(address, medium.clone(), &mut random)).collect();
         let mut world = Self { now, machines, clusters: Vec::new(), journal: Vec::new(), random };
         (0..addresses.len()).for_each(|id| world.power_up(id));
         world.settle();
@@ -127,6 +131,13 @@ impl World {
         self.settle();
     }
 
+    /// Notes that Talos's own drain has no pod left to wait for.
+    pub(crate) fn report_drained(&mut self, id: MachineId) {
+        if self.machines[id].timers.remove(&Timer::Drain).is_some() {
+            self.fire(id, Timer::Drain);
+        }
+    }
+
     /// The journal entries made since the last time.
     pub(crate) fn take_journal(&mut self) -> Vec<Entry> {
         std::mem::take(&mut self.journal)
@@ -145,6 +156,8 @@ impl World {
             Timer::LeaveMaintenance => self.leave_maintenance(id),
             Timer::StartInstaller => self.start_installer(id),
             Timer::FinishInstaller => self.finish_installer(id),
+            Timer::FinishUpgrade => self.finish_upgrade(id),
+            Timer::Drain => self.machines[id].set(Timer::StopServices, self.now),
             Timer::StartServices => self.start_services(id),
             Timer::Promote => self.promote(id),
             Timer::RollBack => self.roll_back(id),

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::host::Host;
-use crate::model::{Machine, Release};
+use crate::model::{Flavour, Image, Machine, PLATFORMS, Release};
 use crate::net::Network;
 use crate::process::write_private;
 use crate::{Error, Fault, control, control_plane};
@@ -28,14 +28,28 @@ pub struct Options {
     pub nodes: usize,
     /// The release on the boot medium, such as `v1.12.6`.
     pub talos_version: String,
+    /// The platform that the boot medium was made for, such as `metal` or `hcloud`.
+    pub platform: String,
+    /// Whether the boot medium is signed, and the firmware starts only what is.
+    pub secure_boot: bool,
+    /// The id of the boot medium's schematic, if an image factory built it.
+    pub schematic: Option<String>,
     /// Images, with or without a tag, whose pods run as these local programs.
     pub images: BTreeMap<String, PathBuf>,
 }
 
 impl Options {
-    /// Options with no images mapped.
+    /// Options for a plain `metal` medium, with no images mapped.
     pub fn new(dir: impl Into<PathBuf>, nodes: usize, talos_version: impl Into<String>) -> Self {
-        Self { dir: dir.into(), nodes, talos_version: talos_version.into(), images: BTreeMap::new() }
+        Self {
+            dir: dir.into(),
+            nodes,
+            talos_version: talos_version.into(),
+            platform: "metal".into(),
+            secure_boot: false,
+            schematic: None,
+            images: BTreeMap::new(),
+        }
     }
 }
 
@@ -51,6 +65,9 @@ impl Simulator {
     pub async fn start(mut options: Options) -> Result<Self, Error> {
         let version = &options.talos_version;
         let release = Release::parse(version).ok_or_else(|| Error::Release(version.clone()))?;
+        let platform = PLATFORMS.into_iter().find(|&platform| platform == options.platform);
+        let platform = platform.ok_or_else(|| Error::Platform(options.platform.clone()))?;
+        let flavour = Flavour { platform, signed: options.secure_boot, schematic: options.schematic.clone() };
         if !(1..=MAX_MACHINES).contains(&options.nodes) {
             return Err(Error::Count { max: MAX_MACHINES });
         }
@@ -60,7 +77,7 @@ impl Simulator {
 
         let (network, control_socket) = Network::claim(options.nodes).map_err(Error::Listen)?;
         let addresses = network.machines(options.nodes);
-        let host = Host::new(options, network, &addresses, &release)?;
+        let host = Host::new(options, network, &addresses, &Image { release, flavour })?;
         let ticker = tokio::spawn({
             let host = host.clone();
             async move {

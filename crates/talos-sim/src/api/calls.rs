@@ -20,10 +20,12 @@ const BOOT_ID_PATH: &str = "/proc/sys/kernel/random/boot_id";
 pub(super) fn version(call: &Call, _: &Bytes) -> Result<Replies, Status> {
     call.read(|_, _, boot| {
         let (tag, os, arch) = (boot.release.to_string(), "linux".into(), "amd64".into());
+        let platform = boot.flavour.platform;
+        let mode = if platform == "metal" { "metal" } else { "cloud" };
         Ok(reply(&machine::Version {
             metadata: None,
             version: Some(machine::VersionInfo { tag, os, arch, sha: "simulated".into(), ..Default::default() }),
-            platform: Some(machine::PlatformInfo { name: "metal".into(), mode: "metal".into() }),
+            platform: Some(machine::PlatformInfo { name: platform.into(), mode: mode.into() }),
             features: boot.config().map(|settings| machine::FeaturesInfo { rbac: settings.trust.checks_roles }),
         }))
     })
@@ -60,6 +62,12 @@ pub(super) fn shutdown(call: &Call, body: &Bytes) -> Result<Replies, Status> {
 pub(super) fn reset(call: &Call, body: &Bytes) -> Result<Replies, Status> {
     let request = decode(body)?;
     Ok(reply(&machine::Reset { metadata: None, actor_id: call.change(|world, id| world.reset(id, &request))? }))
+}
+
+pub(super) fn service_restart(call: &Call, body: &Bytes) -> Result<Replies, Status> {
+    let service = decode::<machine::ServiceRestartRequest>(body)?.id;
+    call.change(|world, id| world.restart_service(id, &service))?;
+    Ok(reply(&machine::ServiceRestart { metadata: None, resp: format!("Service {service:?} restarted") }))
 }
 
 pub(super) fn kubeconfig(call: &Call, _: &Bytes) -> Result<Replies, Status> {
@@ -142,6 +150,13 @@ pub(super) fn etcd_status(call: &Call, _: &Bytes) -> Result<Replies, Status> {
             ..Default::default()
         };
         Some(Ok(machine::EtcdStatus { metadata: None, member_status: Some(status) }.encode_to_vec()))
+    })
+}
+
+pub(super) fn etcd_forfeit_leadership(call: &Call, _: &Bytes) -> Result<Replies, Status> {
+    Ok(match call.change(World::forfeit_leadership)? {
+        Some(member) => reply(&machine::EtcdForfeitLeadership { metadata: None, member }),
+        None => stream::pending().boxed(),
     })
 }
 

@@ -23,7 +23,15 @@ pub(crate) struct EventLog {
     past: VecDeque<(Time, machine::Event)>,
     count: u64,
     subscribers: Vec<mpsc::UnboundedSender<machine::Event>>,
-    service_changes: BTreeMap<&'static str, Time>,
+    service_changes: BTreeMap<&'static str, Change>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Change {
+    state: &'static str,
+    entered: Time,
+    /// Later than `entered` if only the health has changed since.
+    latest: Time,
 }
 
 impl EventLog {
@@ -33,8 +41,10 @@ impl EventLog {
             Happening::Task(event) => ("TaskEvent", event.encode_to_vec()),
             Happening::Status(event) => ("MachineStatusEvent", event.encode_to_vec()),
             Happening::Service(name, service) => {
-                self.service_changes.insert(name, now);
-                let (action, _, message) = describe(service);
+                let (action, state, message) = describe(service);
+                let change = self.service_changes.entry(name).or_default();
+                *change =
+                    Change { state, entered: if change.state == state { change.entered } else { now }, latest: now };
                 let (message, health) = (message.into(), Some(health(service, now)));
                 let event = machine::ServiceStateEvent { service: name.into(), action: action.into(), message, health };
                 ("ServiceStateEvent", event.encode_to_vec())
@@ -91,9 +101,15 @@ pub(super) fn service_list(call: &Call, _: &Bytes) -> Result<Replies, Status> {
         let changes = &state.nodes[call.machine].events.service_changes;
         let status = state.world.machines()[call.machine].status();
         let services = status.services().map(|(name, service)| {
-            let (since, (_, state, message)) = (changes.get(name).copied().unwrap_or_default(), describe(service));
-            let last = machine::ServiceEvent { msg: message.into(), state: state.into(), ts: Some(timestamp(since)) };
-            let (events, health) = (Some(machine::ServiceEvents { events: vec![last] }), Some(health(service, since)));
+            let (change, (_, state, message)) = (changes.get(name).copied().unwrap_or_default(), describe(service));
+            let event = |msg: &str, time| machine::ServiceEvent {
+                msg: msg.into(),
+                state: state.into(),
+                ts: Some(timestamp(time)),
+            };
+            let started = service.is_running().then(|| event("Started task", change.entered));
+            let events = started.into_iter().chain([event(message, change.latest)]).collect();
+            let (events, health) = (Some(machine::ServiceEvents { events }), Some(health(service, change.latest)));
             machine::ServiceInfo { id: name.into(), state: state.into(), events, health }
         });
         Ok(reply(&machine::ServiceList { metadata: None, services: services.collect() }))

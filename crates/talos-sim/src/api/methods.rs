@@ -5,10 +5,12 @@ use futures::stream::{self, StreamExt};
 use talos_proto::machine::ApplyConfigurationRequest;
 use tonic::Status;
 
-use super::{Call, Replies, calls, decode, events, state};
+use super::{Call, Replies, calls, decode, events, state, upgrade};
 use crate::Fault;
 
 const MACHINE: &str = "machine.MachineService";
+const IMAGES: &str = "machine.ImageService";
+const LIFECYCLE: &str = "machine.LifecycleService";
 const STORAGE: &str = "storage.StorageService";
 const STATE: &str = "cosi.resource.State";
 
@@ -53,6 +55,14 @@ static METHODS: &[Method] = &[
     unary(MACHINE, "ServiceList", READER, events::service_list),
     streaming(MACHINE, "Events", READER, events::events),
     streaming(MACHINE, "Read", ADMIN, calls::read),
+    streaming(MACHINE, "Logs", READER, upgrade::logs),
+    unary(MACHINE, "ServiceRestart", OPERATOR, calls::service_restart),
+    unary(MACHINE, "EtcdForfeitLeadership", ADMIN, calls::etcd_forfeit_leadership),
+    unary(MACHINE, "Upgrade", ADMIN, upgrade::legacy),
+    unary(MACHINE, "Rollback", ADMIN, upgrade::rollback),
+    unary(MACHINE, "ImagePull", OPERATOR, upgrade::legacy_pull),
+    streaming(IMAGES, "Pull", OPERATOR, upgrade::pull),
+    streaming(LIFECYCLE, "Upgrade", ADMIN, upgrade::lifecycle),
     unary(STORAGE, "Disks", READER, calls::disks),
     unary(STATE, "Get", READER, state::get),
     streaming(STATE, "List", READER, state::list),
@@ -61,7 +71,7 @@ static METHODS: &[Method] = &[
 
 /// Whether the machines serve a method of this name.
 pub(crate) fn serves(name: &str) -> bool {
-    METHODS.iter().any(|method| method.name == name)
+    METHODS.iter().any(|method| method.label() == name)
 }
 
 impl Method {
@@ -72,15 +82,29 @@ impl Method {
 
     /// Whether replies say which node they are from, which fanning out needs.
     pub(super) fn has_envelope(&self) -> bool {
-        self.service != STATE
+        matches!(self.service, MACHINE | STORAGE)
+    }
+
+    /// What faults and the journal call it.
+    fn label(&self) -> &'static str {
+        match self.service {
+            IMAGES => "ImagePull",
+            LIFECYCLE => "LifecycleUpgrade",
+            _ => self.name,
+        }
     }
 
     /// Has the call's machine answer for itself.
     pub(super) fn invoke(&self, call: &Call, body: &Bytes) -> Result<Replies, Status> {
         self.authorize(call)?;
-        let replies = (self.answer)(call, body)?;
         let is_dry_run = self.is_apply() && decode::<ApplyConfigurationRequest>(body)?.dry_run;
-        let fault = (!is_dry_run).then(|| call.host.lock().world.take_reply_fault(call.machine, self.name)).flatten();
+        if !is_dry_run && call.host.lock().world.loses_request(call.machine, self.label()) {
+            call.hang_up.cancel();
+            return Ok(stream::pending().boxed());
+        }
+        let replies = (self.answer)(call, body)?;
+        let fault =
+            (!is_dry_run).then(|| call.host.lock().world.take_reply_fault(call.machine, self.label())).flatten();
         if matches!(fault, Some(Fault::DropReply { .. })) {
             call.hang_up.cancel();
         }
@@ -92,6 +116,9 @@ impl Method {
     }
 
     fn authorize(&self, call: &Call) -> Result<(), Status> {
+        if matches!(self.service, IMAGES | LIFECYCLE) && call.read(|_, _, boot| Ok(boot.release.minor < 13))? {
+            return Err(Status::unimplemented(format!("unknown service {}", self.service)));
+        }
         if call.maintenance && self.is_apply() {
             return Ok(());
         }

@@ -40,7 +40,7 @@ pub(super) async fn route(call: Call, method: &Method, metadata: &MetadataMap, b
             stream::iter(each.collect::<Vec<_>>()).flatten().boxed()
         }
     } else {
-        return Err(Status::invalid_argument("one-2-many proxying is not supported for COSI methods"));
+        return Err(Status::invalid_argument("one-2-many proxying is not supported for this method"));
     };
     if method.streams {
         return Ok(replies);

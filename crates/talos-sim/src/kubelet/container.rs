@@ -19,9 +19,28 @@ const KILLED: i32 = 137;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
     Creating,
+    /// Its image cannot be pulled.
+    NoImage,
     Running,
     BackingOff,
     Done(i32),
+}
+
+impl State {
+    pub(super) fn reason_for_waiting(self) -> Option<&'static str> {
+        match self {
+            Self::Creating => Some("ContainerCreating"),
+            Self::NoImage => Some("ImagePullBackOff"),
+            Self::BackingOff => Some("CrashLoopBackOff"),
+            Self::Running | Self::Done(_) => None,
+        }
+    }
+}
+
+/// If the pod has run before, that was in an earlier boot, and starting it now is a restart.
+pub(super) fn restarts_at_start(pod: &Pod) -> i32 {
+    let statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    statuses.filter(|status| status.container_id.is_some()).map(|status| status.restart_count + 1).max().unwrap_or(0)
 }
 
 /// Dropping this kills the process.
@@ -37,12 +56,8 @@ pub(super) struct Container {
 
 impl Container {
     pub(super) fn new(launch: Launch, pod: &Pod) -> Self {
-        // If the pod has run before, that was in an earlier boot, and this is a restart.
-        let statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-        let restarts =
-            statuses.filter(|status| status.container_id.is_some()).map(|status| status.restart_count + 1).max();
         let restart_policy = pod.spec.as_ref().and_then(|spec| spec.restart_policy.clone()).unwrap_or_default();
-        Self { launch, restart_policy, restarts: restarts.unwrap_or(0), process: None, exit: None, kill_at: None }
+        Self { launch, restart_policy, restarts: restarts_at_start(pod), process: None, exit: None, kill_at: None }
     }
 
     pub(super) fn address(&self) -> String {
@@ -56,6 +71,10 @@ impl Container {
             (Some((_, code)), "Never") | (Some((_, code @ 0)), "OnFailure") => State::Done(code),
             (Some(_), _) => State::BackingOff,
         }
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.kill_at.is_some() && self.process.is_some()
     }
 
     /// Sends SIGTERM now and SIGKILL after the grace period. It is not started again.

@@ -28,7 +28,7 @@ pub(super) async fn sync(
     let components = &view.settings.kubernetes.components;
     let mut missing: Vec<&Component> = components.iter().collect();
     for pod in pods.state().iter().filter(|pod| is_mirror(pod)) {
-        let is_mirrored = |component: &&Component| pod.annotations().get(MIRROR) == Some(&fingerprint(component));
+        let is_mirrored = |component: &&Component| pod.annotations().get(MIRROR) == Some(&fingerprint(component, view));
         match missing.iter().position(is_mirrored).filter(|_| pod.metadata.deletion_timestamp.is_none()) {
             Some(index) => drop(missing.remove(index)),
             None => pods::remove(client, pod).await?,
@@ -36,7 +36,7 @@ pub(super) async fn sync(
     }
     let api = Api::<Pod>::namespaced(client.clone(), "kube-system");
     for component in missing {
-        match api.create(&PostParams::default(), &object(manifest(kubelet, component, node))?).await {
+        match api.create(&PostParams::default(), &object(manifest(kubelet, view, component, node))?).await {
             Err(kube::Error::Api(status)) if status.code == 409 => {}
             outcome => drop(outcome?),
         }
@@ -44,14 +44,17 @@ pub(super) async fn sync(
     Ok(())
 }
 
-fn fingerprint(component: &Component) -> String {
+fn fingerprint(component: &Component, view: &View) -> String {
     let mut hasher = DefaultHasher::new();
     (component.name, &component.image, component.section.to_string()).hash(&mut hasher);
+    if component.name == "kube-apiserver" {
+        view.settings.kubernetes.api_server_inputs.hash(&mut hasher);
+    }
     format!("{:016x}", hasher.finish())
 }
 
-fn manifest(kubelet: &Kubelet, component: &Component, node: &Node) -> Value {
-    let (name, hash) = (component.name, fingerprint(component));
+fn manifest(kubelet: &Kubelet, view: &View, component: &Component, node: &Node) -> Value {
+    let (name, hash) = (component.name, fingerprint(component, view));
     json!({
         "metadata": {
             "name": format!("{name}-{}", kubelet.name),

@@ -27,13 +27,14 @@ const OWNED_TAINTS: &str = "talos.dev/owned-taints";
 pub(super) async fn run(kubelet: &Kubelet, client: &Client, talos: &Client, pods: &Store<Pod>) {
     let (mut last_round, mut complaint) = (None::<(Instant, View)>, String::new());
     while let Some(view) = kubelet.view() {
-        let is_due = last_round.as_ref().is_none_or(|(at, seen)| at.elapsed() >= HEARTBEAT || !seen.is_same(&view));
+        let pause = if view.draining { TICK } else { HEARTBEAT };
+        let is_due = last_round.as_ref().is_none_or(|(at, seen)| at.elapsed() >= pause || !seen.is_same(&view));
         if is_due && view.status.reaches.is_some() {
             last_round = Some((Instant::now(), view.clone()));
             let outcome = tokio::time::timeout(PATIENCE, round(kubelet, &view, client, talos, pods)).await;
             kubelet.complain(&mut complaint, outcome.unwrap_or_else(|elapsed| Err(elapsed.into())));
         }
-        tokio::time::sleep(TICK / 2).await;
+        tokio::time::sleep(TICK / 4).await;
     }
 }
 
@@ -54,8 +55,8 @@ async fn round(
     };
     // This part is Talos's own, so it goes on without a kubelet, and its failure does not stop the kubelet's.
     let decorated = decorate(&Api::all(talos.clone()), &node, view).await;
-    if view.draining {
-        evict(talos, pods).await;
+    if view.draining && evict(talos, pods).await && decorated.is_ok() {
+        kubelet.host.change(|state| state.world.report_drained(kubelet.machine));
     }
     if view.kubelet_runs() {
         renew_lease(kubelet, client, &node).await?;
@@ -176,7 +177,7 @@ async fn decorate(nodes: &Api<Node>, node: &Node, view: &View) -> Result<(), Pro
     if view.draining && spec.unschedulable != Some(true) {
         spec.unschedulable = Some(true);
         wanted.annotations_mut().insert(CORDONED.into(), "true".into());
-    } else if !view.going_down && node.annotations().contains_key(CORDONED) {
+    } else if !view.going_down && !view.draining && node.annotations().contains_key(CORDONED) {
         spec.unschedulable = None;
         wanted.annotations_mut().remove(CORDONED);
     }
@@ -206,11 +207,12 @@ fn take_over(
     wanted.iter().filter(is_ours).map(|(key, _)| key.clone()).collect()
 }
 
-/// Talos's drain: an eviction that is refused does not stop it.
-async fn evict(client: &Client, pods: &Store<Pod>) {
-    for pod in pods.state() {
-        if pod.owner_references().iter().any(|owner| !matches!(owner.kind.as_str(), "DaemonSet" | "Node")) {
-            let _ = pods::api(client, &pod).evict(&pod.name_any(), &EvictParams::default()).await;
-        }
+/// A round of Talos's drain, which a refused eviction does not stop. Says whether no pod was left to wait for.
+async fn evict(client: &Client, pods: &Store<Pod>) -> bool {
+    let mut left = pods.state();
+    left.retain(|pod| pod.owner_references().iter().any(|owner| !matches!(owner.kind.as_str(), "DaemonSet" | "Node")));
+    for pod in left.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
+        let _ = pods::api(client, pod).evict(&pod.name_any(), &EvictParams::default()).await;
     }
+    left.is_empty()
 }

@@ -13,14 +13,19 @@ use serde_json::{Value, json};
 
 use super::container::{Container, State};
 use super::node::truth;
-use super::{Kubelet, PATIENCE, Problem, TICK, View, launch, mirror, now};
+use super::pretend::Pretence;
+use super::{Kubelet, PATIENCE, Problem, TICK, View, launch, now};
+
+/// A deleted pod stays Terminating for as long as this annotation is `true`.
+const LINGER: &str = "talos-sim/linger";
 
 /// The node's pods, and the future that keeps them current.
 pub(super) fn watch(kubelet: &Kubelet, client: &Client) -> (Store<Pod>, impl Future<Output = ()>) {
     let (store, writer) = reflector::store();
     let config = watcher::Config::default().fields(&format!("spec.nodeName={}", kubelet.name));
     let events = reflector::reflector(writer, watcher(Api::all(client.clone()), config));
-    let watching = events.for_each(|event| async move {
+    let watching = events.for_each(move |event| async move {
+        kubelet.pods_changed.notify_one();
         if event.is_err() {
             tokio::time::sleep(TICK).await;
         }
@@ -31,23 +36,30 @@ pub(super) fn watch(kubelet: &Kubelet, client: &Client) -> (Store<Pod>, impl Fut
 pub(super) async fn run(kubelet: &Kubelet, client: &Client, pods: &Store<Pod>) {
     // By pod uid.
     let (mut containers, mut complaint) = (BTreeMap::<String, Container>::new(), String::new());
+    let mut pretences = BTreeMap::<String, Pretence>::new();
     while let Some(view) = kubelet.view() {
         let pods = pods.state();
         if view.going_down {
             containers.values_mut().for_each(|container| container.stop(PATIENCE));
         } else if view.kubelet_runs() {
-            containers.retain(|uid, _| pods.iter().any(|pod| pod.metadata.uid.as_ref() == Some(uid)));
+            let exists = |uid: &String| pods.iter().any(|pod| pod.metadata.uid.as_ref() == Some(uid));
+            containers.retain(|uid, _| exists(uid));
+            pretences.retain(|uid, _| exists(uid));
         }
         for container in containers.values_mut() {
             kubelet.complain(&mut complaint, container.tend(&kubelet.host, view.kubelet_runs()).map_err(Into::into));
         }
         let has_cni = view.status.has_cni || pods.iter().any(|pod| provides_cni(pod));
         for pod in pods.iter().filter(|_| view.kubelet_runs() && view.status.reaches.is_some()) {
-            let outcome =
-                tokio::time::timeout(PATIENCE, sync(kubelet, &view, client, pod, has_cni, &mut containers)).await;
+            let outcome = tokio::time::timeout(
+                PATIENCE,
+                sync(kubelet, &view, client, pod, has_cni, &mut containers, &mut pretences),
+            )
+            .await;
             kubelet.complain(&mut complaint, outcome.unwrap_or_else(|elapsed| Err(elapsed.into())));
         }
-        tokio::time::sleep(TICK).await;
+        let pause = if containers.values().any(Container::is_stopping) { TICK / 10 } else { TICK };
+        let _ = tokio::time::timeout(pause, kubelet.pods_changed.notified()).await;
     }
 }
 
@@ -78,6 +90,7 @@ async fn sync(
     pod: &Pod,
     has_cni: bool,
     containers: &mut BTreeMap<String, Container>,
+    pretences: &mut BTreeMap<String, Pretence>,
 ) -> Result<(), Problem> {
     let (Some(uid), Some(spec), Some(status)) = (pod.uid(), &pod.spec, &pod.status) else { return Ok(()) };
     if pod.metadata.deletion_timestamp.is_some() {
@@ -86,8 +99,13 @@ async fn sync(
             return Ok(());
         }
         containers.remove(&uid);
+        let lingers = pod.annotations().get(LINGER).is_some_and(|value| value == "true");
         // With no grace left, only finalizers keep it.
-        return if pod.metadata.deletion_grace_period_seconds == Some(0) { Ok(()) } else { remove(client, pod).await };
+        return if lingers || pod.metadata.deletion_grace_period_seconds == Some(0) {
+            Ok(())
+        } else {
+            remove(client, pod).await
+        };
     }
     if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
         return Ok(());
@@ -96,8 +114,11 @@ async fn sync(
     let mut report =
         Report { state: State::Creating, restarts: 0, address: on_host.then(|| kubelet.address.to_string()) };
     let mut launched = Ok(());
+    let has_run = containers.contains_key(&uid) || pretences.contains_key(&uid);
+    let has_images = || spec.containers.iter().filter_map(|it| it.image.as_deref()).all(|image| kubelet.can_get(image));
     match launch::program(kubelet, spec) {
         _ if !on_host && !has_cni => {}
+        _ if !has_run && !has_images() => report.state = State::NoImage,
         Some((container, program)) => {
             if !containers.contains_key(&uid) {
                 let prepared = launch::prepare(kubelet, client, pod, container, program).await;
@@ -118,14 +139,8 @@ async fn sync(
             }
         }
         None => {
-            let is_job = spec.restart_policy.as_deref().is_some_and(|policy| policy != "Always");
-            let is_restarting =
-                mirror::is_mirror(pod) && pod.name_any().starts_with("kube-apiserver") && view.status.serves.is_none();
-            report.state = match (is_job, is_restarting) {
-                (true, _) => State::Done(0),
-                (_, true) => State::BackingOff,
-                _ => State::Running,
-            };
+            (report.state, report.restarts) =
+                pretences.entry(uid.clone()).or_insert_with(|| Pretence::new(pod)).state(view);
             report.address = report.address.or_else(|| status.pod_ip.clone()).or_else(|| pretend_address(view));
         }
     }
@@ -153,7 +168,7 @@ struct Report {
 impl Report {
     fn phase(&self) -> &'static str {
         match self.state {
-            State::Creating => "Pending",
+            State::Creating | State::NoImage => "Pending",
             State::Running | State::BackingOff => "Running",
             State::Done(0) => "Succeeded",
             State::Done(_) => "Failed",
@@ -162,7 +177,12 @@ impl Report {
 
     fn is_shown_by(&self, status: &core::PodStatus) -> bool {
         let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+        let is_reason = |container: &core::ContainerStatus| {
+            let waiting = container.state.as_ref().and_then(|state| state.waiting.as_ref());
+            waiting.and_then(|waiting| waiting.reason.as_deref()) == self.state.reason_for_waiting()
+        };
         status.phase.as_deref() == Some(self.phase())
+            && status.container_statuses.iter().flatten().all(is_reason)
             && status.pod_ip == self.address
             && ready.is_some_and(|ready| ready.status == truth(self.state == State::Running))
             && status.container_statuses.iter().flatten().all(|container| container.restart_count == self.restarts)
@@ -172,8 +192,9 @@ impl Report {
         let (now, ready) = (now(), self.state == State::Running);
         let describe = |container: &core::Container, state: State| {
             let detail = match state {
-                State::Creating => json!({"waiting": {"reason": "ContainerCreating"}}),
-                State::BackingOff => json!({"waiting": {"reason": "CrashLoopBackOff"}}),
+                State::Creating | State::NoImage | State::BackingOff => {
+                    json!({"waiting": {"reason": state.reason_for_waiting()}})
+                }
                 State::Running => json!({"running": {"startedAt": now}}),
                 State::Done(code) => {
                     let reason = if code == 0 { "Completed" } else { "Error" };
@@ -182,7 +203,7 @@ impl Report {
             };
             json!({
                 "name": container.name, "image": container.image, "imageID": "", "state": detail,
-                "containerID": (state != State::Creating).then(|| format!("containerd://{uid}-{}-{}", container.name, self.restarts)),
+                "containerID": (!matches!(state, State::Creating | State::NoImage)).then(|| format!("containerd://{uid}-{}-{}", container.name, self.restarts)),
                 "ready": ready, "started": state == State::Running, "restartCount": self.restarts,
             })
         };

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use serde_json::json;
 use tonic::Code;
 
 use super::journal::{Record, Violation};
@@ -24,7 +25,7 @@ pub(crate) struct Cluster {
     pub(crate) erased: bool,
     pub(super) api_server_started: bool,
     /// The machines on which the API server answers.
-    pub(super) servers: Vec<MachineId>,
+    pub(crate) servers: Vec<MachineId>,
     pub(super) vip_holder: Option<MachineId>,
     /// Talos never removes the manifests that it once applied.
     pub(super) has_cni: bool,
@@ -121,6 +122,46 @@ impl World {
         let answers = |cluster: &Cluster| cluster.leader.is_some() && cluster.shares_keys_with(settings);
         let own = machine.etcd.map(|data| data.cluster).filter(|&own| answers(&self.clusters[own]));
         own.or_else(|| self.clusters.iter().position(answers))
+    }
+
+    pub(super) fn leads_etcd(&self, id: MachineId) -> bool {
+        self.local_etcd(id).is_some_and(|(cluster, member)| cluster.leader == Some(member.id))
+    }
+
+    /// Returns the new leader's name, which is empty if the machine did not lead. Without a healthy etcd, no answer comes.
+    pub(crate) fn forfeit_leadership(&mut self, id: MachineId) -> Result<Option<String>, Refusal> {
+        self.machines[id].require_control_plane("etcd forfeit leadership")?;
+        let Some(data) = self.machines[id].etcd.filter(|_| self.etcd_service(id) == Service::Healthy) else {
+            return Ok(None);
+        };
+        let refuse = |why: &str| Refusal::new(Code::Unknown, format!("failed to forfeit leadership: {why}"));
+        // Talos picks the first other member, fit or not.
+        let heir = self.clusters[data.cluster].members.iter().find(|member| member.id != data.member).cloned();
+        let (heir, leads) =
+            (heir.ok_or_else(|| refuse("cannot forfeit leadership, only one member"))?, self.leads_etcd(id));
+        if leads && (heir.is_learner || !self.is_up(&heir)) {
+            return Err(refuse("etcdserver: request timed out, leader transfer took too long"));
+        }
+        self.record_with(id, Record::Call { call: "EtcdForfeitLeadership" }, json!({"leader": leads}));
+        if !leads {
+            return Ok(Some(String::new()));
+        }
+        let cluster = &mut self.clusters[data.cluster];
+        (cluster.leader, cluster.term) = (Some(heir.id), cluster.term + 1);
+        Ok(Some(heir.hostname))
+    }
+
+    /// The checks of a legacy upgrade. A member that is about to go down still passes them.
+    pub(super) fn check_etcd_for_upgrade(&self, id: MachineId) -> Result<(), String> {
+        let cluster = self.reachable_etcd(id).ok_or("failed to acquire upgrade mutex: context deadline exceeded")?;
+        let members = &self.clusters[cluster].members;
+        let problem = match members.iter().find(|member| member.is_learner || !self.is_up(member)) {
+            _ if members.len() == 2 => "member count(2) is insufficient to maintain quorum".to_owned(),
+            Some(member) if member.hostname.is_empty() => format!("member {:016x} is not started", member.id),
+            Some(member) => format!("member {:016x} is not healthy", member.id),
+            None => return Ok(()),
+        };
+        Err(format!("error validating etcd for upgrade: etcd {problem}"))
     }
 
     /// The health check is a quorum read, so all members fail it together.
@@ -272,8 +313,9 @@ impl World {
     fn place_api_servers(&mut self, id: ClusterId) {
         let cluster = &self.clusters[id];
         let serves = |member: &&Member| {
-            let started = cluster.api_server_started && !self.machines[member.machine].awaits(Timer::ApiServerStart);
-            started && cluster.leader.is_some() && self.is_up(member)
+            let machine = &self.machines[member.machine];
+            let started = cluster.api_server_started && !machine.awaits(Timer::ApiServerStart);
+            started && machine.has_api_server_image() && cluster.leader.is_some() && self.is_up(member)
         };
         let servers: Vec<MachineId> = cluster.voters().filter(serves).map(|member| member.machine).collect();
         let having = |wanted: fn(&Settings) -> bool| {

@@ -27,6 +27,23 @@ pub enum Fault {
     FailBoot,
     /// Make the next run of the installer fail
     FailInstall,
+    /// Make the next boot of a newly written image fail, so that the old one boots
+    FallBack,
+    /// Keep the machine from pulling some images
+    Unpublish {
+        /// A part of their references, such as a tag
+        text: String,
+    },
+    /// Undo an `unpublish`
+    Publish {
+        /// The text given to it
+        text: String,
+    },
+    /// Cut the connection of the next such call, and carry out nothing
+    DropRequest {
+        /// A gRPC method, such as Reboot
+        call: String,
+    },
     /// Carry out the next such call, then cut the connection before the reply
     DropReply {
         /// A gRPC method, such as ApplyConfiguration
@@ -48,8 +65,11 @@ pub(super) struct Faults {
     pub(super) slow_boot: Duration,
     pub(super) fail_boot: bool,
     pub(super) fail_install: bool,
+    pub(super) fall_back: bool,
+    pub(super) unpublished: Vec<String>,
     /// Powered, but stuck before Talos starts.
     pub(super) hung: bool,
+    requests: Vec<String>,
     replies: Vec<Fault>,
 }
 
@@ -66,6 +86,10 @@ impl World {
             Fault::SlowBoot { seconds } => machine.faults.slow_boot = Duration::from_secs(seconds.into()),
             Fault::FailBoot => machine.faults.fail_boot = true,
             Fault::FailInstall => machine.faults.fail_install = true,
+            Fault::FallBack => machine.faults.fall_back = true,
+            Fault::Unpublish { text } => machine.faults.unpublished.push(text),
+            Fault::Publish { text } => machine.faults.unpublished.retain(|other| *other != text),
+            Fault::DropRequest { call } => machine.faults.requests.push(call),
             Fault::DropReply { .. } | Fault::HoldReply { .. } => machine.faults.replies.push(fault),
             Fault::ReplaceMachine => {
                 *machine = Machine::blank(machine.address, machine.medium.clone(), &mut self.random);
@@ -73,6 +97,12 @@ impl World {
             }
         }
         self.settle();
+    }
+
+    /// Whether this call of the method is to be lost on its way, which uses up that fault.
+    pub(crate) fn loses_request(&mut self, id: MachineId, method: &str) -> bool {
+        let waiting = &mut self.machines[id].faults.requests;
+        waiting.iter().position(|call| call == method).map(|index| waiting.remove(index)).is_some()
     }
 
     /// Uses up the fault, if any, that waits for the reply to a call of this method.

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use talos_config::Platform;
 use talos_proto::machine::MachineStage;
 use talos_proto::resource::UnattendedInstallPhase as Phase;
 
+use super::journal::Record;
 use super::machine::{Installation, Timer};
 use super::settings::Target;
-use super::{Machine, MachineId, Release, Settings, World, image_tag};
+use super::{Machine, MachineId, Settings, World};
 
 /// The unattended controller is restarted after a failure, and tries again.
 const RETRY_AFTER: Duration = Duration::from_secs(3);
@@ -45,7 +47,7 @@ impl Machine {
         })
     }
 
-    /// The image's tag decides which release ends up on the disk, and that release must understand the config.
+    /// The image's name decides which Talos ends up on the disk, and that release must understand the config.
     fn run_installer(
         &self,
         settings: &Settings,
@@ -56,14 +58,17 @@ impl Machine {
         if self.hardware.disks[disk].cdrom {
             return Err("the install disk is read-only");
         }
-        let release = match image_tag(image) {
-            None | Some("latest") => self.medium.clone(),
-            Some(tag) => Release::parse(tag).ok_or("error pulling image: not found")?,
-        };
-        if settings.parsed.validate(Platform::Metal, release.contract()).iter().any(|problem| !problem.talos_accepts) {
+        let image = self.medium.written_by(image).filter(|_| self.can_pull(image));
+        let image = image.ok_or("error pulling image: not found")?;
+        if settings
+            .parsed
+            .validate(Platform::Metal, image.release.contract())
+            .iter()
+            .any(|problem| !problem.talos_accepts)
+        {
             return Err("the installer cannot load the machine configuration");
         }
-        Ok(Installation { disk, release })
+        Ok(Installation::new(disk, image))
     }
 }
 
@@ -86,7 +91,7 @@ impl World {
         let sabotaged = std::mem::take(&mut machine.faults.fail_install);
         boot.installer = Installer::Running(if sabotaged { Err("the installer exited with code 1") } else { outcome });
         machine.set(Timer::FinishInstaller, self.now);
-        self.record_event(id, "install");
+        self.record_with(id, Record::Event { event: "install" }, json!({"image": install.image}));
     }
 
     pub(super) fn finish_installer(&mut self, id: MachineId) {

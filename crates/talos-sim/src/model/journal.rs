@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{MachineId, Time, World};
 
@@ -13,9 +14,12 @@ pub(crate) struct Entry {
     pub(crate) address: Ipv4Addr,
     #[serde(flatten)]
     pub(crate) record: Record,
+    /// An object of flags, versions and images.
+    #[serde(flatten)]
+    pub(crate) details: Value,
 }
 
-/// Holds names only, so that no part of a config can reach the journal.
+/// Holds names only, so that no secret of a config can reach the journal.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub(crate) enum Record {
@@ -33,11 +37,16 @@ pub(crate) enum Violation {
     WholeDiskWipe,
     SecondInstall,
     SecondReset,
+    UnsupportedKubernetes,
 }
 
 impl World {
     pub(super) fn record(&mut self, id: MachineId, record: Record) {
-        self.journal.push(Entry { time: self.now, address: self.machines[id].address, record });
+        self.record_with(id, record, json!({}));
+    }
+
+    pub(super) fn record_with(&mut self, id: MachineId, record: Record, details: Value) {
+        self.journal.push(Entry { time: self.now, address: self.machines[id].address, record, details });
     }
 
     pub(super) fn record_event(&mut self, id: MachineId, event: &'static str) {

@@ -14,7 +14,8 @@ use super::install::Installer;
 use super::random::Random;
 use super::sequence::Sequence;
 use super::status::Status;
-use super::{Event, Release, Role, Settings, Time};
+use super::upgrade::Run;
+use super::{Event, Flavour, Image, ImageStore, Release, Role, Settings, Time};
 
 pub(crate) struct Machine {
     pub(crate) address: Ipv4Addr,
@@ -22,7 +23,12 @@ pub(crate) struct Machine {
     /// Absent while Talos is not running.
     pub(crate) boot: Option<Boot>,
     pub(crate) installation: Option<Installation>,
-    pub(super) medium: Release,
+    /// The firmware enforces Secure Boot if this is signed.
+    pub(super) medium: Image,
+    /// The installer of a staged upgrade, which the next boot runs.
+    pub(super) staged: Option<String>,
+    /// In each store, the names of the images, each with the reference by which it was pulled.
+    pub(super) images: BTreeMap<ImageStore, BTreeMap<String, String>>,
     pub(super) state: StatePartition,
     /// The etcd data directory.
     pub(super) etcd: Option<Membership>,
@@ -35,7 +41,11 @@ pub(crate) struct Machine {
 pub(crate) struct Installation {
     /// Index into the machine's disks.
     pub(crate) disk: usize,
-    pub(super) release: Release,
+    /// The slot that the boot loader starts.
+    pub(super) default: Image,
+    pub(super) spare: Option<Image>,
+    /// An upgrade has written the default slot, and no boot has started it yet.
+    pub(super) is_untried: bool,
 }
 
 pub(super) struct StatePartition {
@@ -48,6 +58,11 @@ pub(super) struct StatePartition {
 pub(crate) struct Boot {
     pub(crate) id: String,
     pub(crate) release: Release,
+    pub(crate) flavour: Flavour,
+    /// The upgrades of this boot, in order.
+    pub(crate) runs: Vec<Run>,
+    /// What machined has logged.
+    pub(crate) log: String,
     pub(crate) stage: MachineStage,
     pub(crate) active: Option<Arc<Settings>>,
     /// Absent until something is applied during this boot.
@@ -82,12 +97,15 @@ pub(super) enum Timer {
     LeaveMaintenance,
     StartInstaller,
     FinishInstaller,
+    FinishUpgrade,
     StartServices,
     EtcdStart,
     Promote,
     KubeletStart,
     ApiServerStart,
     RollBack,
+    /// The limit of an upgrade's drain.
+    Drain,
     StopServices,
     PowerDown,
 }
@@ -99,8 +117,9 @@ impl Timer {
             Self::LeaveMaintenance | Self::PowerDown => 200,
             Self::StartInstaller | Self::StartServices | Self::EtcdStart | Self::StopServices => 400,
             Self::Promote | Self::KubeletStart => 500,
-            Self::PowerUp | Self::FinishInstaller => 1_000,
+            Self::PowerUp | Self::FinishInstaller | Self::FinishUpgrade => 1_000,
             Self::ApiServerStart => 1_500,
+            Self::Drain => 15_000,
             Self::RollBack => 60_000,
         })
     }
@@ -113,10 +132,13 @@ impl StatePartition {
 }
 
 impl Boot {
-    pub(super) fn new(id: String, release: Release, config: Option<Arc<Settings>>) -> Self {
+    pub(super) fn new(id: String, Image { release, flavour }: Image, config: Option<Arc<Settings>>) -> Self {
         Self {
             id,
             release,
+            flavour,
+            runs: Vec::new(),
+            log: String::new(),
             stage: MachineStage::Maintenance,
             active: config,
             persistent: None,
@@ -148,13 +170,15 @@ impl Boot {
 }
 
 impl Machine {
-    pub(super) fn blank(address: Ipv4Addr, medium: Release, random: &mut Random) -> Self {
+    pub(super) fn blank(address: Ipv4Addr, medium: Image, random: &mut Random) -> Self {
         Self {
             address,
             hardware: Hardware::new(random),
             boot: None,
             installation: None,
             medium,
+            staged: None,
+            images: BTreeMap::new(),
             state: StatePartition::empty(random),
             etcd: None,
             faults: Faults::default(),
@@ -170,6 +194,15 @@ impl Machine {
 
     pub(crate) fn is_control_plane(&self) -> bool {
         self.config().is_some_and(|settings| settings.role != Some(Role::Worker))
+    }
+
+    pub(crate) fn enforces_secure_boot(&self) -> bool {
+        self.medium.flavour.signed
+    }
+
+    /// Whether an upgrade is waiting for pods to leave, while the services still run.
+    pub(crate) fn awaits_drain(&self) -> bool {
+        self.awaits(Timer::Drain)
     }
 
     /// Whether packets get to and from the machine's address.

@@ -34,6 +34,10 @@ impl Release {
         matches!((self.minor, self.patch), (12, 9..) | (13, 3..))
     }
 
+    pub(super) fn lets_preserve_skip_checks(&self) -> bool {
+        matches!((self.minor, self.patch), (12, 9..) | (13, 4..) | (14.., _))
+    }
+
     /// What a component runs when the config names no image for it.
     pub(super) fn default_kubernetes(&self) -> String {
         format!("v1.{}.0", self.minor + 23)

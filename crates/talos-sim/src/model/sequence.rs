@@ -1,5 +1,8 @@
-//! Booting, and the sequences that take a machine down: reboot, shutdown and reset.
+//! Booting, and the sequences that take a machine down: reboot, shutdown, reset and upgrade.
 
+use std::sync::Arc;
+
+use serde_json::json;
 use talos_proto::common;
 use talos_proto::machine::reboot_request::Mode as RebootMode;
 use talos_proto::machine::reset_request::WipeMode;
@@ -8,22 +11,28 @@ use tonic::Code;
 
 use super::journal::{Record, Violation};
 use super::machine::{StatePartition, Timer};
-use super::{Boot, Happening, Machine, MachineId, Refusal, Time, World};
+use super::{Boot, Happening, Image, ImageStore, Machine, MachineId, Refusal, Settings, Time, World};
 
 /// The way down that a machine is on.
 pub(super) struct Sequence {
     kind: Kind,
     actor: String,
     pub(super) drains: bool,
+    /// The installer to run once the services have stopped.
+    installer: Option<String>,
     wipe: Wipe,
     comes_back: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+pub(super) enum Kind {
     Reboot,
     Shutdown,
     Reset,
+    Upgrade,
+    StageUpgrade,
+    /// The second half of a staged upgrade.
+    Install,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,8 +43,12 @@ struct Wipe {
 }
 
 impl Sequence {
-    fn new(kind: Kind, actor: String) -> Self {
-        Self { kind, actor, drains: false, wipe: Wipe::default(), comes_back: kind != Kind::Shutdown }
+    pub(super) fn new(kind: Kind, actor: String) -> Self {
+        Self { kind, actor, drains: false, installer: None, wipe: Wipe::default(), comes_back: kind != Kind::Shutdown }
+    }
+
+    pub(super) fn installing(kind: Kind, actor: String, installer: String) -> Self {
+        Self { drains: kind == Kind::Upgrade, installer: Some(installer), ..Self::new(kind, actor) }
     }
 }
 
@@ -45,6 +58,9 @@ impl Kind {
             Self::Reboot => "reboot",
             Self::Shutdown => "shutdown",
             Self::Reset => "reset",
+            Self::Upgrade => "upgrade",
+            Self::StageUpgrade => "stageUpgrade",
+            Self::Install => "install",
         };
         let error = error.map(|(code, message)| common::Error { code: code.into(), message: message.to_owned() });
         Happening::Sequence(SequenceEvent { sequence: sequence.to_owned(), action: action.into(), error })
@@ -55,6 +71,7 @@ impl Machine {
     pub(super) fn switch_off(&mut self) {
         self.boot = None;
         self.faults.hung = false;
+        self.images.remove(&ImageStore::Memory);
         self.timers.clear();
     }
 
@@ -64,17 +81,48 @@ impl Machine {
     }
 
     /// Begins a sequence, whatever else is under way.
-    fn take_over(&mut self, sequence: Sequence, now: Time) {
+    pub(super) fn take_over(&mut self, sequence: Sequence, now: Time) {
         self.emit(&sequence.actor, sequence.kind.event(sequence_event::Action::Start, None));
         let Some(boot) = &mut self.boot else { return };
         boot.stage = match sequence.kind {
             Kind::Reboot => MachineStage::Rebooting,
             Kind::Shutdown => MachineStage::ShuttingDown,
             Kind::Reset => MachineStage::Resetting,
+            Kind::Upgrade | Kind::StageUpgrade => MachineStage::Upgrading,
+            Kind::Install => MachineStage::Installing,
         };
+        let has_node = boot.status.reaches.is_some() && boot.config().is_some_and(|it| !it.node.skip_registration);
+        let first = if sequence.kind == Kind::Upgrade && has_node { Timer::Drain } else { Timer::StopServices };
         boot.sequence = Some(sequence);
         self.timers.retain(|timer, _| matches!(timer, Timer::EtcdStart | Timer::KubeletStart | Timer::ApiServerStart));
-        self.set(Timer::StopServices, now);
+        self.set(first, now);
+    }
+
+    /// The last steps of any sequence. One that has failed reboots all the same.
+    pub(super) fn end_sequence(&mut self, failure: Option<String>, now: Time) {
+        let Some(sequence) = self.boot.as_ref().and_then(|boot| boot.sequence.as_ref()) else { return };
+        let (kind, actor) = (sequence.kind, sequence.actor.clone());
+        if let Some(failure) = failure {
+            let message = format!("sequence failed: {failure}");
+            self.emit(&actor, kind.event(sequence_event::Action::Noop, Some((common::Code::Fatal, &message))));
+        } else {
+            for action in [task_event::Action::Start, task_event::Action::Stop] {
+                self.emit(&actor, Happening::Task(TaskEvent { task: "stopAllServices".into(), action: action.into() }));
+            }
+        }
+        self.set(Timer::PowerDown, now);
+    }
+
+    /// The saved config as `image` reads it, with its own defaults. Says whether the machine can come up at all.
+    fn prepare_for(&mut self, image: &Image) -> bool {
+        if let Some(saved) = self.state.config.as_ref().filter(|saved| saved.release != image.release) {
+            if !saved.is_understood_by(&image.release) {
+                return false;
+            }
+            let read = Settings::read(&saved.text, saved.parsed.clone(), self.address, &self.hardware, &image.release);
+            self.state.config = Some(Arc::new(read));
+        }
+        image.flavour.signed || !self.enforces_secure_boot()
     }
 
     /// A reboot that no caller is told the actor of.
@@ -83,7 +131,7 @@ impl Machine {
     }
 
     /// The caller has had its OK; this event is the only sign that its sequence lost the lock.
-    fn report_locked(&mut self, kind: Kind) {
+    pub(super) fn report_locked(&mut self, kind: Kind) {
         self.emit("", kind.event(sequence_event::Action::Noop, Some((common::Code::Locked, "locked"))));
     }
 
@@ -135,10 +183,11 @@ impl World {
     /// Returns the actor id that the sequence's events carry, as do [`Self::shutdown`] and [`Self::reset`].
     pub(crate) fn reboot(&mut self, id: MachineId, mode: RebootMode) -> Result<String, Refusal> {
         let (stage, actor, now) = (self.machines[id].stage()?, self.random.uuid(), self.now);
-        self.record(id, Record::Call { call: "Reboot" });
+        let details = json!({"mode": mode.as_str_name(), "leader": self.leads_etcd(id)});
+        self.record_with(id, Record::Call { call: "Reboot" }, details);
         self.watching_quorum(id, |world| {
             let machine = &mut world.machines[id];
-            if matches!(stage, MachineStage::Installing | MachineStage::ShuttingDown) {
+            if matches!(stage, MachineStage::Installing | MachineStage::ShuttingDown | MachineStage::Upgrading) {
                 return machine.report_locked(Kind::Reboot);
             }
             machine.take_over(Sequence::new(Kind::Reboot, actor.clone()), now);
@@ -153,7 +202,7 @@ impl World {
     pub(crate) fn shutdown(&mut self, id: MachineId, force: bool) -> Result<String, Refusal> {
         self.machines[id].stage()?;
         let (actor, now) = (self.random.uuid(), self.now);
-        self.record(id, Record::Call { call: "Shutdown" });
+        self.record_with(id, Record::Call { call: "Shutdown" }, json!({"force": force, "leader": self.leads_etcd(id)}));
         let sequence = Sequence { drains: !force, ..Sequence::new(Kind::Shutdown, actor.clone()) };
         self.watching_quorum(id, |world| world.machines[id].take_over(sequence, now));
         Ok(actor)
@@ -179,7 +228,7 @@ impl World {
             let (wipe, comes_back) = if stuck { (Wipe::default(), true) } else { (wipe, request.reboot) };
             let machine = &mut world.machines[id];
             let drains = request.graceful;
-            machine.take_over(Sequence { kind: Kind::Reset, actor: actor.clone(), drains, wipe, comes_back }, now);
+            machine.take_over(Sequence { drains, wipe, comes_back, ..Sequence::new(Kind::Reset, actor.clone()) }, now);
             if stuck {
                 let error = (common::Code::Fatal, "sequence failed: failed to leave cluster");
                 machine.emit(&actor, Kind::Reset.event(sequence_event::Action::Noop, Some(error)));
@@ -194,9 +243,22 @@ impl World {
             machine.faults.hung = true;
             return;
         }
-        let release = machine.installation.as_ref().map_or(&machine.medium, |installation| &installation.release);
-        machine.boot = Some(Boot::new(self.random.uuid(), release.clone(), machine.state.config.clone()));
-        self.record_event(id, "boot");
+        if let Some(installation) = &mut machine.installation
+            && std::mem::take(&mut installation.is_untried)
+            && std::mem::take(&mut machine.faults.fall_back)
+        {
+            installation.swap();
+            machine.switch_on(self.now);
+            return self.record_event(id, "fell-back");
+        }
+        let image = machine.installation.as_ref().map_or(&machine.medium, |installation| &installation.default).clone();
+        if !machine.prepare_for(&image) {
+            machine.faults.hung = true;
+            return self.record_event(id, "boot-failed");
+        }
+        let details = json!({"version": image.release.to_string()});
+        machine.boot = Some(Boot::new(self.random.uuid(), image, machine.state.config.clone()));
+        self.record_with(id, Record::Event { event: "boot" }, details);
         self.leave_maintenance(id);
     }
 
@@ -204,6 +266,9 @@ impl World {
         let machine = &mut self.machines[id];
         let Some(boot) = machine.boot.as_mut().filter(|boot| boot.config().is_some()) else { return };
         boot.stage = MachineStage::Booting;
+        if let Some(installer) = machine.staged.take() {
+            return machine.take_over(Sequence::installing(Kind::Install, String::new(), installer), self.now);
+        }
         // With Talos on the disk nothing is installed, whatever image the config names.
         machine
             .set(if machine.installation.is_some() { Timer::StartServices } else { Timer::StartInstaller }, self.now);
@@ -222,11 +287,10 @@ impl World {
         let machine = &mut self.machines[id];
         let Some(boot) = &mut machine.boot else { return };
         boot.services_started = false;
-        let actor = boot.sequence.as_ref().map(|sequence| sequence.actor.clone()).unwrap_or_default();
-        for action in [task_event::Action::Start, task_event::Action::Stop] {
-            machine.emit(&actor, Happening::Task(TaskEvent { task: "stopAllServices".into(), action: action.into() }));
+        match boot.sequence.as_ref().and_then(|sequence| sequence.installer.clone()) {
+            Some(installer) => self.start_upgrade(id, &installer, false),
+            None => machine.end_sequence(None, self.now),
         }
-        machine.set(Timer::PowerDown, self.now);
     }
 
     /// Wiping comes last, so an interrupted reset leaves the machine configured.
@@ -239,9 +303,10 @@ impl World {
         }
         if sequence.wipe.ephemeral {
             machine.etcd = None;
+            machine.images.clear();
         }
         if sequence.wipe.talos {
-            machine.installation = None;
+            (machine.installation, machine.staged) = (None, None);
         }
         if sequence.comes_back {
             machine.switch_on(self.now);

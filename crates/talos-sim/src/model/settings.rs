@@ -11,7 +11,7 @@ use std::net::Ipv4Addr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use talos_config::Config;
+use talos_config::{Config, Platform};
 
 use self::kubelet::Kubelet;
 pub(crate) use self::kubelet::NodeSettings;
@@ -24,6 +24,8 @@ pub(crate) struct Settings {
     /// The config as it was sent.
     pub(crate) text: String,
     pub(super) parsed: Config,
+    /// The release whose defaults filled the gaps.
+    pub(super) release: Release,
     /// Absent without a legacy document, which is not enough to boot with.
     pub(crate) role: Option<Role>,
     pub(crate) trust: Trust,
@@ -94,7 +96,15 @@ impl Settings {
             node: NodeSettings::read(&documents, control_plane, release),
             kubernetes: Kubernetes::read(&documents, control_plane, release),
             parsed,
+            release: release.clone(),
         }
+    }
+
+    /// Whether another release would take this config on a machine that is installed already.
+    pub(super) fn is_understood_by(&self, release: &Release) -> bool {
+        let problems = self.parsed.validate(Platform::Metal, release.contract());
+        let is_moot = |path: String| self.install.is_none() && path.ends_with("machine.install");
+        problems.iter().all(|problem| problem.talos_accepts || is_moot(problem.path.to_string()))
     }
 }
 

@@ -3,10 +3,13 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use serde_json::json;
 use talos_proto::machine::{MachineStage, MachineStatusEvent, Readiness, UnmetCondition};
+use tonic::Code;
 
+use super::journal::Record;
 use super::machine::Timer;
-use super::{ClusterId, Happening, Machine, MachineId, Settings, World};
+use super::{ClusterId, Happening, ImageStore, Machine, MachineId, Refusal, Settings, World};
 
 /// The state of a system service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,6 +122,7 @@ impl Machine {
         match self.config() {
             _ if !self.runs_services() => self.plain_service(),
             _ if self.awaits(Timer::KubeletStart) => Service::Preparing,
+            Some(settings) if self.pulled(ImageStore::System, &settings.kubelet.image).is_none() => Service::Preparing,
             Some(settings) if settings.kubelet.crashes => Service::Crashing,
             _ => Service::Healthy,
         }
@@ -150,8 +154,25 @@ impl Machine {
 }
 
 impl World {
+    /// Of the services that are simulated, Talos lets a caller restart only the kubelet.
+    pub(crate) fn restart_service(&mut self, id: MachineId, service: &str) -> Result<(), Refusal> {
+        let machine = &mut self.machines[id];
+        if !machine.status().services().any(|(name, _)| name == service) {
+            return Err(Refusal::new(Code::Unknown, format!("service {service:?} not defined")));
+        }
+        if service != "kubelet" {
+            let message = format!("service {service:?} doesn't support restart operation via API");
+            return Err(Refusal::new(Code::Unknown, message));
+        }
+        machine.set(Timer::KubeletStart, self.now);
+        self.record_with(id, Record::Call { call: "ServiceRestart" }, json!({"service": service}));
+        self.settle();
+        Ok(())
+    }
+
     /// Draws the consequences of a change. Everything that changes the world ends with this.
     pub(super) fn settle(&mut self) {
+        self.machines.iter_mut().for_each(Machine::pull_own_images);
         self.certify();
         self.settle_etcd();
         for id in 0..self.machines.len() {

@@ -66,7 +66,8 @@ impl Draft {
 
 fn blank(release: &str, count: u8) -> World {
     let addresses: Vec<_> = (0..count).map(|index| Ipv4Addr::new(127, 9, 9, 11 + index)).collect();
-    World::new(&addresses, &Release::parse(release).unwrap(), 7, Duration::from_secs(1_000))
+    let flavour = Flavour { platform: "metal", signed: false, schematic: None };
+    World::new(&addresses, &Image { release: Release::parse(release).unwrap(), flavour }, 7, Duration::from_secs(1_000))
 }
 
 /// Installed control planes, not yet bootstrapped.

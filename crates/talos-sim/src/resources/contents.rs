@@ -51,7 +51,10 @@ impl Content {
 pub(super) fn of(world: &World, id: MachineId, boot: &Boot) -> Vec<Content> {
     let machine = &world.machines()[id];
     let mut all: Vec<Content> =
-        [config(boot), runtime(machine, boot), hardware(machine), network(machine)].into_iter().flatten().collect();
+        [config(boot), runtime(machine, boot), build(machine, boot), hardware(machine), network(machine)]
+            .into_iter()
+            .flatten()
+            .collect();
     if let Some((_, member)) = world.local_etcd(id).filter(|_| boot.status.etcd == Service::Healthy) {
         let member_id = format!("{:016x}", member.id);
         let yaml = json!({"memberID": member_id});
@@ -98,7 +101,6 @@ fn runtime(machine: &Machine, boot: &Boot) -> Vec<Content> {
     let (version, name) = (boot.release.to_string(), if boot.release.minor >= 13 { "Talos" } else { "" });
     let version_yaml =
         if name.is_empty() { json!({"version": version}) } else { json!({"version": version, "name": name}) };
-    let platform = spec::PlatformMetadataSpec { platform: "metal".into(), ..Default::default() };
     let mut all = vec![
         Content::new(
             &kinds::MACHINE_STATUS,
@@ -107,13 +109,6 @@ fn runtime(machine: &Machine, boot: &Boot) -> Vec<Content> {
             status,
         ),
         Content::new(&kinds::VERSION, "version", &spec::VersionSpec { version, name: name.into() }, version_yaml),
-        Content::new(&kinds::PLATFORM, "platformmetadata", &platform, json!({"platform": "metal"})),
-        Content::new(
-            &kinds::SECURITY,
-            "securitystate",
-            &spec::SecurityStateSpec::default(),
-            json!({"secureBoot": false}),
-        ),
     ];
     for (name, service) in boot.status.services().filter(|(_, service)| service.is_running()) {
         let healthy = service == Service::Healthy;
@@ -140,6 +135,28 @@ fn runtime(machine: &Machine, boot: &Boot) -> Vec<Content> {
         let proto = spec::UnattendedInstallStatusSpec { image, phase: phase.into(), error: error.into() };
         all.push(Content::new(&kinds::UNATTENDED_INSTALL, "unattended-install", &proto, yaml));
     }
+    all
+}
+
+fn build(machine: &Machine, boot: &Boot) -> Vec<Content> {
+    let (platform, secure_boot) = (boot.flavour.platform, machine.enforces_secure_boot());
+    let metadata = spec::PlatformMetadataSpec { platform: platform.into(), ..Default::default() };
+    let security = spec::SecurityStateSpec { secure_boot, booted_with_uki: true, ..Default::default() };
+    let mut all = vec![
+        Content::new(&kinds::PLATFORM, "platformmetadata", &metadata, json!({"platform": platform})),
+        Content::new(
+            &kinds::SECURITY,
+            "securitystate",
+            &security,
+            json!({"secureBoot": secure_boot, "bootedWithUKI": true}),
+        ),
+    ];
+    all.extend(boot.flavour.extensions().into_iter().enumerate().map(|(layer, (name, version))| {
+        let metadata = spec::ExtensionMetadata { name: name.into(), version: version.into(), ..Default::default() };
+        let proto = spec::ExtensionStatusSpec { image: format!("{layer}.sqsh"), metadata: Some(metadata) };
+        let yaml = json!({"image": proto.image, "metadata": {"name": name, "version": version}});
+        Content::new(&kinds::EXTENSION, layer.to_string(), &proto, yaml)
+    }));
     all
 }
 

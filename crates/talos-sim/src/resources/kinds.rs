@@ -69,8 +69,14 @@ pub(super) const HOSTNAME: Kind = Kind {
 pub(super) const NODENAME: Kind = kind("k8s", "Nodenames.kubernetes.talos.dev", &[("Nodename", ".nodename")]);
 pub(super) const PLATFORM: Kind = kind("runtime", "PlatformMetadatas.talos.dev", &[("Platform", ".platform")]);
 pub(super) const SECURITY: Kind = kind("runtime", "SecurityStates.talos.dev", &[("SecureBoot", ".secureBoot")]);
-const EXTENSION: Kind =
-    Kind { aliases: &["extensions"], ..kind("runtime", "ExtensionStatuses.runtime.talos.dev", &[]) };
+pub(super) const EXTENSION: Kind = Kind {
+    aliases: &["extensions"],
+    ..kind(
+        "runtime",
+        "ExtensionStatuses.runtime.talos.dev",
+        &[("Name", ".metadata.name"), ("Version", ".metadata.version")],
+    )
+};
 pub(super) const SERVICE: Kind = Kind {
     aliases: &["svc"],
     ..kind(

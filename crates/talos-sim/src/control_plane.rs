@@ -1,11 +1,15 @@
 //! The real etcd, API server, controller manager and scheduler behind a bootstrapped cluster.
 
+mod manifests;
+mod service_accounts;
+
 use std::collections::BTreeSet;
 use std::net::SocketAddrV4;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::Client;
 use serde_json::json;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
@@ -23,6 +27,7 @@ const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager"
 /// Each cluster takes three ports from here on, below the range from which the kernel picks its own.
 const FIRST_PORT: u16 = 21_000;
 const POLL: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_secs(10);
 const RESTART_AFTER: Duration = Duration::from_secs(3);
 
 /// One set of processes serves all of a cluster's control planes. Dropping this kills them.
@@ -135,12 +140,13 @@ impl Setup {
         let [etcd, api_server, controller_manager, scheduler] = PROGRAMS;
         let supervise = |program, arguments| supervise(&host, &self.dir, program, arguments);
         let after_api_server = async {
-            self.wait_for_api_server().await;
+            let client = self.wait_for_api_server().await;
             host.change(|state| state.world.report_api_server(self.id));
             let runs = |name| self.founder.kubernetes.components.iter().any(|component| component.name == name);
             let programs = [(controller_manager, controller_manager_arguments()), (scheduler, client_arguments())];
             let enabled = programs.into_iter().filter(|(program, _)| runs(*program));
-            futures::future::join_all(enabled.map(|(program, arguments)| supervise(program, arguments))).await
+            let programs = futures::future::join_all(enabled.map(|(program, arguments)| supervise(program, arguments)));
+            tokio::join!(programs, self.play_talos(&host, &client))
         };
         let after_etcd = async {
             while tokio::net::TcpStream::connect(self.port(1)).await.is_err() {
@@ -151,13 +157,43 @@ impl Setup {
         tokio::join!(supervise(etcd, self.etcd_arguments()), after_etcd);
     }
 
-    async fn wait_for_api_server(&self) {
+    async fn wait_for_api_server(&self) -> Client {
         let is_ready = async || {
             let client = kubelet::connect(&std::fs::read_to_string(self.dir.join("kubeconfig")).ok()?).await.ok()?;
-            client.request_text(http::Request::get("/readyz").body(Vec::new()).ok()?).await.ok()
+            client.request_text(http::Request::get("/readyz").body(Vec::new()).ok()?).await.ok()?;
+            Some(client)
         };
-        while !matches!(timeout(Duration::from_secs(5), is_ready()).await, Ok(Some(_))) {
-            sleep(2 * POLL).await;
+        loop {
+            match timeout(Duration::from_secs(5), is_ready()).await {
+                Ok(Some(client)) => return client,
+                _ => sleep(2 * POLL).await,
+            }
+        }
+    }
+
+    /// What the controllers of Talos do in Kubernetes, for the control planes that are up.
+    async fn play_talos(&self, host: &Host, client: &Client) {
+        let mut applied: Vec<Arc<Settings>> = Vec::new();
+        loop {
+            let configs: Vec<Arc<Settings>> = host.read(|world| {
+                let servers = world.clusters()[self.id].servers.iter();
+                servers.filter_map(|&id| world.machines()[id].config().cloned()).collect()
+            });
+            let round = async {
+                // A control plane looks at its manifests when it comes up and when its config changes.
+                for settings in configs.iter().filter(|&new| !applied.iter().any(|old| Arc::ptr_eq(old, new))) {
+                    manifests::create_missing(client, settings).await?;
+                }
+                applied.clone_from(&configs);
+                match configs.iter().find(|settings| settings.kubernetes.api_access.is_some()) {
+                    Some(settings) => service_accounts::answer_all(client, settings).await,
+                    None => Ok(()),
+                }
+            };
+            if let Ok(Err(problem)) = timeout(PATIENCE, round).await {
+                tracing::debug!("tending Kubernetes: {}", chain(&problem));
+            }
+            sleep(5 * POLL).await;
         }
     }
 

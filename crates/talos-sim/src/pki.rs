@@ -48,6 +48,17 @@ impl Request {
         request
     }
 
+    /// Talos reads each organization as a role.
+    pub(crate) fn talos_client(roles: &[String], lifetime: std::time::Duration) -> Self {
+        let Self(mut params) = Self::new("", ExtendedKeyUsagePurpose::ClientAuth);
+        params.distinguished_name = DistinguishedName::new();
+        // rcgen keeps one value for each type, and takes a type given by number for another.
+        let types = [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])];
+        types.into_iter().zip(roles).for_each(|(kind, role)| params.distinguished_name.push(kind, role.as_str()));
+        params.not_after = params.not_before + lifetime;
+        Self(params)
+    }
+
     pub(crate) fn also_client(mut self) -> Self {
         self.0.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth);
         self

@@ -4,6 +4,7 @@
 
 mod kubelet;
 mod kubernetes;
+mod manifests;
 mod network;
 
 use std::collections::BTreeMap;

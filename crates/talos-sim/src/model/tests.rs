@@ -4,6 +4,7 @@ mod apply;
 mod etcd;
 mod install;
 mod sequence;
+mod upgrade;
 
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;

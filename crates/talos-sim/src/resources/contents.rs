@@ -66,8 +66,32 @@ pub(super) fn of(world: &World, id: MachineId, boot: &Boot) -> Vec<Content> {
             json!({"nodename": nodename, "hostnameVersion": "1", "skipNodeRegistration": skip_node_registration});
         let proto = spec::NodenameSpec { nodename, hostname_version: "1".into(), skip_node_registration };
         all.push(Content::new(&kinds::NODENAME, "nodename", &proto, yaml));
+        all.extend(settings.kubernetes.manifests.iter().map(|manifest| {
+            let items = manifest.objects.iter().map(|object| spec::ManifestItem { object: Some(fields(object)) });
+            let proto = spec::ManifestSpec { items: items.collect() };
+            Content::new(&kinds::MANIFEST, manifest.name, &proto, json!(manifest.objects))
+        }));
     }
     all
+}
+
+fn fields(object: &Value) -> prost_types::Struct {
+    let fields = object.as_object().into_iter().flatten();
+    prost_types::Struct { fields: fields.map(|(key, value)| (key.clone(), field(value))).collect() }
+}
+
+fn field(value: &Value) -> prost_types::Value {
+    use prost_types::value::Kind;
+
+    let kind = match value {
+        Value::Null => Kind::NullValue(0),
+        Value::Bool(flag) => Kind::BoolValue(*flag),
+        Value::Number(number) => Kind::NumberValue(number.as_f64().unwrap_or_default()),
+        Value::String(text) => Kind::StringValue(text.clone()),
+        Value::Array(items) => Kind::ListValue(prost_types::ListValue { values: items.iter().map(field).collect() }),
+        Value::Object(_) => Kind::StructValue(fields(value)),
+    };
+    prost_types::Value { kind: Some(kind) }
 }
 
 fn config(boot: &Boot) -> Vec<Content> {

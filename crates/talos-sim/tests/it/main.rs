@@ -7,4 +7,5 @@ mod harness;
 mod lifetime;
 mod machine_api;
 mod pods;
+mod upgrade;
 mod watchdog;

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use super::manifests::{self, ApiAccess, Manifest};
 use super::{Authority, Documents, accepted_cas, either, image_or_default, items, pem, text, texts};
 use crate::model::Release;
 
@@ -40,6 +41,9 @@ pub(crate) struct Kubernetes {
     pub(crate) port: u16,
     /// The static pods; none on a worker.
     pub(crate) components: Vec<Component>,
+    /// None on a worker.
+    pub(crate) manifests: Vec<Manifest>,
+    pub(crate) api_access: Option<ApiAccess>,
     pub(crate) installs_cni: bool,
     /// Any difference here restarts the machine's API server.
     pub(crate) api_server_inputs: Vec<Value>,
@@ -93,6 +97,8 @@ impl Kubernetes {
             extra_names: texts(either(&server["certExtraSANs"], &cluster["apiServer"]["certSANs"])),
             port: port.and_then(|port| port.try_into().ok()).filter(|&port| port != 0).unwrap_or(6443),
             components: if control_plane { components(documents, release) } else { Vec::new() },
+            manifests: if control_plane { manifests::render(documents, release) } else { Vec::new() },
+            api_access: ApiAccess::read(documents),
             installs_cni: installs_cni(documents),
             api_server_inputs: (legacy_inputs.iter().map(|key| &cluster[key]).chain([endpoint]))
                 .chain(API_SERVER_KINDS.iter().flat_map(|kind| documents.each(kind)))

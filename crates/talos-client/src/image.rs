@@ -9,10 +9,10 @@ use talos_proto::machine::pull_response::Response;
 use talos_proto::machine::{ImagePullRequest, PullRequest};
 use tokio::time::{Instant, timeout_at};
 
-use crate::Node;
 use crate::error::{Cause, Error};
 use crate::reader::predates;
 use crate::resources::{EXTENSIONS, SECURITY};
+use crate::{Node, Reader};
 
 /// Talos retries an unreachable registry for far longer, in silence.
 const STALL: Duration = Duration::from_secs(90);
@@ -49,7 +49,7 @@ pub struct Build {
     pub secure_boot: bool,
 }
 
-impl Node {
+impl Reader {
     /// How the running Talos was built. An upgrade with another kind of image silently changes this.
     pub async fn build(&self) -> Result<Build, Error> {
         let connection = &self.connection;
@@ -70,7 +70,9 @@ impl Node {
         build.extensions.sort();
         Ok(build)
     }
+}
 
+impl Node {
     /// Has the node pull an image through its own mirrors and credentials, unless it has it already.
     ///
     /// Returns the name for [`run_installer`](Self::run_installer): from Talos 1.13 one pinned to a digest, and before

@@ -1,5 +1,7 @@
 //! Every call, on simulated machines of each release that the client supports.
 
+mod upgrades;
+
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 use std::time::Duration;

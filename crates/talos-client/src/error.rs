@@ -78,7 +78,8 @@ impl Error {
     /// Whether a pull or a legacy upgrade failed because the registry does not have the image.
     pub fn is_image_missing(&self) -> bool {
         self.answer().is_some_and(|answer| match answer.code {
-            Code::NotFound => answer.text.starts_with("error pulling image"),
+            // The check of an image's signature can be the first to miss it, and has words of its own.
+            Code::NotFound => answer.text.contains("image") || answer.text.contains("not found"),
             _ => answer.text.starts_with(BAD_INSTALLER) && answer.text.contains("not found"),
         })
     }

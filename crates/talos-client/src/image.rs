@@ -101,7 +101,8 @@ impl Node {
                 Some(Response::Name(name)) => return Ok(name),
                 // The node also reports on layers that stand still.
                 Some(Response::PullProgress(layer)) => {
-                    if layers.insert(layer.layer_id, layer.progress) != Some(layer.progress) {
+                    let has_moved = layers.insert(layer.layer_id, layer.progress) != Some(layer.progress);
+                    if has_moved {
                         patience = Instant::now() + STALL;
                     }
                 }

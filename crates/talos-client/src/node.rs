@@ -297,3 +297,25 @@ pub(crate) async fn collect(reply: Response<Streaming<Data>>) -> Result<Vec<u8>,
 fn text(bytes: Vec<u8>) -> Result<String, Cause> {
     String::from_utf8(bytes).map_err(|_| Cause::Malformed("is not UTF-8"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use talos_proto::machine::{ServiceEvent, ServiceEvents};
+
+    use super::*;
+
+    #[test]
+    fn a_health_check_is_no_change_of_state() {
+        let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+        let history = ["Running pre state", "Started task", "Health check failed: EOF", "Health check successful"];
+        let event = |(msg, seconds): (&str, u64)| ServiceEvent {
+            msg: msg.into(),
+            ts: Some(at(seconds).into()),
+            ..Default::default()
+        };
+        let events = Some(ServiceEvents { events: history.into_iter().zip(0..).map(event).collect() });
+        assert_eq!(Service::new(ServiceInfo { events, ..Default::default() }).changed, Some(at(1)));
+    }
+}

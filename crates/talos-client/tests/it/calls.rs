@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{Stream, StreamExt as _, join};
-use talos_client::{ApplyMode, Error, ErrorKind, Node, Partition, Reset};
+use talos_client::{ApplyMode, Error, ErrorKind, ImageStore, Node, Partition, Reset};
 use talos_proto::cosi::{Event, EventType, Resource, Spec, WatchResponse};
 use talos_proto::machine::apply_configuration_request::Mode;
 use tonic::Status;
@@ -200,4 +200,23 @@ async fn changes_that_nobody_reads_do_not_hold_up_other_calls() {
     let config = "#".repeat(3 << 20);
     node.apply(&config, ApplyMode::NoReboot).await.unwrap();
     assert!(node.active_config().await.unwrap() == config);
+}
+
+#[tokio::test]
+async fn a_pull_is_given_up_when_its_reports_show_no_progress() {
+    let (mock, node) = Mock::connected().await;
+    let skip_ahead = async {
+        // The first call reads the version.
+        mock.until(|script| script.calls == 2).await;
+        tokio::time::pause();
+    };
+    let error = join!(node.pull("example.com/installer:v1.14.4", ImageStore::System), skip_ahead).0.unwrap_err();
+    assert!(chain(&error).ends_with("no progress for 90s") && !error.is_image_missing(), "{}", chain(&error));
+}
+
+#[tokio::test]
+async fn an_installer_without_an_exit_code_may_have_run() {
+    let (_mock, node) = Mock::connected().await;
+    let error = node.run_installer("example.com/installer:v1.14.4").await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Unknown && chain(&error).ends_with("exit code"), "{}", chain(&error));
 }

@@ -12,8 +12,13 @@ use rustls::{RootCertStore, ServerConfig, SupportedProtocolVersion};
 use talos_client::{Credentials, Node};
 use talos_proto::cosi::state_server::{State, StateServer};
 use talos_proto::cosi::{GetRequest, GetResponse, Resource, Spec, WatchRequest, WatchResponse};
+use talos_proto::machine::image_service_server::{ImageService, ImageServiceServer};
+use talos_proto::machine::lifecycle_service_server::{LifecycleService, LifecycleServiceServer};
 use talos_proto::machine::machine_service_server::{MachineService, MachineServiceServer};
 use talos_proto::machine::{ApplyConfiguration, ApplyConfigurationRequest, ApplyConfigurationResponse};
+use talos_proto::machine::{
+    InstallerRequest, InstallerResponse, PullProgress, PullRequest, PullResponse, pull_response,
+};
 use talos_proto::resource::{MachineConfigSpec, VersionSpec};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -119,6 +124,8 @@ impl Mock {
         let (accepted, incoming) = unbounded();
         let server = tonic::transport::Server::builder()
             .add_service(StateServer::new(Api(mock.script.clone())))
+            .add_service(ImageServiceServer::new(Api(mock.script.clone())))
+            .add_service(LifecycleServiceServer::new(Api(mock.script.clone())))
             .add_service(MachineServiceServer::new(Api(mock.script.clone())).max_decoding_message_size(32 << 20));
         tokio::spawn(server.serve_with_incoming(incoming.map(Ok::<_, std::io::Error>)));
 
@@ -208,5 +215,32 @@ impl MachineService for Api {
         let warnings = self.0.borrow().warnings.clone();
         let messages = vec![ApplyConfiguration { warnings, ..Default::default() }];
         self.answer(ApplyConfigurationResponse { messages }).await
+    }
+}
+
+#[tonic::async_trait]
+impl ImageService for Api {
+    /// Keeps reporting a layer that never moves.
+    async fn pull(
+        &self,
+        _: Request<PullRequest>,
+    ) -> Result<Response<BoxStream<'static, Result<PullResponse, Status>>>, Status> {
+        let report = PullResponse { response: Some(pull_response::Response::PullProgress(PullProgress::default())) };
+        let reports = futures::stream::repeat(report).then(async |report| {
+            tokio::time::sleep(std::time::Duration::from_secs(10)).await;
+            Ok(report)
+        });
+        self.answer(reports.boxed()).await
+    }
+}
+
+#[tonic::async_trait]
+impl LifecycleService for Api {
+    /// Ends with OK, and no exit code.
+    async fn upgrade(
+        &self,
+        _: Request<InstallerRequest>,
+    ) -> Result<Response<BoxStream<'static, Result<InstallerResponse, Status>>>, Status> {
+        self.answer(futures::stream::empty().boxed()).await
     }
 }

@@ -10,6 +10,7 @@ fn talosctl_upgrades_and_rolls_back_a_cluster() {
     sim.bootstrap();
     sim.wait_for_ready_nodes(2);
 
+    an_evicted_process_gets_sigterm_and_starts_again_elsewhere(&sim);
     a_worker_drains_itself_and_comes_back_upgraded(&sim);
     a_lone_control_plane_upgrades_and_rolls_back(&sim);
     budgets_hold_and_pods_linger_or_fail_on_request(&sim);
@@ -26,6 +27,37 @@ fn pods(sim: &Sim, selection: &str, path: &str) -> Result<String, String> {
 fn running_app(sim: &Sim) -> String {
     eventually(|| holds(pods(sim, "-l app=app", ".status.phase")?, |phases| phases.trim() == "Running"));
     pods(sim, "-l app=app", ".metadata.name").unwrap().trim().to_owned()
+}
+
+fn an_evicted_process_gets_sigterm_and_starts_again_elsewhere(sim: &Sim) {
+    let script = "trap 'echo terminated; exit' TERM; echo started; while :; do /bin/sleep 0.1; done";
+    let (labels, container) =
+        (json!({"app": "process"}), json!({"name": "shell", "image": "example.com/shell", "args": ["-c", script]}));
+    let tolerations = json!([{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]);
+    let template =
+        json!({"metadata": {"labels": labels}, "spec": {"containers": [container], "tolerations": tolerations}});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    sim.write(
+        "process.json",
+        &json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "process"}, "spec": spec})
+            .to_string(),
+    );
+    sim.kubectl("apply -f process.json").unwrap();
+
+    let column = |path| pods(sim, "-l app=process", path).map(|text| text.trim().to_owned());
+    let log = |pod: &str| sim.read(&format!("pods/default_{pod}/log"));
+    let started = || {
+        eventually(|| {
+            column(".metadata.name").and_then(|pod| holds(log(&pod)?, |log| log.contains("started")).and(Ok(pod)))
+        })
+    };
+    let (first, node) = (started(), column(".spec.nodeName").unwrap());
+    sim.kubectl(&format!("drain {node} --ignore-daemonsets")).unwrap();
+    assert_shows(log(&first), "terminated");
+    assert_ne!(started(), first);
+    assert_ne!(column(".spec.nodeName").unwrap(), node);
+    sim.kubectl(&format!("uncordon {node}")).unwrap();
+    sim.kubectl("delete deployment process").unwrap();
 }
 
 fn a_worker_drains_itself_and_comes_back_upgraded(sim: &Sim) {
@@ -47,9 +79,12 @@ fn a_lone_control_plane_upgrades_and_rolls_back(sim: &Sim) {
     sim.kubectl(&format!("cordon {name}")).unwrap();
     sim.on(0, "upgrade --image example.com/installer:v1.12.7").unwrap();
     assert_shows(sim.on(0, "get version"), "v1.12.7");
-    assert_shows(sim.kubectl(&format!("get node {name}")), "SchedulingDisabled");
+    let node = |version| {
+        eventually(|| holds(sim.kubectl(&format!("get node {name} -o wide"))?, |node| node.contains(version)))
+    };
+    assert!(node("Talos (v1.12.7)").contains("SchedulingDisabled"), "a cordon without Talos's mark was lifted");
     sim.on(0, "rollback").unwrap();
-    eventually(|| holds(sim.kubectl(&format!("get node {name} -o wide"))?, |node| node.contains("Talos (v1.12.6)")));
+    node("Talos (v1.12.6)");
 }
 
 fn budgets_hold_and_pods_linger_or_fail_on_request(sim: &Sim) {

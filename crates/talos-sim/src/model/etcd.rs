@@ -128,7 +128,7 @@ impl World {
         self.local_etcd(id).is_some_and(|(cluster, member)| cluster.leader == Some(member.id))
     }
 
-    /// Returns the new leader's name, which is empty if the machine did not lead. Without a healthy etcd, no answer comes.
+    /// Returns the new leader's name, empty if the machine did not lead. Without a healthy etcd no answer comes.
     pub(crate) fn forfeit_leadership(&mut self, id: MachineId) -> Result<Option<String>, Refusal> {
         self.machines[id].require_control_plane("etcd forfeit leadership")?;
         let Some(data) = self.machines[id].etcd.filter(|_| self.etcd_service(id) == Service::Healthy) else {

@@ -42,7 +42,7 @@ impl Installation {
         Self { disk, default: image, spare: None, is_untried: false }
     }
 
-    /// The slot that is kept is the boot loader's default, so a second run before a reboot overwrites the running Talos.
+    /// Keeps the boot loader's default slot, so a second run before a reboot overwrites the running Talos.
     fn write(&mut self, image: Image) {
         self.spare = Some(std::mem::replace(&mut self.default, image));
         self.is_untried = true;

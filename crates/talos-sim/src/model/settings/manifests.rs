@@ -68,7 +68,9 @@ fn kube_proxy(image: &str) -> Vec<Value> {
             },
         },
     });
-    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "kube-proxy", "namespace": "kube-system"}});
+    let account = json!({
+        "apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "kube-proxy", "namespace": "kube-system"},
+    });
     let binding = json!({
         "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "kube-proxy"},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:node-proxier"},
@@ -88,7 +90,7 @@ fn service_account_definition() -> Vec<Value> {
         "metadata": {"name": "serviceaccounts.talos.dev"},
         "spec": {
             "group": "talos.dev", "scope": "Namespaced",
-            "names": {"kind": "ServiceAccount", "plural": "serviceaccounts", "singular": "serviceaccount", "shortNames": ["tsa"]},
+            "names": {"kind": "ServiceAccount", "plural": "serviceaccounts", "shortNames": ["tsa"]},
             "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
         },
     })]

@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::status::{Bootstrap, ClusterStatus};
+use crate::strategy::UpgradeStrategy;
 use crate::{LocalRef, is_default};
 
-const VERSION: &str = r"^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$";
-const DURATION: &str = r"^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$";
+pub(crate) const VERSION: &str = r"^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$";
 
 /// The cluster that is wanted.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +33,7 @@ const DURATION: &str = r"^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$";
 pub struct ClusterSpec {
     /// Where clients and nodes reach the Kubernetes API.
     pub endpoint: Endpoint,
-    /// The Talos release that machines install, such as v1.14.3.
+    /// The Talos release that machines run, such as v1.14.3.
     #[schemars(length(max = 64), pattern(VERSION))]
     pub talos_version: String,
     /// The Kubernetes release, such as v1.36.3.
@@ -60,9 +60,15 @@ pub struct ClusterSpec {
     /// What happens to a config that was changed behind Ichor's back: warn leaves it, correct undoes it.
     #[serde(default)]
     pub drift_policy: DriftPolicy,
-    /// How changes spread over the machines.
+    /// How changes and operations spread over the machines.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_strategy: UpgradeStrategy,
+    /// Where the machines' installers come from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub images: Images,
+    /// Whether Ichor starts nothing on any machine. It still reports, and sees through what is under way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend: bool,
 }
 
 /// Where clients and nodes reach the Kubernetes API.
@@ -178,28 +184,16 @@ pub enum DriftPolicy {
     Correct,
 }
 
-/// How changes spread over the machines.
+/// Where the machines' installers come from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct UpgradeStrategy {
-    /// How long the first machine to get a change must stay healthy before others get it. Defaults to 30s.
+pub struct Images {
+    /// The Image Factory's host, with a port or path if it has one. Defaults to factory.talos.dev.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 2), pattern(DURATION))]
-    pub soak: Option<String>,
-    /// How long a machine may be unhealthy after a change before the change counts as failed. Defaults to 2m.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[^/@\s]+(/[^/@:\s]+)*$"))]
+    pub factory: Option<String>,
+    /// The id of the schematic that machines are to run. Each gets the installer for its own platform and Secure Boot
+    /// flavour. Without it, each keeps the schematic that it runs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 2), pattern(DURATION))]
-    pub health_timeout: Option<String>,
-}
-
-impl UpgradeStrategy {
-    /// The soak time, or its default.
-    pub fn soak(&self) -> &str {
-        self.soak.as_deref().unwrap_or("30s")
-    }
-
-    /// The health timeout, or its default.
-    pub fn health_timeout(&self) -> &str {
-        self.health_timeout.as_deref().unwrap_or("2m")
-    }
+    #[schemars(pattern(r"^[0-9a-f]{64}$"))]
+    pub schematic: Option<String>,
 }

@@ -1,6 +1,8 @@
 //! Ichor's custom resources and admission policies.
 //!
 //! ```text
+//!                             TalosOperation
+//!                                   ▼
 //! TalosMachine ──clusterRef──▶ TalosCluster ──secretsRef──▶ Secret
 //!      ▲                            ▲
 //!      └──target── TalosConfigPatch ┘──patchFrom──▶ Secret
@@ -13,7 +15,11 @@
 pub mod cluster;
 pub mod condition;
 pub mod machine;
+pub mod operation;
 pub mod patch;
+pub mod run;
+pub mod strategy;
+pub mod tuppr;
 
 mod admission;
 
@@ -26,6 +32,7 @@ pub use admission::admission_policies;
 pub use cluster::TalosCluster;
 pub use kube::core::ResourceExt;
 pub use machine::TalosMachine;
+pub use operation::TalosOperation;
 pub use patch::TalosConfigPatch;
 
 /// The annotation that approves one plan, named by its hash.
@@ -39,7 +46,7 @@ pub const BUNDLE_KEY: &str = "secrets.yaml";
 
 /// The definitions of all of Ichor's kinds.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![TalosCluster::crd(), TalosMachine::crd(), TalosConfigPatch::crd()]
+    vec![TalosCluster::crd(), TalosMachine::crd(), TalosConfigPatch::crd(), TalosOperation::crd()]
 }
 
 /// Another object in the same namespace.
@@ -86,5 +93,10 @@ spelled_as_in_objects!(
     machine::ApprovalState,
     machine::Impact,
     machine::Role,
-    patch::Layer
+    operation::Gate,
+    operation::OperationType,
+    operation::Phase,
+    operation::Software,
+    patch::Layer,
+    run::NodeStep
 );

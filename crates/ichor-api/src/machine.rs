@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::status::{
     Change, ConfigRecord, Drift, Impact, MachineStatus, PendingChange, Provisioning, Refusal, RefusalKind, Sending,
-    Verification,
+    Verification, Versionless,
 };
 use crate::cluster::Endpoint;
 use crate::{LocalRef, is_default};
@@ -67,6 +67,9 @@ pub struct MachineSpec {
     /// The hardware that must answer at the endpoint. Without it, the first contact is pinned in the status.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
+    /// Whether upgrades and config rollouts that Ichor proposes leave this machine out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upgrade_hold: bool,
 }
 
 impl MachineSpec {
@@ -130,8 +133,8 @@ pub struct Install {
     /// The disk to install on. Whatever it holds is lost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<DiskSelector>,
-    /// The installer's repository, without a tag: the tag follows the cluster's talosVersion. Defaults to Talos's own
-    /// installer, which has no extensions.
+    /// The installer's repository, without a tag: the tag follows the cluster's talosVersion. Defaults to the one for
+    /// the cluster's images.schematic, or else for the schematic that the machine runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512), pattern(r"^([^/@\s]+/)*[^/@:\s]+$"))]
     pub image: Option<String>,

@@ -1,12 +1,12 @@
-//! All that the loop knows of the world.
+//! All that a loop knows of the world.
 
 use std::collections::BTreeMap;
 
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
+use ichor_plan::run::{Answers, Call, Edit, Questions, Work};
 use ichor_plan::{Contact, Event, Inputs, Kubernetes, Outcome, Step};
-use talos_config::SecretsBundle;
 
-use crate::Error;
+use crate::{Access, Error};
 
 /// Where one cluster's objects and their recorded progress live.
 ///
@@ -24,6 +24,12 @@ pub trait Store: Send + Sync {
     fn save_machine(&self, machine: &mut TalosMachine) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores a patch's status.
     fn save_patch(&self, patch: &mut TalosConfigPatch) -> impl Future<Output = Result<(), Error>> + Send;
+    /// Stores an operation's status, and keeps the operation from vanishing while it is under way.
+    fn save_operation(&self, operation: &mut TalosOperation) -> impl Future<Output = Result<(), Error>> + Send;
+    /// Adds an operation under a name that no other has.
+    fn add_operation(&self, operation: &TalosOperation) -> impl Future<Output = Result<(), Error>> + Send;
+    /// Removes an operation that is over.
+    fn remove_operation(&self, name: &str) -> impl Future<Output = Result<(), Error>> + Send;
     /// Tells of an event, as well as it can.
     fn publish(&self, inputs: &Inputs, event: &Event) -> impl Future<Output = ()> + Send;
 }
@@ -40,9 +46,14 @@ pub struct Target {
 /// One cluster's machines.
 pub trait Machines: Send + Sync {
     /// Watches these machines and no others from now on, and returns what is known of them without waiting for any.
-    fn observe(&mut self, bundle: &SecretsBundle, targets: BTreeMap<String, Target>) -> BTreeMap<String, Contact>;
+    fn observe(&mut self, access: &Access, targets: BTreeMap<String, Target>) -> BTreeMap<String, Contact>;
     /// Takes a step.
-    fn perform(&self, bundle: &SecretsBundle, step: &Step) -> impl Future<Output = Outcome> + Send;
+    fn perform(&self, access: &Access, step: &Step) -> impl Future<Output = Outcome> + Send;
+    /// Starts calls, and waits for none.
+    fn start(&mut self, access: &Access, calls: Vec<Call>);
+    /// Adds what the machines can tell, and what has become of the calls.
+    fn answer(&mut self, access: &Access, questions: &Questions, answers: &mut Answers)
+    -> impl Future<Output = ()> + Send;
     /// Drops what is known of a machine, so that all that is seen of it next was read after this moment.
     fn forget(&mut self, machine: &str);
     /// Stops watching.
@@ -52,11 +63,42 @@ pub trait Machines: Send + Sync {
 /// The Kubernetes API of the cluster that is managed, which need not be the one that holds the objects.
 pub trait ManagedCluster: Send + Sync {
     /// Asks the first of these servers that answers to the cluster's keys.
-    fn observe(
-        &mut self,
-        bundle: &SecretsBundle,
-        servers: &[String],
-    ) -> impl Future<Output = Option<Kubernetes>> + Send;
+    fn observe(&mut self, access: &Access, servers: &[String]) -> impl Future<Output = Option<Kubernetes>> + Send;
     /// Takes or renews the cluster lock, or gives it up if it is ours.
     fn hold_lock(&mut self, wanted: bool) -> impl Future<Output = Result<(), Error>> + Send;
+    /// Makes edits, and says whether there is anything new to see for it.
+    fn edit(&mut self, edits: Vec<Edit>) -> impl Future<Output = bool> + Send;
+    /// Adds what the API can tell, and which edits it refused.
+    fn answer(&mut self, questions: &Questions, answers: &mut Answers) -> impl Future<Output = ()> + Send;
+}
+
+/// A cluster's machines and its API, and what the rollout engine last asked about them.
+pub struct Drivers<M, K> {
+    /// The machines.
+    pub machines: M,
+    /// The API.
+    pub managed: K,
+    questions: Questions,
+}
+
+impl<M: Machines, K: ManagedCluster> Drivers<M, K> {
+    /// Drivers of which nothing has been asked.
+    pub fn new(machines: M, managed: K) -> Self {
+        Self { machines, managed, questions: Questions::default() }
+    }
+
+    /// Answers the last turn's questions. etcd is asked last, since its answer must be the freshest.
+    pub async fn answers(&mut self, access: &Access) -> Answers {
+        let mut answers = Answers::default();
+        self.managed.answer(&self.questions, &mut answers).await;
+        self.machines.answer(access, &self.questions, &mut answers).await;
+        answers
+    }
+
+    /// Does a turn's work, which must have been recorded, and says whether to take the next turn at once.
+    pub async fn carry_out(&mut self, access: &Access, work: Work, questions: Questions) -> bool {
+        let has_edited = self.managed.edit(work.edits).await;
+        self.machines.start(access, work.calls);
+        has_edited | (std::mem::replace(&mut self.questions, questions) != self.questions)
+    }
 }

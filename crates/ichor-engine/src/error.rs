@@ -21,8 +21,8 @@ pub enum Error {
         /// What went wrong.
         source: std::io::Error,
     },
-    /// Credentials could not be made from the secrets bundle.
-    #[error("issuing credentials from the secrets bundle")]
+    /// Credentials could not be made or read.
+    #[error("preparing credentials")]
     Credentials(#[source] Box<dyn std::error::Error + Send + Sync>),
     /// The cluster lock could not be taken.
     #[error("the cluster lock is held by {0}")]

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::machine::MachineStatus;
-use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
 use ichor_plan::{Event, Inputs};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -91,6 +91,8 @@ pub struct Progress {
     pub cluster: Option<ClusterStatus>,
     /// The machines', by name.
     pub machines: BTreeMap<String, MachineStatus>,
+    /// The operations, whole, by name.
+    pub operations: BTreeMap<String, TalosOperation>,
 }
 
 /// Objects that are given once, and their progress in a file. The caller sees to it that one process uses the file.
@@ -105,6 +107,11 @@ impl FileStore {
     pub fn open(inputs: Inputs, path: &Path) -> Result<Self, Error> {
         let progress = Mutex::new(read_json(path)?.unwrap_or_default());
         Ok(Self { inputs, path: path.to_owned(), progress })
+    }
+
+    /// Adds, annotates or removes operations, as a person would in a Kubernetes API.
+    pub fn edit_operations(&self, edit: impl FnOnce(&mut BTreeMap<String, TalosOperation>)) -> Result<(), Error> {
+        self.update(|progress| edit(&mut progress.operations))
     }
 
     fn update(&self, change: impl FnOnce(&mut Progress)) -> Result<(), Error> {
@@ -127,6 +134,7 @@ impl Store for FileStore {
         for machine in &mut inputs.machines {
             machine.status = progress.machines.remove(&machine.name_any());
         }
+        inputs.operations = progress.operations.into_values().collect();
         Ok(Some(inputs))
     }
 
@@ -141,6 +149,18 @@ impl Store for FileStore {
     /// A patch's status only reports, and nobody is there to read it.
     async fn save_patch(&self, _: &mut TalosConfigPatch) -> Result<(), Error> {
         Ok(())
+    }
+
+    async fn save_operation(&self, operation: &mut TalosOperation) -> Result<(), Error> {
+        self.add_operation(operation).await
+    }
+
+    async fn add_operation(&self, operation: &TalosOperation) -> Result<(), Error> {
+        self.edit_operations(|operations| drop(operations.insert(operation.name_any(), operation.clone())))
+    }
+
+    async fn remove_operation(&self, name: &str) -> Result<(), Error> {
+        self.edit_operations(|operations| drop(operations.remove(name)))
     }
 
     /// The caller has each event from the loop, and there is nowhere else to put it.

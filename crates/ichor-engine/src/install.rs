@@ -1,5 +1,8 @@
 //! What Ichor puts into a cluster, and putting it there.
 
+mod operator;
+mod talosconfig;
+
 use std::time::Duration;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -7,6 +10,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
+pub use self::talosconfig::{TalosconfigError, provide_talosconfig, talos_account, talosconfig_secret};
 use crate::Error;
 use crate::kubernetes::call;
 
@@ -16,14 +20,55 @@ pub const DEFAULT_NAMESPACE: &str = "ichor-system";
 /// The name of the operator's Deployment, ServiceAccount and roles.
 const NAME: &str = "ichor";
 
-/// Ichor's API, and the operator if there is an `image` for it, in the order to apply them.
-pub fn manifests(namespace: &str, image: Option<&str>) -> Vec<Value> {
-    let mut objects = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
-    objects.extend(ichor_api::definitions().iter().map(|definition| json!(definition)));
-    objects.extend(ichor_api::admission_policies());
+/// The parts of Ichor that can be enabled each on its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Modules {
+    /// `TalosCluster` and the kinds that belong to it.
+    pub clusters: bool,
+    /// tuppr's `TalosUpgrade` and `KubernetesUpgrade`.
+    pub upgrades: bool,
+}
+
+impl Default for Modules {
+    fn default() -> Self {
+        Self { clusters: true, upgrades: false }
+    }
+}
+
+/// Their names, with commas between.
+impl std::fmt::Display for Modules {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let names = [self.clusters.then_some("clusters"), self.upgrades.then_some("upgrades")];
+        formatter.write_str(&names.into_iter().flatten().collect::<Vec<_>>().join(","))
+    }
+}
+
+impl std::str::FromStr for Modules {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.split(',').try_fold(Self { clusters: false, upgrades: false }, |modules, name| match name {
+            "clusters" => Ok(Self { clusters: true, ..modules }),
+            "upgrades" => Ok(Self { upgrades: true, ..modules }),
+            _ => Err("expected clusters, upgrades or both, with a comma between"),
+        })
+    }
+}
+
+/// The modules' API, and the operator if there is an `image` for it, in the order to apply them.
+pub fn manifests(namespace: &str, image: Option<&str>, modules: Modules) -> Vec<Value> {
+    let mut objects = vec![namespace_object(namespace)];
+    if modules.clusters {
+        objects.extend(ichor_api::definitions().iter().map(|definition| json!(definition)));
+        objects.extend(ichor_api::admission_policies());
+    }
+    if modules.upgrades {
+        objects.extend(ichor_api::tuppr::definitions().iter().map(|definition| json!(definition)));
+        objects.extend(ichor_api::tuppr::admission_policies());
+    }
     if let Some(image) = image {
-        objects.extend(access(namespace));
-        objects.push(deployment(namespace, image));
+        objects.extend(operator::access(namespace, modules));
+        objects.push(operator::deployment(namespace, image, modules));
     }
     for object in &mut objects {
         object["metadata"]["labels"]["app.kubernetes.io/name"] = json!(NAME);
@@ -31,68 +76,8 @@ pub fn manifests(namespace: &str, image: Option<&str>) -> Vec<Value> {
     objects
 }
 
-/// The operator may write statuses, events and its own lease. It cannot write a `spec`, so it never fights Git.
-fn access(namespace: &str) -> [Value; 5] {
-    let rule = |group: &str, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
-    let read = ["get", "list", "watch"];
-    let everywhere = [
-        rule("ichor.dev", &["talosclusters", "talosmachines", "talosconfigpatches"], &read),
-        rule("ichor.dev", &["talosclusters/status", "talosmachines/status", "talosconfigpatches/status"], &["update"]),
-        rule("", &["secrets"], &read),
-        rule("", &["namespaces"], &["get"]),
-        rule("events.k8s.io", &["events"], &["create", "patch"]),
-    ];
-    let at_home = [rule("coordination.k8s.io", &["leases"], &["get", "create", "update"])];
-
-    let (global, local) = (json!({"name": NAME}), json!({"name": NAME, "namespace": namespace}));
-    let version = "rbac.authorization.k8s.io/v1";
-    let binding = |role: &str, metadata: &Value| {
-        json!({
-            "apiVersion": version,
-            "kind": format!("{role}Binding"),
-            "metadata": metadata,
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role, "name": NAME},
-            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
-        })
-    };
-    [
-        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": local}),
-        json!({"apiVersion": version, "kind": "ClusterRole", "metadata": global, "rules": everywhere}),
-        binding("ClusterRole", &global),
-        json!({"apiVersion": version, "kind": "Role", "metadata": local, "rules": at_home}),
-        binding("Role", &local),
-    ]
-}
-
-fn deployment(namespace: &str, image: &str) -> Value {
-    let labels = json!({"app.kubernetes.io/name": NAME});
-    let from_pod = |name: &str, field: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});
-    let container = json!({
-        "name": "operator",
-        "image": image,
-        "args": ["operator", "--namespace", namespace],
-        "env": [from_pod("POD_NAME", "metadata.name")],
-        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-        },
-    });
-    let pod = json!({
-        "serviceAccountName": NAME,
-        "priorityClassName": "system-cluster-critical",
-        // It must run on a lone control plane, to provision the workers that it could otherwise run on.
-        "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}],
-        "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [container],
-    });
-    json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": NAME, "namespace": namespace},
-        "spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
-    })
+fn namespace_object(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
 /// Applies objects in order, server-side, waiting for each definition to be served before going on.

@@ -1,12 +1,20 @@
 //! The drivers for Kubernetes APIs: the one that holds the objects, and that of the cluster being managed.
 
+pub(crate) mod admin;
+
+mod alarms;
+mod checks;
+mod edits;
+mod kinds;
 mod lease;
 mod managed;
 mod store;
+mod views;
 
 use std::time::Duration;
 
 pub use self::lease::LeaseHolder;
+pub(crate) use self::managed::client_from;
 pub use self::managed::{KubeCluster, admin_client};
 pub use self::store::{Kind, KubeStore};
 use crate::error::{ApiError, Error};

@@ -10,11 +10,14 @@ pub mod install;
 pub mod kubernetes;
 pub mod manifests;
 pub mod talos;
+pub mod tuppr;
 
+mod access;
 mod drivers;
 mod error;
 mod reconciler;
 
-pub use drivers::{Machines, ManagedCluster, Store, Target};
+pub use access::Access;
+pub use drivers::{Drivers, Machines, ManagedCluster, Store, Target};
 pub use error::{Error, describe};
 pub use reconciler::{Pass, Reconciler};

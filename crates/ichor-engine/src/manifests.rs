@@ -159,7 +159,6 @@ impl Manifests {
     /// The inputs of one of [`Self::clusters`]. Without a bundle, its Secret is looked for among the files.
     pub fn inputs_of(&self, key @ (namespace, name): &Key, bundle: Option<&SecretsBundle>) -> Inputs {
         let mut inputs = Inputs {
-            cluster: self.clusters[key].object.clone(),
             machines: in_namespace(&self.machines, namespace)
                 .filter(|it| it.spec.cluster_ref.name == *name)
                 .cloned()
@@ -168,10 +167,7 @@ impl Manifests {
                 .filter(|it| it.spec.cluster_ref.name == *name)
                 .cloned()
                 .collect(),
-            secrets: BTreeMap::new(),
-            encrypted_patches: [].into(),
-            untouchable: [].into(),
-            namespace_terminating: false,
+            ..Inputs::new(self.clusters[key].object.clone())
         };
         let encrypted = self.patches.iter().filter(|((it, _), patch)| it == namespace && patch.was_encrypted());
         inputs.encrypted_patches = encrypted.map(|((_, name), _)| name.clone()).collect();
@@ -208,6 +204,7 @@ impl Manifests {
             ObjectName::Cluster(_) => ("TalosCluster", &self.clusters.get(&key)?.file),
             ObjectName::Machine(_) => ("TalosMachine", &self.machines.get(&key)?.file),
             ObjectName::Patch(_) => ("TalosConfigPatch", &self.patches.get(&key)?.file),
+            ObjectName::Operation(_) => return None,
         };
         let position = locate::in_object_or_patch(&file.text, kind, &key.1, &fault.path, fault.position);
         Some(Place { file: file.clone(), position })

@@ -6,11 +6,12 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use ichor_api::machine::{ApprovalState, Role};
 use ichor_api::{ResourceExt, TalosMachine};
+use ichor_plan::run::{Call, Deed, Work};
 use ichor_plan::{Clock, Contact, Event, Inputs, ObjectName, Observed, Outcome, Plan, Step};
 use jiff::{SignedDuration, Timestamp};
-use talos_config::SecretsBundle;
 
-use crate::drivers::{Machines, ManagedCluster, Store, Target};
+use crate::Access;
+use crate::drivers::{Drivers, Machines, ManagedCluster, Store, Target};
 use crate::error::Error;
 
 const CONCURRENT_STEPS: usize = 32;
@@ -21,8 +22,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Drives one cluster towards its objects.
 pub struct Reconciler<S, M, K> {
     store: S,
-    machines: M,
-    managed: K,
+    drivers: Drivers<M, K>,
     now: fn() -> Timestamp,
     /// The inputs' digest, and since when it has been that.
     still: Option<(String, Timestamp)>,
@@ -45,7 +45,7 @@ pub struct Pass {
 impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
     /// A loop over these drivers and this clock.
     pub fn new(store: S, machines: M, managed: K, now: fn() -> Timestamp) -> Self {
-        Self { store, machines, managed, now, still: None }
+        Self { store, drivers: Drivers::new(machines, managed), now, still: None }
     }
 
     /// The store that it works on.
@@ -56,37 +56,45 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
     /// Takes one turn. It may be dropped at any point: the next one resumes from what was recorded.
     pub async fn pass(&mut self) -> Result<Option<Pass>, Error> {
         let Some(mut inputs) = self.store.load().await? else {
-            self.machines.forget_all();
+            self.drivers.machines.forget_all();
             self.still = None;
-            self.managed.hold_lock(false).await?;
+            self.drivers.managed.hold_lock(false).await?;
             return Ok(None);
         };
         let still_for = (!S::ARRIVES_WHOLE).then(|| self.still_for(&inputs));
-        let bundle = inputs.bundle().ok();
-        let observed = self.observe(&inputs, bundle.as_ref()).await;
+        let access = access(&inputs);
+        let observed = self.observe(&inputs, access.as_ref()).await;
         let saw_all = saw_all(&inputs, &observed);
 
         let mut plan = ichor_plan::plan(&inputs, &observed, Clock { now: (self.now)(), still_for });
-        self.managed.hold_lock(plan.needs_lock).await?;
+        self.drivers.managed.hold_lock(plan.needs_lock).await?;
+        let has_proposals = !plan.proposals.is_empty();
         let unrecorded = self.record(&mut inputs, &mut plan).await?;
-        let Plan { mut events, mut steps, recheck, is_at_rest, .. } = plan;
+        let Plan { mut events, mut steps, work, questions, recheck, is_at_rest, .. } = plan;
         events.retain(|event| !unrecorded.contains(&event.object));
         steps.retain(|step| !unrecorded.contains(&ObjectName::Machine(step.machine.clone())));
-        self.publish(&inputs, &events).await;
 
-        if let Some(bundle) = &bundle {
-            events.extend(self.act(&mut inputs, bundle, &steps).await?);
+        let recheck = if has_proposals { Duration::ZERO } else { recheck.unsigned_abs() };
+        let mut recheck = if unrecorded.is_empty() { recheck } else { RETRY_PAUSE };
+        if let Some(access) = &access {
+            // Before the events, which may wait on an API that the work does not need.
+            if self.drivers.carry_out(access, recorded(work, &unrecorded), questions).await {
+                recheck = Duration::ZERO;
+            }
         }
-        let recheck = if unrecorded.is_empty() { recheck.unsigned_abs() } else { RETRY_PAUSE };
+        self.publish(&inputs, &events).await;
+        if let Some(access) = &access {
+            events.extend(self.act(&mut inputs, access, &steps).await?);
+        }
         Ok(Some(Pass { inputs, saw_all, is_at_rest, events, recheck }))
     }
 
     /// Looks at the machines without recording or changing anything. `None` until all have been seen.
     pub async fn look(&mut self) -> Result<Option<(Inputs, Observed)>, Error> {
         let Some(inputs) = self.store.load().await? else { return Ok(None) };
-        let bundle = inputs.bundle().ok();
-        let observed = self.observe(&inputs, bundle.as_ref()).await;
-        Ok((bundle.is_none() || saw_all(&inputs, &observed)).then_some((inputs, observed)))
+        let access = access(&inputs);
+        let observed = self.observe(&inputs, access.as_ref()).await;
+        Ok((access.is_none() || saw_all(&inputs, &observed)).then_some((inputs, observed)))
     }
 
     fn still_for(&mut self, inputs: &Inputs) -> SignedDuration {
@@ -96,14 +104,14 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         now.duration_since(changed)
     }
 
-    async fn observe(&mut self, inputs: &Inputs, bundle: Option<&SecretsBundle>) -> Observed {
-        let Some(bundle) = bundle else {
-            self.machines.forget_all();
+    async fn observe(&mut self, inputs: &Inputs, access: Option<&Access>) -> Observed {
+        let Some(access) = access else {
+            self.drivers.machines.forget_all();
             return Observed::default();
         };
-        let machines = self.machines.observe(bundle, inputs.machines.iter().filter_map(target).collect());
-        let kubernetes = self.managed.observe(bundle, &api_servers(inputs, &machines)).await;
-        Observed { machines, kubernetes }
+        let machines = self.drivers.machines.observe(access, inputs.machines.iter().filter_map(target).collect());
+        let kubernetes = self.drivers.managed.observe(access, &api_servers(inputs, &machines)).await;
+        Observed { machines, kubernetes, answers: self.drivers.answers(access).await }
     }
 
     /// Stores each status that changed. Returns the objects for which that failed: they may be told and sent nothing.
@@ -131,14 +139,26 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
                 note(ObjectName::Patch(patch.name_any()), self.store.save_patch(patch).await);
             }
         }
+        for operation in &mut inputs.operations {
+            let status = plan.operations.remove(&operation.name_any());
+            if replace(&mut operation.status, status) || operation.has_spent_finalizer() {
+                note(ObjectName::Operation(operation.name_any()), self.store.save_operation(operation).await);
+            }
+        }
+        for proposal in &plan.proposals {
+            note(ObjectName::Operation(proposal.name_any()), self.store.add_operation(proposal).await);
+        }
+        for name in &plan.expired {
+            self.store.remove_operation(name).await.unwrap_or_else(|error| error.log());
+        }
         Ok(unrecorded)
     }
 
-    async fn act(&mut self, inputs: &mut Inputs, bundle: &SecretsBundle, steps: &[Step]) -> Result<Vec<Event>, Error> {
-        let calls: Vec<_> = steps.iter().map(|step| self.machines.perform(bundle, step)).collect();
+    async fn act(&mut self, inputs: &mut Inputs, access: &Access, steps: &[Step]) -> Result<Vec<Event>, Error> {
+        let calls: Vec<_> = steps.iter().map(|step| self.drivers.machines.perform(access, step)).collect();
         let outcomes: Vec<_> = stream::iter(calls).buffered(CONCURRENT_STEPS).collect().await;
         for step in steps {
-            self.machines.forget(&step.machine);
+            self.drivers.machines.forget(&step.machine);
         }
 
         let mut cluster_status = inputs.cluster.status.clone().unwrap_or_default();
@@ -180,6 +200,22 @@ fn replace<T: Default + PartialEq>(slot: &mut Option<T>, new: Option<T>) -> bool
     };
     *slot = Some(new);
     true
+}
+
+/// The work whose operation and machine have both been recorded.
+fn recorded(work: BTreeMap<String, Work>, unrecorded: &BTreeSet<ObjectName>) -> Work {
+    let mut all = Work::default();
+    for (_, work) in work.into_iter().filter(|(name, _)| !unrecorded.contains(&ObjectName::Operation(name.clone()))) {
+        all.edits.extend(work.edits);
+        all.calls.extend(work.calls);
+    }
+    let needs_record = |call: &Call| matches!(call.deed, Deed::Apply { .. });
+    all.calls.retain(|call| !needs_record(call) || !unrecorded.contains(&ObjectName::Machine(call.machine.clone())));
+    all
+}
+
+fn access(inputs: &Inputs) -> Option<Access> {
+    Some(Access::Bundle(inputs.bundle().ok()?.into()))
 }
 
 fn saw_all(inputs: &Inputs, observed: &Observed) -> bool {

@@ -1,5 +1,8 @@
 //! The driver for real machines.
 
+mod calls;
+mod deed;
+mod etcd;
 mod perform;
 mod read;
 mod watch;
@@ -7,48 +10,61 @@ mod watch;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ichor_plan::run::{Answers, Call, Questions};
 use ichor_plan::{Contact, Outcome, Step};
 use jiff::{SignedDuration, Timestamp};
-use talos_client::Credentials;
-use talos_config::SecretsBundle;
 use tokio::sync::Notify;
 
+use self::calls::Calls;
 pub use self::read::look;
 use self::watch::Watcher;
+use crate::Access;
 use crate::drivers::{Machines, Target};
-use crate::error::{Error, describe};
+use crate::error::describe;
 
-/// Keeps a watch open on each machine, and takes steps on connections of their own.
+/// Keeps a watch open on each machine, and makes each call on a connection of its own.
 pub struct TalosMachines {
     changed: Arc<Notify>,
-    bundle: String,
+    access: Option<Access>,
     watchers: BTreeMap<String, Watcher>,
+    calls: Calls,
 }
 
 impl TalosMachines {
-    /// `changed` is notified whenever a machine is seen to change.
+    /// `changed` is notified whenever a machine is seen to change, or a call ends.
     pub fn new(changed: Arc<Notify>) -> Self {
-        Self { changed, bundle: String::new(), watchers: BTreeMap::new() }
+        Self { changed, access: None, watchers: BTreeMap::new(), calls: Calls::default() }
     }
 }
 
 impl Machines for TalosMachines {
-    fn observe(&mut self, bundle: &SecretsBundle, targets: BTreeMap<String, Target>) -> BTreeMap<String, Contact> {
-        let text = bundle.to_yaml();
-        self.watchers.retain(|name, watcher| text == self.bundle && targets.get(name) == Some(watcher.target()));
-        self.bundle = text;
-
-        let bundle = Arc::new(bundle.clone());
+    fn observe(&mut self, access: &Access, targets: BTreeMap<String, Target>) -> BTreeMap<String, Contact> {
+        let is_same = self.access.replace(access.clone()).as_ref() == Some(access);
+        self.watchers.retain(|name, watcher| is_same && targets.get(name) == Some(watcher.target()));
         for (name, target) in targets {
-            self.watchers.entry(name).or_insert_with(|| Watcher::start(target, &bundle, self.changed.clone()));
+            self.watchers.entry(name).or_insert_with(|| Watcher::start(target, access, self.changed.clone()));
         }
         self.watchers.iter().filter_map(|(name, watcher)| Some((name.clone(), watcher.latest()?))).collect()
     }
 
-    async fn perform(&self, bundle: &SecretsBundle, step: &Step) -> Outcome {
-        match credentials(bundle) {
+    async fn perform(&self, access: &Access, step: &Step) -> Outcome {
+        match access.credentials() {
             Ok(credentials) => perform::perform(step, &credentials).await,
             Err(error) => Outcome::NotDone(describe(&error)),
+        }
+    }
+
+    fn start(&mut self, access: &Access, calls: Vec<Call>) {
+        self.calls.start(access, calls, &self.changed);
+    }
+
+    async fn answer(&mut self, access: &Access, questions: &Questions, answers: &mut Answers) {
+        self.watchers.iter().for_each(|(name, watcher)| watcher.hurry(questions.awaited.contains(name)));
+        answers.calls = self.calls.outcomes();
+        if questions.etcd {
+            let members = self.watchers.iter().filter(|(_, watcher)| watcher.runs_etcd());
+            let endpoints = members.map(|(name, watcher)| (name.clone(), watcher.target().endpoint.clone()));
+            answers.etcd = Some(etcd::survey(access, endpoints.collect()).await);
         }
     }
 
@@ -66,11 +82,4 @@ impl Machines for TalosMachines {
 pub fn validity(lifetime: SignedDuration) -> std::ops::Range<Timestamp> {
     let now = Timestamp::now();
     now - SignedDuration::from_mins(10)..now + lifetime
-}
-
-/// A certificate is checked only in the handshake, so each connection gets a short-lived one of its own.
-fn credentials(bundle: &SecretsBundle) -> Result<Credentials, Error> {
-    let issued =
-        bundle.talos_client(&["os:admin"], validity(SignedDuration::from_hours(1))).map_err(Error::credentials)?;
-    Credentials::from_pem(&issued.ca, &issued.certificate, &issued.key).map_err(Error::credentials)
 }

@@ -1,22 +1,17 @@
 //! One cluster's loop. Each has a task of its own, so that a dead cluster slows no other.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use ichor_engine::Reconciler;
 use ichor_engine::kubernetes::{KubeCluster, KubeStore};
 use ichor_engine::talos::TalosMachines;
+use ichor_plan::run::Name;
 use jiff::Timestamp;
 use kube::Client;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
-/// Lets a burst of events gather into one turn.
-const BREATH: Duration = Duration::from_millis(100);
-
-/// Fixed, since a growing delay would leave work idle long after its obstacle has gone.
-const RETRY: Duration = Duration::from_secs(2);
+use crate::pace;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClusterKey {
@@ -25,10 +20,10 @@ pub(crate) struct ClusterKey {
 }
 
 /// Runs for as long as the cluster exists.
-pub(crate) async fn run(client: Client, key: ClusterKey, waker: Arc<Notify>) -> ClusterKey {
+pub(crate) async fn run(client: Client, key: ClusterKey, own_pod: Option<Name>, waker: Arc<Notify>) -> ClusterKey {
     let ClusterKey { namespace, name } = &key;
     let store = KubeStore::new(client, namespace, name);
-    let managed = KubeCluster::new(format!("rollout/{namespace}/{name}"));
+    let managed = KubeCluster::new(format!("rollout/{namespace}/{name}"), waker.clone(), own_pod);
     let mut reconciler = Reconciler::new(store, TalosMachines::new(waker.clone()), managed, Timestamp::now);
 
     let turns = async {
@@ -41,12 +36,7 @@ pub(crate) async fn run(client: Client, key: ClusterKey, waker: Arc<Notify>) -> 
                 },
                 Err(error) => Err(error),
             };
-            let recheck = recheck.unwrap_or_else(|error| {
-                error.log();
-                RETRY
-            });
-            let _woken_or_due = timeout(recheck, waker.notified()).await;
-            sleep(BREATH).await;
+            pace::rest(recheck, &waker).await;
         }
     };
     turns.instrument(tracing::info_span!("cluster", %namespace, %name)).await;

@@ -36,16 +36,20 @@ pub(crate) struct Election {
 }
 
 impl Election {
-    pub(crate) fn new(client: Client, Options { namespace, identity }: Options) -> Self {
-        let holder = LeaseHolder::new("ichor-operator", identity, LEASE_DURATION);
-        Self { leases: Api::namespaced(client, &namespace), holder, renewed: Instant::now() }
+    pub(crate) fn new(client: Client, Options { namespace, identity, .. }: &Options) -> Self {
+        let holder = LeaseHolder::new("ichor-operator", identity.clone(), LEASE_DURATION);
+        Self { leases: Api::namespaced(client, namespace), holder, renewed: Instant::now() }
     }
 
-    pub(crate) async fn win(&mut self) {
+    /// `has_read` is called whenever the Lease tells who leads.
+    pub(crate) async fn win(&mut self, has_read: impl Fn()) {
         let mut last_obstacle = String::new();
         while let Err(error) = self.renew().await {
             let obstacle = match error {
-                Error::Locked(leader) => format!("{leader} is the leader"),
+                Error::Locked(leader) => {
+                    has_read();
+                    format!("{leader} is the leader")
+                }
                 other => describe(&other),
             };
             if obstacle != last_obstacle {
@@ -54,6 +58,7 @@ impl Election {
             }
             sleep(RETRY_INTERVAL).await;
         }
+        has_read();
         tracing::info!("leading");
     }
 

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
+use ichor_plan::run::Name;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PartialObjectMeta;
 use kube::runtime::{WatchStreamExt, watcher};
@@ -27,13 +28,14 @@ enum Touched {
 
 pub(crate) struct Supervisor {
     client: Client,
+    own_pod: Option<Name>,
     wakers: BTreeMap<ClusterKey, Arc<Notify>>,
     loops: JoinSet<ClusterKey>,
 }
 
 impl Supervisor {
-    pub(crate) fn new(client: Client) -> Self {
-        Self { client, wakers: BTreeMap::new(), loops: JoinSet::new() }
+    pub(crate) fn new(client: Client, own_pod: Option<Name>) -> Self {
+        Self { client, own_pod, wakers: BTreeMap::new(), loops: JoinSet::new() }
     }
 
     pub(crate) async fn run(&mut self) -> Infallible {
@@ -42,6 +44,7 @@ impl Supervisor {
             self.watch(move |namespace, cluster: PartialObjectMeta<TalosCluster>| of(namespace, cluster.name_any())),
             self.watch(move |namespace, machine: TalosMachine| of(namespace, machine.spec.cluster_ref.name)),
             self.watch(move |namespace, patch: TalosConfigPatch| of(namespace, patch.spec.cluster_ref.name)),
+            self.watch(move |namespace, operation: TalosOperation| of(namespace, operation.spec.cluster_ref.name)),
             self.watch(|namespace, _: PartialObjectMeta<Secret>| Touched::Namespace(namespace)),
         ]);
         loop {
@@ -65,12 +68,9 @@ impl Supervisor {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        let objects = watcher(Api::<K>::all(self.client.clone()), watcher::Config::default()).default_backoff();
-        let translate = move |result: Result<K, watcher::Error>| async move {
-            let object = result.inspect_err(|error| tracing::warn!("watching {}: {error}", K::plural(&()))).ok()?;
-            Some(touched(object.namespace()?, object))
-        };
-        objects.touched_objects().filter_map(translate).boxed()
+        watch(&self.client)
+            .filter_map(move |object: K| async move { Some(touched(object.namespace()?, object)) })
+            .boxed()
     }
 
     fn wake(&mut self, touched: Touched) {
@@ -88,7 +88,7 @@ impl Supervisor {
     fn start(&mut self, key: ClusterKey) {
         let waker = Arc::new(Notify::new());
         self.wakers.insert(key.clone(), waker.clone());
-        self.loops.spawn(cluster::run(self.client.clone(), key, waker));
+        self.loops.spawn(cluster::run(self.client.clone(), key, self.own_pod.clone(), waker));
     }
 
     /// A loop ends when its cluster does not exist. If something happened as it ended, it has to look again.
@@ -97,4 +97,16 @@ impl Supervisor {
             self.start(key);
         }
     }
+}
+
+/// Each object of a kind, and again whenever it changes or goes.
+pub(crate) fn watch<K>(client: &Client) -> BoxStream<'static, K>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let objects = watcher(Api::<K>::all(client.clone()), watcher::Config::default()).default_backoff();
+    let told = |result: Result<K, watcher::Error>| async move {
+        result.inspect_err(|error| tracing::warn!("watching {}: {error}", K::plural(&()))).ok()
+    };
+    objects.touched_objects().filter_map(told).boxed()
 }

@@ -56,7 +56,7 @@ fn advance_founder(context: &Context, subjects: &mut [Subject], bootstrap: &mut 
         return founder.start_provisioning(context.now);
     }
     // A config change goes first, in case it is what lets etcd start.
-    if founder.want.is_none() && !context.is_terminating {
+    if founder.want.is_none() && !context.is_terminating && !context.goal.spec.suspend {
         founder.state = State::Bootstrapping;
         if bootstrap.requested_at.is_none_or(|asked| context.now.duration_since(asked) >= GRACE) {
             bootstrap.requested_at = Some(context.now);

@@ -94,7 +94,7 @@ impl<'a> Goal<'a> {
     }
 }
 
-fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(
+pub(crate) fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(
     object: &ObjectName,
     field: &str,
     text: &str,

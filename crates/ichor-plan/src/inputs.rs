@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use ichor_api::{BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_api::{BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
 use talos_config::SecretsBundle;
 
 use crate::fault::{Fault, with_causes};
@@ -19,17 +19,36 @@ pub struct Inputs {
     pub machines: Vec<TalosMachine>,
     /// Its patches.
     pub patches: Vec<TalosConfigPatch>,
+    /// Its operations.
+    pub operations: Vec<TalosOperation>,
     /// Those of [`Self::secret_names`] that exist.
     pub secrets: BTreeMap<String, SecretData>,
     /// The patches that came from encrypted files, all of whose values are therefore secret.
     pub encrypted_patches: BTreeSet<String>,
     /// The machines that must be sent nothing new, since the plan that a person agreed to had nothing for them.
     pub untouchable: BTreeSet<String>,
+    /// The hashes of the operations' plans that a person has read and agreed to. If given, no other starts.
+    pub agreed: Option<BTreeSet<String>>,
     /// Whether the namespace is being deleted, in which case objects vanish in no useful order.
     pub namespace_terminating: bool,
 }
 
 impl Inputs {
+    /// A cluster with no other object.
+    pub fn new(cluster: TalosCluster) -> Self {
+        Self {
+            cluster,
+            machines: vec![],
+            patches: vec![],
+            operations: vec![],
+            secrets: BTreeMap::new(),
+            encrypted_patches: BTreeSet::new(),
+            untouchable: BTreeSet::new(),
+            agreed: None,
+            namespace_terminating: false,
+        }
+    }
+
     /// The Secrets that the objects name.
     pub fn secret_names(&self) -> BTreeSet<String> {
         let of_patches = self.patches.iter().filter_map(|patch| patch.spec.patch_from.as_ref());

@@ -5,18 +5,26 @@
 //! step's outcome back in. Nothing here waits, reads or sends.
 //!
 //! ```text
-//! goal ─▶ render ─▶ machine (each on its own) ─▶ founding, rollout (whose turn it is) ─▶ report
+//! goal ─▶ render ─▶ machine (each on its own) ─▶ operation, founding, rollout (whose turn it is) ─▶ report
+//!                                                     └─▶ run (the rollout engine)
 //! ```
 
+pub mod check;
+pub mod run;
+pub mod tuppr;
+
 mod approval;
+mod contract;
 mod fault;
 mod founding;
 mod goal;
 mod hash;
 mod inputs;
+mod installer;
 mod machine;
 mod observed;
 mod offline;
+mod operation;
 mod outcome;
 mod plan;
 mod preview;
@@ -25,6 +33,7 @@ mod report;
 mod rollout;
 mod state;
 mod step;
+mod window;
 
 pub use approval::{ClusterPlan, awaiting_approval};
 pub use fault::Fault;
@@ -32,11 +41,11 @@ pub use inputs::{Inputs, SecretData};
 pub use machine::identity::is_same_machine;
 pub use machine::provision::{check_blank_machine, choose_disk};
 pub use observed::{
-    Blank, Configured, Contact, Disk, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, Service, Stage,
+    Blank, Build, Configured, Contact, Disk, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, OwnPod, Service, Stage,
 };
 pub use offline::{Explained, Finding, Renders, Setting, check_patch, explain, render_all};
 pub use outcome::{Outcome, conclude};
 pub use plan::{Clock, Plan, plan};
-pub use preview::{Delta, Preview, Verdict, compare, preview};
+pub use preview::{Delta, Foreseen, Outlook, Preview, Verdict, compare, preview};
 pub use report::{Event, ObjectName, orphan_conditions};
 pub use step::{Action, Step, TRY_TIMEOUT};

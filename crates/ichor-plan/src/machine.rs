@@ -6,17 +6,18 @@ mod health;
 pub(crate) mod identity;
 mod progress;
 pub(crate) mod provision;
+mod versions;
 
 use ichor_api::TalosMachine;
 use ichor_api::machine::{ApprovalState, MachineStatus, RefusalKind, Role};
 use jiff::SignedDuration;
-use talos_config::{Platform, Version};
+use talos_config::{Image, Platform, Version};
 
-pub(crate) use self::change::{Offer, as_reported};
+pub(crate) use self::change::{Disruption, Offer, as_reported};
 use crate::fault::Fault;
 use crate::observed::{Configured, Contact};
 use crate::plan::Context;
-use crate::render::Render;
+use crate::render::{Facts, Render};
 use crate::report::{Event, ObjectName};
 use crate::state::State;
 use crate::step::{Action, Step};
@@ -36,6 +37,10 @@ pub(crate) struct Subject<'a> {
     pub(crate) status: MachineStatus,
     /// Absent until the machine is approved.
     pub(crate) render: Option<Result<Render, Fault>>,
+    /// The installer that its objects name, whatever it runs.
+    pub(crate) installer: Option<Image>,
+    /// The change that waits for an operation, and for nothing else.
+    pub(crate) disruption: Option<Disruption>,
     pub(crate) state: State,
     pub(crate) want: Option<Want>,
     pub(crate) action: Option<Action>,
@@ -60,6 +65,8 @@ impl<'a> Subject<'a> {
             live: None,
             status,
             render: None,
+            installer: None,
+            disruption: None,
             state,
             want: None,
             action: None,
@@ -95,11 +102,15 @@ impl<'a> Subject<'a> {
         let Some(hardware) = self.contact.and_then(Contact::hardware) else { return Ok(()) };
         self.check_identity(&hardware.identity)?;
         self.status.talos_version = Some(hardware.talos_version.to_string());
+        let live = self.contact.and_then(Contact::configured);
+        // While it installs, it runs the boot medium, which may be of another schematic than its config names.
+        if self.status.provisioning.is_none() || self.status.installer.is_none() {
+            self.status.installer = Some(versions::installer_repository(context.goal, hardware, live));
+        }
         let vip = context.goal.vip.filter(|_| self.is_control_plane());
         self.status.vip_link = vip.and_then(|vip| {
             // Once a machine is configured its links may come and go, and the render must not change with them.
             let recorded = self.status.vip_link.clone().filter(|_| self.has_history());
-            let live = self.contact.and_then(Contact::configured);
             let document = live.and_then(|live| live.active.config.document("Layer2VIPConfig", Some(&vip.to_string())));
             let configured = document.and_then(|document| Some(document["link"].as_str()?.to_owned()));
             recorded.or(configured).or_else(|| hardware.link_towards(vip).map(str::to_owned))
@@ -107,9 +118,15 @@ impl<'a> Subject<'a> {
         Ok(())
     }
 
-    fn render(&self, context: &Context) -> Result<Render, Fault> {
+    fn render(&mut self, context: &Context) -> Result<Render, Fault> {
         let name = self.object_name();
-        let render = context.renderer.render(self.object, self.status.vip_link.as_deref())?;
+        let facts = Facts { vip_link: self.status.vip_link.as_deref(), installer: self.status.installer.as_deref() };
+        let mut render = context.renderer.render(self.object, facts)?;
+        self.installer = render.config.installer_image();
+        if let Some(live) = self.live {
+            let kept = self.keep_versions(context.goal, live, &mut render);
+            kept.map_err(|error| Fault::of_patch(&name, "InvalidConfig", &error))?;
+        }
         let hardware = self.contact.and_then(Contact::hardware);
         if let Some(vip) = hardware.and(context.renderer.missing_vip(&render.config)) {
             let problem = format!("no link is in a subnet that holds the VIP {vip}; name one in spec.network.vipLink");
@@ -151,7 +168,10 @@ impl<'a> Subject<'a> {
         }
         self.follow_provisioning(live)?;
         self.follow_sending(context, live)?;
+        self.follow_operations(live);
         self.adopt_if_wanted(live);
+        self.note_versionless(live);
+        self.status.is_new &= self.needs_talos(context.goal, live);
         self.note_drift(live);
         let healthy = self.passes_verification(context, live);
         self.follow_verification(context, healthy);
@@ -191,7 +211,7 @@ impl<'a> Subject<'a> {
 
     /// Withdraws whatever the machine would have been sent, and says why.
     pub(crate) fn hold(&mut self, state: State) {
-        (self.want, self.action, self.state) = (None, None, state);
+        (self.want, self.action, self.disruption, self.state) = (None, None, None, state);
     }
 
     pub(crate) fn step(&self) -> Option<Step> {

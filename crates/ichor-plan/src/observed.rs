@@ -1,16 +1,20 @@
 //! What was seen. Any of it may be stale by the time a step runs, so each step carries what it must check again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ichor_api::machine::Identity;
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::Serialize;
-use talos_config::{Config, Platform, Version};
+use talos_config::{Config, Image, Platform, Version};
 
 use crate::fault::with_causes;
 use crate::hash;
+use crate::run::{Answers, Name};
+
+pub(crate) const KUBELET: &str = "kubelet";
+pub(crate) const ETCD: &str = "etcd";
 
 /// What was seen of one cluster.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +23,8 @@ pub struct Observed {
     pub machines: BTreeMap<String, Contact>,
     /// The cluster's own Kubernetes API, if it answers to the cluster's keys.
     pub kubernetes: Option<Kubernetes>,
+    /// What the last turn asked, and what came of its work.
+    pub answers: Answers,
 }
 
 /// What answers at a machine's endpoint.
@@ -62,6 +68,8 @@ pub struct Blank {
 pub struct Configured {
     /// What it is.
     pub hardware: Hardware,
+    /// Changes at each boot.
+    pub boot_id: String,
     /// Where it is in its life.
     pub stage: Stage,
     /// What the installer said, if an unattended install has failed. It may quote the config.
@@ -94,6 +102,14 @@ impl Configured {
 
     pub(crate) fn service(&self, id: &str) -> Option<&Service> {
         self.services.iter().find(|service| service.id == id)
+    }
+
+    /// The services that the role needs and that are not healthy, and any other that fails its health check.
+    pub(crate) fn faults(&self, is_control_plane: bool) -> Vec<String> {
+        let needed: &[_] = if is_control_plane { &[KUBELET, ETCD] } else { &[KUBELET] };
+        let missing = needed.iter().copied().filter(|id| !self.is_healthy(id));
+        let failing = self.services.iter().filter(|service| service.healthy == Some(false)).map(|service| &*service.id);
+        missing.chain(failing).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
     }
 
     pub(crate) fn is_healthy(&self, id: &str) -> bool {
@@ -136,6 +152,8 @@ pub struct Hardware {
     pub talos_version: Version,
     /// Where it runs, in Talos's words: `metal`, `container`, or the name of a cloud.
     pub platform: Option<String>,
+    /// What that release was built with.
+    pub build: Build,
     /// Its disks.
     pub disks: Vec<Disk>,
     /// The disk that Talos is installed on, if any.
@@ -158,6 +176,17 @@ impl Hardware {
             Some(_) => Platform::Cloud,
         }
     }
+}
+
+/// What a running Talos was built with.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Build {
+    /// Its schematic, if an Image Factory built it.
+    pub schematic: Option<String>,
+    /// The names of its extensions.
+    pub extensions: Vec<String>,
+    /// Whether it was booted with Secure Boot.
+    pub secure_boot: bool,
 }
 
 /// A block device.
@@ -216,6 +245,8 @@ pub struct Service {
     pub running: bool,
     /// The result of its health check, if it has one and that has run.
     pub healthy: Option<bool>,
+    /// When its state last changed, by the machine's clock.
+    pub changed: Option<Timestamp>,
 }
 
 /// What the cluster's own Kubernetes API says.
@@ -225,6 +256,17 @@ pub struct Kubernetes {
     pub nodes: BTreeMap<String, NodeView>,
     /// Who else holds the cluster lock.
     pub lock_held_by: Option<String>,
+    /// The pod that this process runs in, if it is in this cluster.
+    pub own_pod: Option<OwnPod>,
+}
+
+/// The operator's pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnPod {
+    /// Its name.
+    pub name: Name,
+    /// Its Node.
+    pub node: String,
 }
 
 /// A Node and its lease.
@@ -236,4 +278,29 @@ pub struct NodeView {
     pub lacks_network: bool,
     /// When the kubelet last renewed its lease, by the node's clock.
     pub lease_renewed: Option<Timestamp>,
+    /// Its uid.
+    pub uid: String,
+    /// The version of the object that this shows.
+    pub resource_version: String,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// Its annotations.
+    pub annotations: BTreeMap<String, String>,
+    /// Whether it is cordoned.
+    pub unschedulable: bool,
+    /// Its taints, as the API has them.
+    pub taints: Vec<serde_json::Value>,
+    /// Its first internal address, or else its first external one.
+    pub address: Option<String>,
+    /// The boot in which the kubelet last reported.
+    pub boot_id: String,
+    /// The kubelet's release, if it has said.
+    pub kubelet_version: Option<Version>,
+}
+
+impl NodeView {
+    pub(crate) fn runs_kubelet(&self, image: &str) -> bool {
+        let version = Image { path: String::new(), reference: image.to_owned() }.version();
+        version.is_none() || version == self.kubelet_version
+    }
 }

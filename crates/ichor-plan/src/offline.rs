@@ -12,8 +12,8 @@ pub use self::explain::{Explained, Setting, explain};
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::inputs::Inputs;
-use crate::render::Renderer;
 use crate::render::patches::{self, Patches};
+use crate::render::{Facts, Renderer};
 use crate::report::ObjectName;
 
 /// Every machine's config, and all that is wrong with the objects.
@@ -84,6 +84,9 @@ fn render_machines(inputs: &Inputs, patches: &Patches, renders: &mut Renders) ->
             format!("is less than the {control_planes} control planes, and those beyond it are not provisioned");
         renders.note(Fault::in_spec(&goal.name, "controlPlane.count", problem), true, None);
     }
+    if let Err(fault) = crate::operation::policy::of_cluster(&goal, 0) {
+        renders.note(fault, false, None);
+    }
     let renderer = Renderer::new(inputs, &goal, patches)?;
     let mut host_names = HashMap::new();
     let mut endpoints = HashMap::new();
@@ -91,7 +94,7 @@ fn render_machines(inputs: &Inputs, patches: &Patches, renders: &mut Renders) ->
     for machine in inputs.machines.iter().filter(|machine| is_rendered(machine)) {
         let object = ObjectName::Machine(machine.name_any());
         let name = object.name();
-        let config = match renderer.layer_by_layer(machine, None, |_, _| {}) {
+        let config = match renderer.layer_by_layer(machine, Facts::default(), |_, _| {}) {
             Ok(config) => config,
             Err(fault) => {
                 renders.note(fault, false, Some(name));

@@ -19,12 +19,18 @@ pub enum Outcome {
     NotDone(String),
     /// The same, and it is an ordinary part of starting up.
     NotYet,
-    /// The machine judged the config invalid.
+    /// The machine judged the request invalid or failed at it, and would again.
     Invalid(String),
     /// The machine would have to reboot for the config.
     NeedsReboot,
     /// The call was made, and whether it took effect is not known.
     Unknown(String),
+}
+
+impl std::fmt::Debug for Outcome {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::mem::discriminant(self).fmt(formatter)
+    }
 }
 
 /// Folds the outcome of `step` into the statuses that were recorded before it, and returns what is worth telling.

@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 
+use ichor_api::{ResourceExt, TalosOperation};
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::machine::{ApprovalState, MachineStatus, Role};
+use ichor_api::operation::OperationStatus;
 use ichor_api::patch::PatchStatus;
 use jiff::{SignedDuration, Timestamp};
 
@@ -11,12 +13,14 @@ use crate::goal::Goal;
 use crate::inputs::Inputs;
 use crate::machine::{Subject, identity};
 use crate::observed::Observed;
+use crate::operation::Docket;
 use crate::render::Renderer;
 use crate::render::patches::Patches;
 use crate::report::{self, Event};
+use crate::run::{Questions, Work};
 use crate::state::State;
 use crate::step::Step;
-use crate::{founding, rollout};
+use crate::{contract, founding, operation, rollout};
 
 /// Objects arrive and vanish one by one, and a config rendered from half of an edit is one that nobody asked for.
 const SETTLE: SignedDuration = SignedDuration::from_secs(3);
@@ -46,12 +50,22 @@ pub struct Plan {
     pub machines: BTreeMap<String, MachineStatus>,
     /// Each patch's status, by name.
     pub patches: BTreeMap<String, PatchStatus>,
+    /// Each operation's status, by name.
+    pub operations: BTreeMap<String, OperationStatus>,
+    /// The operations to create.
+    pub proposals: Vec<TalosOperation>,
+    /// The operations to delete: those that Ichor proposed, and that are long over.
+    pub expired: Vec<String>,
     /// What is worth telling.
     pub events: Vec<Event>,
     /// Whether the cluster lock is to be held. Without it, nothing of this plan may be recorded or done.
     pub needs_lock: bool,
     /// At most one for each machine. They do not depend on each other.
     pub steps: Vec<Step>,
+    /// What each operation does, by name.
+    pub work: BTreeMap<String, Work>,
+    /// What the operations need to know in the next turn.
+    pub questions: Questions,
     /// Whether nothing is under way, so that nothing changes until an object or a machine does.
     pub is_at_rest: bool,
     /// When to plan again even if no object or machine is seen to change.
@@ -68,6 +82,8 @@ pub(crate) struct Context<'a> {
     pub(crate) now: Timestamp,
     pub(crate) has_workers: bool,
     pub(crate) is_terminating: bool,
+    /// The operation that has the cluster to itself.
+    pub(crate) busy_with: Option<String>,
 }
 
 impl<'a> Context<'a> {
@@ -94,12 +110,14 @@ impl<'a> Context<'a> {
             now,
             has_workers,
             is_terminating: inputs.is_terminating(),
+            busy_with: None,
         })
     }
 
-    /// The wait for the cluster lock, if another holds it.
+    /// The wait for the cluster lock, if an operation or another process holds it.
     pub(crate) fn lock_held(&self) -> Option<State> {
-        self.observed.kubernetes.as_ref()?.lock_held_by.clone().map(State::LockHeld)
+        let other = self.observed.kubernetes.as_ref().and_then(|kubernetes| kubernetes.lock_held_by.clone());
+        other.map(State::LockHeld).or(self.busy_with.clone().map(State::Displaced))
     }
 }
 
@@ -110,45 +128,73 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     let goal = goal.as_ref().map_err(Clone::clone);
     let mut cluster = inputs.cluster.status.clone().unwrap_or_default();
 
-    let (subjects, fault) = match goal.and_then(|goal| Context::new(inputs, goal, &patches, observed, clock.now)) {
-        Ok(context) => (decide(&context, inputs, clock, &mut cluster), None),
+    let context = goal.and_then(|goal| Context::new(inputs, goal, &patches, observed, clock.now));
+    let ((subjects, mut docket), fault) = match context {
+        Ok(context) => (decide(context, inputs, clock, &mut cluster), None),
         Err(fault) => {
             let stalled = inputs.machines.iter().map(|machine| Subject::new(machine, None, fault.clone().into()));
-            (stalled.collect(), Some(fault))
+            ((stalled.collect(), Docket::stalled(inputs, &fault)), Some(fault))
         }
     };
 
     let under_way =
         fault.is_none() && (rollout::is_under_way(&subjects) || subjects.iter().any(founding::is_joining_etcd));
-    let recheck = recheck(&subjects, under_way).min(clock.settles_in().unwrap_or(SignedDuration::MAX));
-    let is_at_rest = !under_way && !subjects.iter().any(|subject| subject.state.passes_by_itself());
+    let waits = docket.cases.iter().map(|case| case.turn.recheck(clock.now)).chain(clock.settles_in());
+    let recheck = waits.fold(recheck(&subjects, under_way), SignedDuration::min);
+    let is_at_rest = !under_way && docket.is_at_rest() && !subjects.iter().any(|it| it.state.passes_by_itself());
+    let is_lock_free = observed.kubernetes.as_ref().is_some_and(|it| it.lock_held_by.is_none());
+    let needs_lock = (under_way || docket.busy().is_some()) && is_lock_free;
     let steps = subjects.iter().filter_map(Subject::step).collect();
+
+    let (mut work, mut questions) = (BTreeMap::new(), Questions::default());
+    for case in &mut docket.cases {
+        let turn = std::mem::take(&mut case.turn);
+        work.insert(case.object.name_any(), turn.work);
+        questions.merge(turn.questions);
+    }
     let mut report = report::Report::new(clock);
     Plan {
         cluster: report.cluster(&inputs.cluster, cluster, &subjects, fault.as_ref()),
         patches: patches.iter().map(|patch| report.patch(patch, &subjects, fault.as_ref())).collect(),
         machines: subjects.into_iter().map(|subject| report.machine(subject)).collect(),
+        operations: docket.cases.iter_mut().map(|case| report.operation(case)).collect(),
+        proposals: docket.proposals,
+        expired: docket.expired,
         events: report.into_events(),
-        needs_lock: under_way && observed.kubernetes.as_ref().is_some_and(|it| it.lock_held_by.is_none()),
+        needs_lock,
         steps,
+        work,
+        questions,
         is_at_rest,
         recheck,
     }
 }
 
-fn decide<'a>(
-    context: &Context<'a>,
-    inputs: &'a Inputs,
-    clock: Clock,
-    cluster: &mut ClusterStatus,
-) -> Vec<Subject<'a>> {
+/// Judges every machine, and holds those that stand in each other's way. They come in the order of their names.
+pub(crate) fn assess<'a>(context: &Context<'a>, inputs: &'a Inputs) -> Vec<Subject<'a>> {
     let mut subjects: Vec<_> = inputs.machines.iter().map(|machine| Subject::assess(context, machine)).collect();
     subjects.sort_by_key(|subject| subject.name);
     identity::hold_duplicates(&mut subjects);
+    contract::hold_raise(context, &mut subjects);
+    subjects
+}
+
+fn decide<'a>(
+    mut context: Context<'a>,
+    inputs: &'a Inputs,
+    clock: Clock,
+    cluster: &mut ClusterStatus,
+) -> (Vec<Subject<'a>>, Docket<'a>) {
+    let mut subjects = assess(&context, inputs);
+    let docket = operation::decide(&context, inputs, &mut subjects, cluster, clock.settles_in().is_none());
+    context.busy_with = docket.busy();
+    let context = &context;
 
     for subject in &mut subjects {
         if context.is_terminating || subject.object.metadata.deletion_timestamp.is_some() {
             subject.hold(State::Terminating);
+        } else if subject.want.is_some() && context.goal.spec.suspend {
+            subject.hold(State::Suspended);
         } else if subject.want.is_some() && inputs.untouchable.contains(subject.name) {
             subject.hold(State::NotAgreed);
         } else if subject.want.is_some() && clock.settles_in().is_some() {
@@ -162,7 +208,7 @@ fn decide<'a>(
         founding::admit(context, &mut subjects);
     }
     context.approvals.record(&subjects, cluster);
-    subjects
+    (subjects, docket)
 }
 
 /// Machines report their own changes. Timers and the Kubernetes side are what must be asked after, at a fixed pace.

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ichor_api::machine::Impact;
+use ichor_api::operation::{OperationPlan, OperationType, Phase};
+use ichor_api::{ResourceExt, TalosOperation};
 use jiff::Timestamp;
 use serde::Serialize;
 use talos_config::{Config, Contract};
@@ -10,11 +12,37 @@ use talos_config::{Config, Contract};
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::inputs::Inputs;
-use crate::machine::{Subject, as_reported, identity};
+use crate::machine::{Subject, as_reported};
 use crate::observed::{Contact, Observed};
-use crate::plan::Context;
+use crate::plan::{Context, assess};
 use crate::render::patches::Patches;
 use crate::state::State;
+
+/// All that would be done to a cluster.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Outlook {
+    /// What would become of each machine's config, with its versions as they are.
+    pub previews: Vec<Preview>,
+    /// The operations that are open, or would be proposed.
+    pub operations: Vec<Foreseen>,
+}
+
+/// An operation, before it runs or goes on.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Foreseen {
+    /// Its name.
+    pub name: String,
+    /// Its type.
+    pub r#type: OperationType,
+    /// Where it stands.
+    pub phase: Phase,
+    /// What it would do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<OperationPlan>,
+    /// Why it has no plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<String>,
+}
 
 /// The machines that would get the same change.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -79,11 +107,18 @@ pub struct Delta {
 }
 
 /// Compares the renders with what the machines run, as the loop's next turn would.
-pub fn preview(inputs: &Inputs, observed: &Observed, now: Timestamp) -> Result<Vec<Preview>, Fault> {
+pub fn preview(inputs: &Inputs, observed: &Observed, now: Timestamp) -> Result<Outlook, Fault> {
     let (goal, patches) = (Goal::new(inputs)?, Patches::load(inputs));
     let context = Context::new(inputs, &goal, &patches, observed, now)?;
-    let mut subjects: Vec<_> = inputs.machines.iter().map(|machine| Subject::assess(&context, machine)).collect();
-    identity::hold_duplicates(&mut subjects);
+    let mut subjects = assess(&context, inputs);
+    let foreseen = |(operation, plan): (TalosOperation, Result<_, _>)| Foreseen {
+        name: operation.name_any(),
+        r#type: operation.spec.r#type,
+        phase: operation.status.map(|status| status.phase).unwrap_or_default(),
+        held: plan.as_ref().err().cloned(),
+        plan: plan.ok(),
+    };
+    let operations = crate::operation::foresee(&context, inputs, &subjects).into_iter().map(foreseen).collect();
     subjects.retain(Subject::is_approved);
 
     let mut previews = group(subjects.iter().map(|subject| (subject.name, verdict(subject))));
@@ -95,7 +130,7 @@ pub fn preview(inputs: &Inputs, observed: &Observed, now: Timestamp) -> Result<V
     for preview in &mut previews {
         preview.plans = preview.machines.iter().filter_map(|name| plans.remove_entry(name)).collect();
     }
-    Ok(previews)
+    Ok(Outlook { previews, operations })
 }
 
 /// Compares two sets of configs, by machine name, for machines that run this release of Talos.

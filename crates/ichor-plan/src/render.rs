@@ -24,6 +24,14 @@ pub(crate) struct Render {
     pub(crate) record: ConfigRecord,
 }
 
+/// What only the machine itself can tell.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Facts<'a> {
+    pub(crate) vip_link: Option<&'a str>,
+    /// The installer's repository, for its platform and schematic.
+    pub(crate) installer: Option<&'a str>,
+}
+
 pub(crate) struct Renderer<'a> {
     goal: &'a Goal<'a>,
     patches: &'a Patches<'a>,
@@ -54,9 +62,9 @@ impl<'a> Renderer<'a> {
         Ok(Self { goal, patches, control_plane, worker: base(Role::Worker, MachineType::Worker)? })
     }
 
-    pub(crate) fn render(&self, machine: &TalosMachine, vip_link: Option<&str>) -> Result<Render, Fault> {
+    pub(crate) fn render(&self, machine: &TalosMachine, facts: Facts) -> Result<Render, Fault> {
         let (goal, mut patches) = (self.goal, Vec::new());
-        let config = self.layer_by_layer(machine, vip_link, |object, _| {
+        let config = self.layer_by_layer(machine, facts, |object, _| {
             if let Some(ObjectName::Patch(name)) = object {
                 patches.push(name.clone());
             }
@@ -75,7 +83,7 @@ impl<'a> Renderer<'a> {
     pub(crate) fn layer_by_layer(
         &self,
         machine: &TalosMachine,
-        vip_link: Option<&str>,
+        facts: Facts,
         mut after: impl FnMut(Option<&ObjectName>, &Config),
     ) -> Result<Config, Fault> {
         let (goal, name) = (self.goal, ObjectName::Machine(machine.name_any()));
@@ -85,8 +93,8 @@ impl<'a> Renderer<'a> {
         after(Some(&goal.name), &base.with_cluster);
 
         let mut config = base.with_cluster.clone();
-        let vip_link = machine.spec.network.vip_link.as_deref().or(vip_link).filter(|_| role == Role::ControlPlane);
-        system::apply(&mut config, &name, &system::machine_documents(goal, &machine.spec, vip_link))?;
+        let vip_link = machine.spec.network.vip_link.as_deref().or(facts.vip_link).filter(|_| role == Role::ControlPlane);
+        system::apply(&mut config, &name, &system::machine_documents(goal, &machine.spec, Facts { vip_link, ..facts }))?;
         after(Some(&name), &config);
 
         let mut owned = ownership::Guard::new(goal, &config);

@@ -5,14 +5,17 @@ mod conditions;
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::condition::{ConditionType, Conditions, Truth};
 use ichor_api::machine::MachineStatus;
+use ichor_api::operation::OperationStatus;
 use ichor_api::patch::PatchStatus;
 use ichor_api::{ResourceExt, TalosCluster};
 use jiff::Timestamp;
 
 use self::conditions::ConditionWriter;
+pub(crate) use self::conditions::one_line;
 use crate::fault::Fault;
 use crate::machine::Subject;
 use crate::observed::Contact;
+use crate::operation::Case;
 use crate::plan::Clock;
 use crate::render::patches::LoadedPatch;
 use crate::state::{Class, State};
@@ -26,12 +29,14 @@ pub enum ObjectName {
     Machine(String),
     /// A `TalosConfigPatch`.
     Patch(String),
+    /// A `TalosOperation`.
+    Operation(String),
 }
 
 impl ObjectName {
     /// Its name, without its kind.
     pub fn name(&self) -> &str {
-        let (Self::Cluster(name) | Self::Machine(name) | Self::Patch(name)) = self;
+        let (Self::Cluster(name) | Self::Machine(name) | Self::Patch(name) | Self::Operation(name)) = self;
         name
     }
 }
@@ -42,6 +47,7 @@ impl std::fmt::Display for ObjectName {
             Self::Cluster(_) => "TalosCluster",
             Self::Machine(_) => "TalosMachine",
             Self::Patch(_) => "TalosConfigPatch",
+            Self::Operation(_) => "TalosOperation",
         };
         write!(formatter, "{kind}/{}", self.name())
     }
@@ -165,14 +171,14 @@ impl Report {
 
     pub(crate) fn machine(&mut self, subject: Subject) -> (String, MachineStatus) {
         let name = subject.object_name();
-        let Subject { object, contact, mut status, state, events, .. } = subject;
+        let Subject { object, contact, mut status, state, events, disruption, .. } = subject;
         self.events.extend(events);
         if state == State::Unobserved {
             return (object.name_any(), status);
         }
 
         let generation = object.metadata.generation.unwrap_or_default();
-        let mut writer = self.announce(name.clone(), &status.conditions, generation, state.clone());
+        let mut writer = self.announce(name.clone(), &status.conditions, generation, state);
         match contact {
             Some(Contact::Configured(_)) => writer.set(ConditionType::Reachable, Truth::True, "Configured", ""),
             Some(Contact::Blank(_)) => writer.set(ConditionType::Reachable, Truth::True, "Maintenance", ""),
@@ -190,14 +196,25 @@ impl Report {
             }
             None => writer.set(ConditionType::Drifted, Truth::False, "NoDrift", ""),
         }
-        match state {
-            State::RebootRequired(_) => {
-                writer.set(ConditionType::RebootRequired, Truth::True, "ConfigChange", &state.to_string())
+        match status.pending.as_ref().filter(|_| disruption.is_some_and(|disruption| disruption.reboot)) {
+            Some(pending) => {
+                let message = format!("for the change at {}", pending.paths.join(", "));
+                writer.set(ConditionType::RebootRequired, Truth::True, "ConfigChange", &message);
             }
-            _ => writer.set(ConditionType::RebootRequired, Truth::False, "NotRequired", ""),
+            None => writer.set(ConditionType::RebootRequired, Truth::False, "NotRequired", ""),
         }
         (status.conditions, status.observed_generation) = (writer.finish(), generation);
         (object.name_any(), status)
+    }
+
+    pub(crate) fn operation(&mut self, case: &mut Case) -> (String, OperationStatus) {
+        let mut status = std::mem::take(&mut case.status);
+        self.events.append(&mut case.events);
+        if let Some(state) = case.state.take() {
+            status.observed_generation = case.object.metadata.generation.unwrap_or_default();
+            status.conditions = self.announce(case.name(), &status.conditions, status.observed_generation, state).finish();
+        }
+        (case.object.name_any(), status)
     }
 
     /// Starts an object's conditions from its state, with an event if the reason is a new one.
@@ -213,7 +230,8 @@ impl Report {
         let state = if is_news && self.clock.settles_in().is_some() { State::Settling } else { state };
 
         let (reason, class) = state.reason_and_class();
-        if state != State::Settling && old.get(ConditionType::Ready).is_none_or(|ready| ready.reason != reason) {
+        let is_passing = state == State::Settling || matches!(&state, State::Running(wait) if wait.is_progress());
+        if !is_passing && old.get(ConditionType::Ready).is_none_or(|ready| ready.reason != reason) {
             let event = if class == Class::Stalled { Event::warning } else { Event::normal };
             self.events.push(Event { is_state: true, ..event(object, reason, state.to_string()) });
         }

@@ -1,8 +1,10 @@
 //! Why an object is as it is. "Why is nothing happening" is data, and all the words for it are here.
 
-use talos_config::Version;
+use ichor_api::operation::OperationType;
+use talos_config::Contract;
 
 use crate::fault::Fault;
+use crate::run::Wait;
 
 /// What stands between an object and readiness. The text becomes the message of its conditions.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -19,6 +21,8 @@ pub(crate) enum State {
     Terminating,
     #[error("needs a change that was not in the plan, which is left for the next run")]
     NotAgreed,
+    #[error("the cluster is suspended, so it is sent nothing: ichor resume")]
+    Suspended,
     #[error("not looked at yet")]
     Unobserved,
 
@@ -87,6 +91,8 @@ pub(crate) enum State {
     Verifying,
     #[error("waiting for the change on {0} to finish")]
     Queued(String),
+    #[error("a change is waiting for {0} to finish")]
+    Displaced(String),
     #[error("a change is waiting for the cluster lock, which {0} holds")]
     LockHeld(String),
     #[error("{machine} is unhealthy after a change from {}; no other machine gets a change until that is mended", .causes.join(", "))]
@@ -103,10 +109,29 @@ pub(crate) enum State {
     RebootRequired(Vec<String>),
     #[error("not applied, since it restarts the Kubernetes API server: {}", .0.join(", "))]
     RestartRequired(Vec<String>),
-    #[error("does not run {what} {wanted}, and a config change moves no version")]
-    UpgradeRequired { what: &'static str, wanted: Version },
+    #[error("does not run {0} yet")]
+    UpgradeRequired(String),
+    #[error("spec.versionContract cannot rise to {wanted}, since {why}")]
+    ContractRefused { wanted: Contract, why: String },
     #[error("{0} cannot change on a configured machine")]
     Unchangeable(&'static str),
+
+    #[error("{need}; TalosOperation {operation}: {state}")]
+    Proposed { need: Box<State>, operation: String, state: Box<State> },
+    #[error("takes part in TalosOperation {0}")]
+    InOperation(String),
+    #[error("{0} cannot be read; bring it back, or set its spec.upgradeHold to leave it out")]
+    Unreadable(String),
+    #[error("awaits approval{}: ichor operation approve {operation}", .cautions.iter().map(|it| format!(" ({it})")).collect::<String>())]
+    AwaitsApproval { operation: String, cautions: Vec<String> },
+    #[error("{0}")]
+    Running(Wait),
+    #[error("{cause}; no other machine is touched until: ichor operation resume|abort {operation}")]
+    OperationFailed { operation: String, cause: String },
+    #[error("{0}")]
+    Aborted(String),
+    #[error("ended, since {0}")]
+    Superseded(String),
 
     #[error("control planes are not schedulable and no worker has joined")]
     NoWorkers,
@@ -163,7 +188,7 @@ impl State {
             Self::CniMissing => ("CNIMissing", Reconciling),
             Self::Applying => ("Applying", Reconciling),
             Self::Verifying => ("Verifying", Reconciling),
-            Self::Queued(_) => ("Queued", Reconciling),
+            Self::Queued(_) | Self::Displaced(_) => ("Queued", Reconciling),
             Self::LockHeld(_) => ("LockHeld", Reconciling),
             Self::RolloutFailed { .. } | Self::Reverted { .. } => ("RolloutFailed", Stalled),
             Self::Refused { .. } => ("ConfigRefused", Stalled),
@@ -171,7 +196,18 @@ impl State {
             Self::NeedsApproval { .. } => ("ApprovalRequired", Stalled),
             Self::RebootRequired(_) => ("RebootRequired", Stalled),
             Self::RestartRequired(_) => ("APIServerRestartRequired", Stalled),
-            Self::UpgradeRequired { .. } => ("UpgradeRequired", Stalled),
+            Self::UpgradeRequired(_) => ("UpgradeRequired", Stalled),
+            Self::ContractRefused { .. } => ("ContractRefused", Stalled),
+            Self::Proposed { need, .. } => need.reason_and_class(),
+            Self::InOperation(_) => ("InOperation", Reconciling),
+            Self::Unreadable(_) => ("NodeUnreachable", Reconciling),
+            Self::AwaitsApproval { .. } => ("ApprovalRequired", Stalled),
+            Self::Running(wait @ Wait::Paused(_)) => (wait.reason(), Idle),
+            Self::Running(wait) => (wait.reason(), Reconciling),
+            Self::OperationFailed { .. } => ("OperationFailed", Stalled),
+            Self::Aborted(_) => ("Aborted", Idle),
+            Self::Superseded(_) => ("Superseded", Idle),
+            Self::Suspended => ("Suspended", Idle),
             Self::Unchangeable(_) => ("Unchangeable", Stalled),
             Self::NoWorkers => ("NoWorkers", Reconciling),
             Self::ControlPlanesMissing { .. } => ("ControlPlanesMissing", Reconciling),
@@ -188,6 +224,7 @@ impl State {
         let needs_help = matches!(
             self,
             Self::Unreachable(_)
+                | Self::Unreadable(_)
                 | Self::Unhealthy(_)
                 | Self::CniMissing
                 | Self::NoWorkers
@@ -197,10 +234,19 @@ impl State {
         self.class() == Class::Reconciling && !needs_help
     }
 
+    /// The operation that would end this state.
+    pub(crate) fn needs(&self) -> Option<OperationType> {
+        match self {
+            Self::UpgradeRequired(_) => Some(OperationType::Upgrade),
+            Self::RebootRequired(_) | Self::RestartRequired(_) => Some(OperationType::ConfigRollout),
+            _ => None,
+        }
+    }
+
     /// This state of a machine, as its cluster or a patch reports it.
     pub(crate) fn of_machine(&self, machine: &str) -> Self {
         match self {
-            Self::RolloutFailed { .. } | Self::Reverted { .. } => self.clone(),
+            Self::RolloutFailed { .. } | Self::Reverted { .. } | Self::OperationFailed { .. } => self.clone(),
             _ => Self::OfMachine { machine: machine.to_owned(), state: Box::new(self.clone()) },
         }
     }

@@ -26,6 +26,10 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(crate) async fn client(&self) -> Result<Client> {
+        Client::try_from(self.config().await?).context("using the kubeconfig")
+    }
+
+    pub(crate) async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = match &self.kubeconfig {
             Some(path) => match Kubeconfig::read_from(path) {
@@ -37,8 +41,7 @@ impl Connection {
                 found => found,
             },
         };
-        let config = config.map_err(unquoted).context("loading the kubeconfig")?;
-        Client::try_from(config).context("using the kubeconfig")
+        config.map_err(unquoted).context("loading the kubeconfig")
     }
 
     pub(crate) async fn api<K: Kind>(&self) -> Result<Api<K>> {

@@ -213,7 +213,8 @@ impl Run<'_> {
     async fn install(&self) -> Result<Client, ichor_engine::Error> {
         // The endpoint may be a name or a balancer that does not lead here yet.
         let client = admin_client(&self.bundle, &self.objects.machine.spec.api_server()).await?;
-        install::apply(&client, &install::manifests(&self.objects.namespace, self.args.image.as_deref())).await?;
+        let (image, modules) = (self.args.image.as_deref(), install::Modules::default());
+        install::apply(&client, &install::manifests(&self.objects.namespace, image, modules)).await?;
         for object in self.objects.manifests(&self.bundle) {
             install::create_if_absent(&client, &object).await?;
         }

@@ -28,7 +28,8 @@ impl LocalLoop {
     pub(crate) fn new(inputs: Inputs, progress: &Path, holder: String) -> Result<Self> {
         let changed = Arc::new(Notify::new());
         let (store, machines) = (FileStore::open(inputs, progress)?, TalosMachines::new(changed.clone()));
-        let reconciler = Reconciler::new(store, machines, KubeCluster::new(holder), Timestamp::now);
+        let managed = KubeCluster::new(holder, changed.clone(), None);
+        let reconciler = Reconciler::new(store, machines, managed, Timestamp::now);
         Ok(Self { reconciler, changed, recheck: Duration::ZERO })
     }
 

@@ -1,9 +1,13 @@
 //! `ichor operator`
 
 use std::io::{self, IsTerminal};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use ichor_engine::install::Modules;
+use ichor_engine::tuppr::TALOSCONFIG_SECRET;
 use ichor_operator::Options;
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -13,6 +17,15 @@ use crate::connection::Connection;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// What to serve: clusters (TalosCluster and its kinds), upgrades (tuppr's kinds), or both with a comma between.
+    #[arg(long, value_name = "MODULES", default_value_t)]
+    enable: Modules,
+    /// For upgrades: the Secret in the namespace whose key `config` is a talosconfig.
+    #[arg(long, value_name = "NAME", default_value = TALOSCONFIG_SECRET)]
+    talosconfig_secret: String,
+    /// Where to serve /metrics, /healthz and /readyz [default: nowhere].
+    #[arg(long, value_name = "IP:PORT", value_parser = socket_address)]
+    metrics_address: Option<SocketAddr>,
     /// This operator's name in leader election. One that restarts under its old name leads again at once, so no two
     /// may share one [default: a new name each time].
     #[arg(long, env = "POD_NAME", value_name = "NAME")]
@@ -37,6 +50,49 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
         }
     };
     let fresh = || format!("ichor-{}-{}", std::process::id(), jiff::Timestamp::now().as_microsecond());
-    let options = Options { namespace: connection.namespace.clone(), identity: args.identity.unwrap_or_else(fresh) };
-    Ok(ichor_operator::run(connection.client().await?, options, shutdown).await?)
+    let options = Options {
+        namespace: connection.namespace.clone(),
+        identity: args.identity.unwrap_or_else(fresh),
+        pod: std::env::var("POD_NAME").ok(),
+        modules: args.enable,
+        talosconfig_secret: args.talosconfig_secret,
+    };
+    let listener = match args.metrics_address {
+        Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?),
+        None => None,
+    };
+    let mut config = connection.config().await?;
+    // kube would retry a refused eviction for minutes, and the loops retry by themselves.
+    config.default_retry = false;
+    let client = config.try_into().context("using the kubeconfig")?;
+    Ok(ichor_operator::run(client, options, listener, shutdown).await?)
+}
+
+/// An IPv6 address needs no brackets, since a pod's manifest cannot know which family its address will have.
+fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let read = || {
+        let (host, port) = text.rsplit_once(':')?;
+        let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+        let host = if host.is_empty() { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { host.parse().ok()? };
+        Some(SocketAddr::new(host, port.parse().ok()?))
+    };
+    read().ok_or("expected an IP address and a port, such as 127.0.0.1:8081")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_metrics_address_may_be_of_either_family_with_or_without_brackets() {
+        for (text, expected) in [
+            ("127.0.0.1:8081", "127.0.0.1:8081"),
+            ("::1:8081", "[::1]:8081"),
+            ("[::1]:1", "[::1]:1"),
+            (":2", "0.0.0.0:2"),
+        ] {
+            assert_eq!(socket_address(text).unwrap().to_string(), expected);
+        }
+        assert!(socket_address("$(POD_IP):8081").is_err());
+    }
 }

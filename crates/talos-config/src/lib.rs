@@ -17,6 +17,7 @@
 //! # Ok::<(), talos_config::Error>(())
 //! ```
 
+mod component;
 mod config;
 mod cursor;
 mod decode;
@@ -40,6 +41,7 @@ mod validate;
 mod version;
 mod yaml;
 
+pub use component::Component;
 pub use config::Config;
 pub use diff::{Difference, diff};
 pub use error::Error;

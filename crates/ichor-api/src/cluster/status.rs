@@ -29,6 +29,9 @@ pub struct ClusterStatus {
     /// The machines' plans that were approved through the cluster and are yet to be carried out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approved_plans: Vec<String>,
+    /// The number of the last operation that Ichor proposed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub proposals: u32,
 }
 
 /// The founding of etcd. Talos would let a second machine found a second cluster, so the choice is recorded first.

@@ -27,12 +27,24 @@ pub struct MachineStatus {
     /// The name of the machine's Node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_name: Option<String>,
+    /// The installer's repository, as it follows from the cluster's images and what the machine runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub installer: Option<String>,
+    /// Whether it has been provisioned, and has yet to be seen on the wanted Talos.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_new: bool,
     /// The link whose subnet holds the cluster's VIP.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vip_link: Option<String>,
     /// The config last applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<ConfigRecord>,
+    /// The same without its versions, which tells an upgrade from drift.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub versionless: Option<Versionless>,
+    /// A config that an operation has set out to send. It is no drift, and counts as applied once it is live.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected: Option<ConfigRecord>,
     /// Counts the configs applied or refused. It is part of every plan hash, so an approval serves once.
     #[serde(skip_serializing_if = "is_default")]
     pub revision: u32,
@@ -74,6 +86,18 @@ pub struct ConfigRecord {
     pub cni: CniPreset,
     /// Whether control planes were schedulable.
     pub schedulable: bool,
+}
+
+/// The hashes of a config's parts that an upgrade leaves alone, and of its installer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Versionless {
+    /// The hash of the whole config.
+    pub of: String,
+    /// Its hash without the installer and the versions of Kubernetes's images.
+    pub hash: String,
+    /// The hash of the installer's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub installer: Option<String>,
 }
 
 /// The first config, on its way to the blank machine.

@@ -20,12 +20,14 @@ pub struct LeaseHolder {
     duration: Duration,
     /// The Lease as last read or written, and since when it has been that.
     seen: Option<(Lease, Instant)>,
+    /// When this process last wrote it.
+    written: Option<Instant>,
 }
 
 impl LeaseHolder {
     /// A contender for the Lease `name`. A process that comes back with the same `identity` finds it still its own.
     pub fn new(name: &'static str, identity: String, duration: Duration) -> Self {
-        Self { name, identity, duration, seen: None }
+        Self { name, identity, duration, seen: None, written: None }
     }
 
     /// Reads the Lease, and returns who else holds it.
@@ -52,6 +54,12 @@ impl LeaseHolder {
             ..LeaseSpec::default()
         };
         self.write(api, spec).await
+    }
+
+    /// As [`Self::take`], but writes nothing if the Lease is ours and has hardly aged.
+    pub async fn keep(&mut self, api: &Api<Lease>) -> Result<(), Error> {
+        let is_fresh = self.written.is_some_and(|written| written.elapsed() < self.duration / 30);
+        if is_fresh && self.is_ours() { Ok(()) } else { self.take(api).await }
     }
 
     /// Gives the Lease up, if it was ours when last read.
@@ -86,7 +94,7 @@ impl LeaseHolder {
                 call(operation, api.create(&params, &Lease { metadata, spec })).await?
             }
         };
-        self.seen = Some((written, Instant::now()));
+        (self.seen, self.written) = (Some((written, Instant::now())), Some(Instant::now()));
         Ok(())
     }
 }

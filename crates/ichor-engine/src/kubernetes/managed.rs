@@ -1,20 +1,23 @@
-//! The Kubernetes API of a managed cluster, reached with credentials minted from its bundle.
+//! The Kubernetes API of a managed cluster.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{FutureExt, future, try_join};
-use ichor_plan::{Kubernetes, NodeView};
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::Node;
-use kube::api::ListParams;
+use futures::{FutureExt, future, join, try_join};
+use ichor_plan::run::{Answers, Edit, Name, Questions, Subject};
+use ichor_plan::{Kubernetes, OwnPod};
+use jiff::SignedDuration;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client};
 use talos_config::SecretsBundle;
+use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::{LeaseHolder, call};
+use super::alarms::Alarms;
+use super::checks::Checks;
+use super::edits::{Editor, refusal};
+use super::{LeaseHolder, call, views};
+use crate::Access;
 use crate::drivers::ManagedCluster;
 use crate::error::{Error, describe};
 
@@ -30,101 +33,152 @@ const CLIENT_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 /// A client that is an administrator, for an hour, of the cluster at `server`. Nothing is dialled yet.
 pub async fn admin_client(bundle: &SecretsBundle, server: &str) -> Result<Client, Error> {
     let issued = bundle.kubernetes_admin(crate::talos::validity(CLIENT_LIFETIME)).map_err(Error::credentials)?;
-    let kubeconfig = Kubeconfig::from_yaml(&issued.kubeconfig("managed", server)).map_err(Error::credentials)?;
+    client_from(&issued.kubeconfig("managed", server), server).await
+}
+
+/// A client with a kubeconfig's credentials, for `server` in place of the one that it names.
+pub(crate) async fn client_from(kubeconfig: &str, server: &str) -> Result<Client, Error> {
+    // The parser's own error may quote the key.
+    let unreadable = |_| Error::credentials(std::io::Error::other("the kubeconfig cannot be read"));
+    let kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(unreadable)?;
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     let mut config = config.map_err(Error::credentials)?;
+    config.cluster_url = server.parse().map_err(Error::credentials)?;
+    // kube would retry a refused eviction for minutes.
     (config.connect_timeout, config.default_retry) = (Some(CONNECT_DEADLINE), false);
     // The Talos API is dialled directly too, and a proxy meant for the workstation's other traffic has no way to nodes.
     config.proxy_url = None;
     Client::try_from(config).map_err(Error::credentials)
 }
 
-/// Reads Nodes and holds the cluster lock.
+/// Reads Nodes, holds the cluster lock, and does a run's work in the cluster.
 pub struct KubeCluster {
+    /// The client that was given, in place of any made from a bundle.
+    local: Option<Client>,
     connection: Option<Connection>,
     lock: LeaseHolder,
+    changed: Arc<Notify>,
+    own_pod: Option<Name>,
+    editor: Editor,
+    checks: Checks,
 }
 
+/// A client that has answered, and what lives no longer than that.
 struct Connection {
     client: Client,
-    bundle: String,
-    server: String,
-    opened: Instant,
+    origin: Option<(Access, String, Instant)>,
+    own_pod: Option<OwnPod>,
+    alarms: Alarms,
 }
 
 impl KubeCluster {
-    /// `holder` names us in the cluster lock. It is built from names, which outlive a restart and a restore.
-    pub fn new(holder: String) -> Self {
-        Self { connection: None, lock: LeaseHolder::new(LOCK, holder, LOCK_DURATION) }
+    /// A cluster that is reached with credentials minted from its bundle.
+    ///
+    /// `holder` names us in the cluster lock. It is built from names, which outlive a restart and a restore. `changed`
+    /// is notified when something that a run waits for may have happened. `own_pod` is the pod that this process runs
+    /// in, in this cluster or another.
+    pub fn new(holder: String, changed: Arc<Notify>, own_pod: Option<Name>) -> Self {
+        let (lock, editor, checks) = (LeaseHolder::new(LOCK, holder, LOCK_DURATION), Editor::default(), Checks::default());
+        Self { local: None, connection: None, lock, changed, own_pod, editor, checks }
     }
 
-    fn client(&self) -> Option<Client> {
-        self.connection.as_ref().map(|connection| connection.client.clone())
+    /// The cluster that `client` talks to. The client must not retry by itself.
+    pub fn local(client: Client, holder: String, changed: Arc<Notify>, own_pod: Option<Name>) -> Self {
+        Self { local: Some(client), ..Self::new(holder, changed, own_pod) }
     }
 
     async fn read(&mut self) -> Option<Kubernetes> {
-        let client = self.client()?;
+        let Connection { client, own_pod, .. } = self.connection.as_ref()?;
         let locks = Api::namespaced(client.clone(), "kube-system");
-        let read = async { try_join!(nodes(&client), self.lock.refresh(&locks)) };
+        let read = async { try_join!(views::nodes(client), self.lock.refresh(&locks)) };
         match timeout(READ_DEADLINE, read).await {
-            Ok(Ok((nodes, lock_held_by))) => return Some(Kubernetes { nodes, lock_held_by }),
+            Ok(Ok((nodes, lock_held_by))) => return Some(Kubernetes { nodes, lock_held_by, own_pod: own_pod.clone() }),
             Ok(Err(error)) => tracing::debug!("{}", describe(&error)),
             Err(_) => tracing::debug!("the cluster's Kubernetes API did not answer in time"),
         }
         self.connection = None;
         None
     }
+
+    async fn connect(&self, access: &Access, servers: &[String]) -> Option<Connection> {
+        let attempts = match (&self.local, access) {
+            (Some(client), _) => vec![self.open(client.clone(), None).boxed()],
+            (None, Access::Issued(_)) => vec![],
+            (None, Access::Bundle(bundle)) => (servers.iter())
+                .map(|server| {
+                    let origin = Some((access.clone(), server.clone(), Instant::now()));
+                    async move { self.open(admin_client(bundle, server).await?, origin).await }.boxed()
+                })
+                .collect(),
+        };
+        if attempts.is_empty() {
+            return None;
+        }
+        Some(timeout(CONNECT_DEADLINE * 2, future::select_ok(attempts)).await.ok()?.ok()?.0)
+    }
+
+    async fn open(&self, client: Client, origin: Option<(Access, String, Instant)>) -> Result<Connection, Error> {
+        call("connecting", client.apiserver_version()).await?;
+        let own_pod = match &self.own_pod {
+            Some(name) => views::node_of(&client, name).await?.map(|node| OwnPod { name: name.clone(), node }),
+            None => None,
+        };
+        Ok(Connection { client, origin, own_pod, alarms: Alarms::default() })
+    }
 }
 
 impl ManagedCluster for KubeCluster {
-    async fn observe(&mut self, bundle: &SecretsBundle, servers: &[String]) -> Option<Kubernetes> {
-        self.connection.take_if(|open| {
-            let is_old = open.opened.elapsed() > CLIENT_LIFETIME.unsigned_abs() / 2;
-            is_old || !servers.contains(&open.server) || open.bundle != bundle.to_yaml()
-        });
+    async fn observe(&mut self, access: &Access, servers: &[String]) -> Option<Kubernetes> {
+        let is_stale = |(used, server, opened): &(Access, String, Instant)| {
+            opened.elapsed() > CLIENT_LIFETIME.unsigned_abs() / 2 || !servers.contains(server) || used != access
+        };
+        self.connection.take_if(|open| open.origin.as_ref().is_some_and(is_stale));
         if let Some(view) = self.read().await {
             return Some(view);
         }
-        let attempts: Vec<_> = servers.iter().map(|server| connect(bundle, server).boxed()).collect();
-        if !attempts.is_empty() {
-            let first = timeout(CONNECT_DEADLINE * 2, future::select_ok(attempts)).await;
-            self.connection = first.ok().and_then(Result::ok).map(|(connection, _)| connection);
-        }
+        self.connection = self.connect(access, servers).await;
         self.read().await
     }
 
     async fn hold_lock(&mut self, wanted: bool) -> Result<(), Error> {
-        let Some(client) = self.client() else { return Ok(()) };
-        let locks = Api::namespaced(client, "kube-system");
-        if wanted { self.lock.take(&locks).await } else { self.lock.release(&locks).await }
+        let Some(Connection { client, .. }) = &self.connection else { return Ok(()) };
+        let locks = Api::namespaced(client.clone(), "kube-system");
+        if wanted { self.lock.keep(&locks).await } else { self.lock.release(&locks).await }
+    }
+
+    async fn edit(&mut self, edits: Vec<Edit>) -> bool {
+        let Some(Connection { client, .. }) = &self.connection else { return false };
+        self.editor.edit(client, edits).await
+    }
+
+    async fn answer(&mut self, questions: &Questions, answers: &mut Answers) {
+        let Some(Connection { client, alarms, .. }) = &mut self.connection else { return };
+        let client = &*client;
+        alarms.set(client, questions, &self.changed);
+        answers.checks = self.checks.poll(client, &questions.checks, &self.changed);
+        answers.refusals.extend(self.editor.refusals());
+
+        let (pods, volumes, jobs) = join!(
+            future::join_all(questions.pods_on.iter().map(|node| views::pods_on(client, node))),
+            future::join_all(questions.volumes_on.iter().map(|node| views::volumes_on(client, node))),
+            future::join_all(questions.jobs.iter().map(|job| views::job(client, job))),
+        );
+        let Answers { refusals, .. } = answers;
+        let mut refuse = |subject, error: Error| drop(refusals.insert(subject, refusal(&error)));
+        answers.pods = sort(&questions.pods_on, pods, |node, error| refuse(Subject::Node(node), error));
+        answers.volumes = sort(&questions.volumes_on, volumes, |node, error| refuse(Subject::Node(node), error));
+        answers.jobs = sort(&questions.jobs, jobs, |job, error| refuse(Subject::Job(job), error));
     }
 }
 
-async fn connect(bundle: &SecretsBundle, server: &str) -> Result<Connection, Error> {
-    let client = admin_client(bundle, server).await?;
-    call(format!("connecting to {server}"), client.apiserver_version()).await?;
-    Ok(Connection { client, bundle: bundle.to_yaml(), server: server.to_owned(), opened: Instant::now() })
-}
-
-async fn nodes(client: &Client) -> Result<BTreeMap<String, NodeView>, Error> {
-    let (nodes, leases) =
-        (Api::<Node>::all(client.clone()), Api::<Lease>::namespaced(client.clone(), "kube-node-lease"));
-    let all = ListParams::default();
-    let (nodes, leases) =
-        try_join!(call("listing Nodes", nodes.list(&all)), call("listing Node leases", leases.list(&all)))?;
-
-    let renewal = |lease: Lease| {
-        let renewed = lease.spec.as_ref()?.renew_time.as_ref()?.0;
-        Some((lease.name_any(), Timestamp::from_microsecond(renewed.as_microsecond()).ok()?))
+/// Pairs each question with its answer, and hands the failures to `failed`.
+fn sort<'a, K: Clone + Ord + 'a, T>(
+    questions: impl IntoIterator<Item = &'a K>,
+    results: Vec<Result<T, Error>>,
+    mut failed: impl FnMut(K, Error),
+) -> std::collections::BTreeMap<K, T> {
+    let answer = |(key, result): (&K, Result<T, Error>)| {
+        result.map(|answer| (key.clone(), answer)).map_err(|error| failed(key.clone(), error)).ok()
     };
-    let renewals: BTreeMap<_, _> = leases.into_iter().filter_map(renewal).collect();
-    let view = |node: Node| {
-        let name = node.name_any();
-        let conditions = node.status.and_then(|status| status.conditions).unwrap_or_default();
-        let ready = conditions.into_iter().find(|condition| condition.type_ == "Ready").unwrap_or_default();
-        let lacks_network = ready.message.is_some_and(|message| message.contains("NetworkReady=false"));
-        let lease_renewed = renewals.get(&name).copied();
-        (name, NodeView { ready: ready.status == "True", lacks_network, lease_renewed })
-    };
-    Ok(nodes.into_iter().map(view).collect())
+    questions.into_iter().zip(results).filter_map(answer).collect()
 }

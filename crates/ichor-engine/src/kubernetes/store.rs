@@ -6,16 +6,18 @@
 use std::fmt::Debug;
 
 use futures::{future, try_join};
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_api::operation::FINALIZER;
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
 use ichor_plan::{Event, Inputs, ObjectName, SecretData, orphan_conditions};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use kube::api::{ListParams, PostParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::runtime::events::{self, EventType, Recorder};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::call;
 use crate::drivers::Store;
@@ -55,8 +57,28 @@ impl KubeStore {
         Ok((machines, patches))
     }
 
-    /// Says, on each machine and patch that names the cluster, that it does not exist. Their progress is kept.
+    /// The operations that name the cluster.
+    pub async fn operations(&self) -> Result<Vec<TalosOperation>, Error> {
+        let mut operations = self.list::<TalosOperation>().await?;
+        operations.retain(|operation| operation.spec.cluster_ref.name == self.cluster);
+        Ok(operations)
+    }
+
+    /// Says, on each object that names the cluster, that it does not exist. Their progress is kept.
     pub async fn mark_orphans(&self, now: Timestamp) -> Result<(), Error> {
+        for mut operation in self.operations().await? {
+            let (old, generation) = (operation.status.clone(), operation.metadata.generation.unwrap_or_default());
+            let status = operation.status.get_or_insert_default();
+            if !status.phase.is_over() {
+                status.conditions = orphan_conditions(&status.conditions, &self.cluster, generation, now);
+                status.observed_generation = generation;
+            }
+            if operation.status != old {
+                self.save(&mut operation).await?;
+            }
+            // Without the cluster's keys there is no way to clean up, and nothing to keep it for.
+            self.set_finalizer(&mut operation, false).await?;
+        }
         let (machines, patches) = self.members().await?;
         for mut machine in machines {
             let (old, generation) = (machine.status.clone(), machine.metadata.generation.unwrap_or_default());
@@ -102,6 +124,20 @@ impl KubeStore {
         Ok(namespace.await?.metadata.deletion_timestamp.is_some())
     }
 
+    async fn set_finalizer(&self, operation: &mut TalosOperation, wanted: bool) -> Result<(), Error> {
+        let others = operation.finalizers().iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
+        let finalizers: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
+        if finalizers.len() == operation.finalizers().len() {
+            return Ok(());
+        }
+        let (name, api, params) = (operation.name_any(), self.api::<TalosOperation>(), PatchParams::default());
+        let metadata = json!({"finalizers": finalizers, "resourceVersion": operation.resource_version()});
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        let saved = call(format!("writing the finalizers of TalosOperation {name}"), api.patch(&name, &params, &patch));
+        operation.metadata = saved.await?.metadata;
+        Ok(())
+    }
+
     async fn save<K: Kind>(&self, object: &mut K) -> Result<(), Error> {
         let name = object.name_any();
         let operation = format!("writing the status of {} {name}", K::kind(&()));
@@ -116,16 +152,8 @@ impl Store for KubeStore {
 
     async fn load(&self) -> Result<Option<Inputs>, Error> {
         let Some(cluster) = self.get::<TalosCluster>(&self.cluster).await? else { return Ok(None) };
-        let (machines, patches) = self.members().await?;
-        let mut inputs = Inputs {
-            cluster,
-            machines,
-            patches,
-            secrets: [].into(),
-            encrypted_patches: [].into(),
-            untouchable: [].into(),
-            namespace_terminating: false,
-        };
+        let ((machines, patches), operations) = try_join!(self.members(), self.operations())?;
+        let mut inputs = Inputs { machines, patches, operations, ..Inputs::new(cluster) };
         let secrets = future::try_join_all(inputs.secret_names().into_iter().map(|name| self.secret(name))).await?;
         inputs.secrets = secrets.into_iter().flatten().collect();
         // Asked last, so that it is true if anything was missing because of it.
@@ -145,6 +173,25 @@ impl Store for KubeStore {
         self.save(patch).await
     }
 
+    async fn save_operation(&self, operation: &mut TalosOperation) -> Result<(), Error> {
+        let is_under_way = operation.is_under_way();
+        if is_under_way && operation.metadata.deletion_timestamp.is_none() {
+            self.set_finalizer(operation, true).await?;
+        }
+        self.save(operation).await?;
+        if is_under_way { Ok(()) } else { self.set_finalizer(operation, false).await }
+    }
+
+    async fn add_operation(&self, operation: &TalosOperation) -> Result<(), Error> {
+        let (what, api) = (format!("creating TalosOperation {}", operation.name_any()), self.api());
+        call(what, api.create(&PostParams::default(), operation)).await.map(drop)
+    }
+
+    async fn remove_operation(&self, name: &str) -> Result<(), Error> {
+        let api = self.api::<TalosOperation>();
+        call(format!("deleting TalosOperation {name}"), api.delete(name, &DeleteParams::default())).await.map(drop)
+    }
+
     async fn publish(&self, inputs: &Inputs, event: &Event) {
         let reference = match &event.object {
             ObjectName::Cluster(_) => Some(inputs.cluster.object_ref(&())),
@@ -153,6 +200,9 @@ impl Store for KubeStore {
             }
             ObjectName::Patch(name) => {
                 inputs.patches.iter().find(|it| it.name_any() == *name).map(|it| it.object_ref(&()))
+            }
+            ObjectName::Operation(name) => {
+                inputs.operations.iter().find(|it| it.name_any() == *name).map(|it| it.object_ref(&()))
             }
         };
         let Some(reference) = reference.filter(|_| !inputs.namespace_terminating) else { return };

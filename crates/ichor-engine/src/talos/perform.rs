@@ -1,5 +1,6 @@
 //! Takes one step: connect, check who answers, check that the plan still holds, and only then make the call.
 
+use ichor_api::machine::Identity;
 use ichor_plan::{Action, LiveConfig, Outcome, Step, TRY_TIMEOUT};
 use talos_client::{ApplyMode, Credentials, Error, ErrorKind, MaintenanceNode, Node, Reader};
 
@@ -15,13 +16,13 @@ async fn attempt(step: &Step, credentials: &Credentials) -> Result<Vec<String>, 
     match &step.action {
         Action::Provision { config, certificate } => {
             let node = MaintenanceNode::connect(&step.endpoint, Some(certificate)).await.map_err(before_the_call)?;
-            check_identity(step, &node).await?;
+            check_identity(&step.endpoint, &step.identity, &node).await?;
             let text = config.to_yaml();
             node.dry_run(&text).await.map_err(before_the_call)?;
             Ok(node.install(&text).await.map_err(in_the_call)?.warnings)
         }
         Action::Apply { config, replaces, on_trial } => {
-            let node = connect(step, credentials).await?;
+            let node = connect(&step.endpoint, &step.identity, credentials).await?;
             check_unchanged(&node, replaces).await?;
             let text = config.to_yaml();
             if node.dry_run(&text).await.map_err(before_the_call)?.needs_reboot {
@@ -31,34 +32,34 @@ async fn attempt(step: &Step, credentials: &Credentials) -> Result<Vec<String>, 
             Ok(node.apply(&text, mode).await.map_err(in_the_call)?.warnings)
         }
         Action::Confirm { config, replaces } => {
-            let node = connect(step, credentials).await?;
+            let node = connect(&step.endpoint, &step.identity, credentials).await?;
             check_unchanged(&node, replaces).await?;
             node.apply(&config.to_yaml(), ApplyMode::NoReboot).await.map_err(in_the_call)?;
             Ok(vec![])
         }
         Action::Bootstrap => {
-            connect(step, credentials).await?.bootstrap().await.map_err(in_the_call)?;
+            connect(&step.endpoint, &step.identity, credentials).await?.bootstrap().await.map_err(in_the_call)?;
             Ok(vec![])
         }
     }
 }
 
-async fn connect(step: &Step, credentials: &Credentials) -> Result<Node, Outcome> {
-    let node = Node::connect(&step.endpoint, credentials).await.map_err(before_the_call)?;
-    check_identity(step, &node).await?;
+pub(super) async fn connect(endpoint: &str, identity: &Identity, credentials: &Credentials) -> Result<Node, Outcome> {
+    let node = Node::connect(endpoint, credentials).await.map_err(before_the_call)?;
+    check_identity(endpoint, identity, &node).await?;
     Ok(node)
 }
 
-async fn check_identity(step: &Step, node: &Reader) -> Result<(), Outcome> {
+async fn check_identity(endpoint: &str, expected: &Identity, node: &Reader) -> Result<(), Outcome> {
     let found = read::identity(node).await.map_err(before_the_call)?;
-    if ichor_plan::is_same_machine(&step.identity, &found) {
+    if ichor_plan::is_same_machine(expected, &found) {
         Ok(())
     } else {
-        Err(Outcome::NotDone(format!("another machine answers at {}: {found}", step.endpoint)))
+        Err(Outcome::NotDone(format!("another machine answers at {endpoint}: {found}")))
     }
 }
 
-async fn check_unchanged(node: &Node, planned_on: &str) -> Result<(), Outcome> {
+pub(super) async fn check_unchanged(node: &Node, planned_on: &str) -> Result<(), Outcome> {
     let (active, persistent) = read::configs(node).await.map_err(|Unreadable(why)| Outcome::NotDone(why))?;
     if LiveConfig::state_of(&active, persistent.as_ref()) == planned_on {
         Ok(())

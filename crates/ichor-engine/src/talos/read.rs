@@ -2,7 +2,7 @@
 
 use futures::try_join;
 use ichor_api::machine::Identity;
-use ichor_plan::{Blank, Configured, Contact, Disk, Hardware, Link, LiveConfig, Service, Stage};
+use ichor_plan::{Blank, Build, Configured, Contact, Disk, Hardware, Link, LiveConfig, Service, Stage};
 use talos_client::{MaintenanceNode, Node, Reader, UnattendedInstall};
 
 use crate::error::describe;
@@ -32,8 +32,8 @@ pub(super) async fn blank(node: &MaintenanceNode) -> Result<Contact, Unreadable>
 }
 
 pub(super) async fn configured(node: &Node) -> Result<Contact, Unreadable> {
-    let (status, install, node_name, services) =
-        try_join!(node.status(), node.unattended_install(), node.node_name(), node.services())?;
+    let (boot_id, status, install, node_name, services) =
+        try_join!(node.boot_id(), node.status(), node.unattended_install(), node.node_name(), node.services())?;
     let (hardware, (active, persistent)) = try_join!(hardware(node), configs(node))?;
     let stage = match status.stage {
         // The stage says nothing of an unattended install, and the system disk appears before it is over.
@@ -43,11 +43,14 @@ pub(super) async fn configured(node: &Node) -> Result<Contact, Unreadable> {
         _ => Stage::Busy,
     };
     let install_error = if let Some(UnattendedInstall::Failed(error)) = install { Some(error) } else { None };
-    let service =
-        |it: talos_client::Service| Service { running: it.state == "Running", healthy: it.healthy, id: it.id };
+    let service = |it: talos_client::Service| {
+        let changed = it.changed.and_then(|time| time.try_into().ok());
+        Service { running: it.state == "Running", healthy: it.healthy, changed, id: it.id }
+    };
     let services = services.into_iter().map(service).collect();
     Ok(Contact::Configured(Box::new(Configured {
         hardware,
+        boot_id,
         stage,
         install_error,
         active,
@@ -72,6 +75,8 @@ pub(super) async fn identity(node: &Reader) -> Result<Identity, talos_client::Er
 async fn hardware(node: &Reader) -> Result<Hardware, Unreadable> {
     let (identity, version, platform, disks, system_disk, links) =
         try_join!(identity(node), node.version(), node.platform(), node.disks(), node.system_disk(), node.links())?;
+    let talos_client::Build { schematic, extensions, secure_boot, .. } = node.build().await?;
+    let build = Build { schematic, extensions, secure_boot };
     let talos_version =
         version.parse().map_err(|error| Unreadable(format!("reading its version {version:?}: {error}")))?;
 
@@ -86,5 +91,5 @@ async fn hardware(node: &Reader) -> Result<Hardware, Unreadable> {
         addresses: addresses.iter().filter_map(|address| address.parse().ok()).collect(),
     };
     let links = links.into_iter().filter(|link| link.physical || !link.addresses.is_empty()).map(link).collect();
-    Ok(Hardware { identity, talos_version, platform, disks: disks.into_iter().map(disk).collect(), system_disk, links })
+    Ok(Hardware { identity, talos_version, platform, build, disks: disks.into_iter().map(disk).collect(), system_disk, links })
 }

@@ -1,16 +1,17 @@
 //! A task for each machine, so that one that is slow or gone holds up no other.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use ichor_plan::Contact;
 use talos_client::Node;
-use talos_config::SecretsBundle;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 
 use super::read::{self, Unreadable};
+use crate::Access;
 use crate::drivers::Target;
 use crate::error::describe;
 
@@ -18,21 +19,34 @@ use crate::error::describe;
 const FIRST_POLL: Duration = Duration::from_millis(250);
 const SLOWEST_POLL: Duration = Duration::from_secs(5);
 
+/// A machine that a run is waiting for is polled at this pace throughout.
+const HURRIED_POLL: Duration = Duration::from_millis(100);
+
 /// A watched machine is read this often all the same, since a power cut closes no socket.
 const REREAD: Duration = Duration::from_secs(60);
 
 pub(super) struct Watcher {
     target: Target,
     latest: watch::Receiver<Option<Contact>>,
+    is_hurried: Arc<AtomicBool>,
     task: JoinHandle<()>,
 }
 
 impl Watcher {
-    pub(super) fn start(target: Target, bundle: &Arc<SecretsBundle>, changed: Arc<Notify>) -> Self {
+    pub(super) fn start(target: Target, access: &Access, changed: Arc<Notify>) -> Self {
         let (sender, latest) = watch::channel(None);
-        let bundle = target.trusted.then(|| bundle.clone());
-        let task = Task { endpoint: target.endpoint.clone(), bundle, sender, changed, pause: FIRST_POLL };
-        Self { target, latest, task: tokio::spawn(task.run()) }
+        let (access, is_hurried) = (target.trusted.then(|| access.clone()), Arc::<AtomicBool>::default());
+        let task = Task { endpoint: target.endpoint.clone(), access, sender, changed, pause: FIRST_POLL };
+        Self { target, latest, task: tokio::spawn(task.run(is_hurried.clone())), is_hurried }
+    }
+
+    pub(super) fn hurry(&self, is_awaited: bool) {
+        self.is_hurried.store(is_awaited, Ordering::Relaxed);
+    }
+
+    pub(super) fn runs_etcd(&self) -> bool {
+        let Some(Contact::Configured(live)) = &*self.latest.borrow() else { return false };
+        live.services.iter().any(|service| service.id == "etcd" && service.running)
     }
 
     pub(super) fn target(&self) -> &Target {
@@ -53,25 +67,25 @@ impl Drop for Watcher {
 struct Task {
     endpoint: String,
     /// Absent for a machine that is not approved, so that this task could not show it credentials if it tried.
-    bundle: Option<Arc<SecretsBundle>>,
+    access: Option<Access>,
     sender: watch::Sender<Option<Contact>>,
     changed: Arc<Notify>,
     pause: Duration,
 }
 
 impl Task {
-    async fn run(mut self) {
+    async fn run(mut self, is_hurried: Arc<AtomicBool>) {
         loop {
             if let Err(Unreadable(why)) = self.visit().await {
                 self.publish(Contact::Unreachable(why));
             }
-            tokio::time::sleep(self.pause).await;
+            tokio::time::sleep(if is_hurried.load(Ordering::Relaxed) { HURRIED_POLL } else { self.pause }).await;
             self.pause = self.pause.mul_f32(1.5).min(SLOWEST_POLL);
         }
     }
 
     async fn visit(&mut self) -> Result<(), Unreadable> {
-        let credentials = self.bundle.as_deref().map(super::credentials).transpose();
+        let credentials = self.access.as_ref().map(Access::credentials).transpose();
         let credentials = credentials.map_err(|error| Unreadable(describe(&error)))?;
         let contact = match talos_client::probe(&self.endpoint, credentials.as_ref()).await? {
             talos_client::Contact::Configured(node) => return self.follow(&node).await,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ichor_api::machine::Identity;
 use ichor_engine::talos::TalosMachines;
-use ichor_engine::{Machines, Target};
+use ichor_engine::{Access, Machines, Target};
 use ichor_plan::{Action, Contact, Outcome, Stage, Step};
 use jiff::{SignedDuration, Timestamp};
 use talos_config::{Config, Contract, GenerateOptions, MachineType, Patch, SecretsBundle, Source, generate};
@@ -33,6 +33,10 @@ impl Bench {
         Self { simulator, dir, endpoint, bundle, machines, changed }
     }
 
+    fn access(&self) -> Access {
+        Access::Bundle(self.bundle.clone().into())
+    }
+
     fn config(&self, patch: &str) -> Config {
         let endpoint = format!("https://{}:6443", self.endpoint);
         let mut options = GenerateOptions::new(Contract::new(1, 12), "test", &endpoint, "v1.34.1".parse().unwrap());
@@ -46,7 +50,7 @@ impl Bench {
         self.machines.forget("m");
         loop {
             let targets = [("m".to_owned(), Target { endpoint: self.endpoint.clone(), trusted: true })];
-            if let Some(found) = self.machines.observe(&self.bundle, targets.into()).remove("m").and_then(&wanted) {
+            if let Some(found) = self.machines.observe(&self.access(), targets.into()).remove("m").and_then(&wanted) {
                 return found;
             }
             tokio::time::timeout(Duration::from_secs(120), self.changed.notified()).await.unwrap();
@@ -55,7 +59,7 @@ impl Bench {
 
     async fn perform(&self, identity: &Identity, action: Action) -> String {
         let step = Step { machine: "m".into(), endpoint: self.endpoint.clone(), identity: identity.clone(), action };
-        match self.machines.perform(&self.bundle, &step).await {
+        match self.machines.perform(&self.access(), &step).await {
             Outcome::Accepted { .. } => "accepted".into(),
             Outcome::NeedsReboot => "needs a reboot".into(),
             Outcome::NotYet => "not yet".into(),

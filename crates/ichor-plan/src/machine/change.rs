@@ -19,6 +19,8 @@ use crate::report::{Event, ObjectName};
 use crate::state::State;
 use crate::step::Action;
 
+const SUBNETS: &str = "the pod and service subnets";
+
 /// A live change that nothing about the machine itself stands in the way of.
 pub(crate) struct Offer {
     render: Render,
@@ -31,6 +33,14 @@ pub(crate) struct Offer {
     pub(crate) is_repair: bool,
     /// Whether any of Talos's services is unhealthy.
     pub(crate) is_ailing: bool,
+}
+
+/// A change that only an operation may make.
+pub(crate) struct Disruption {
+    /// Otherwise it restarts the API server.
+    pub(crate) reboot: bool,
+    /// Why that operation must not start by itself.
+    pub(crate) caution: Option<String>,
 }
 
 impl Subject<'_> {
@@ -49,12 +59,18 @@ impl Subject<'_> {
 
         // A render that mixes live and disruptive changes waits whole.
         let refusal = self.standing_refusal(&render, &paths);
-        let barrier = self.unchangeable(context, live, &render).or(match impact {
-            Impact::Reboot => Some(State::RebootRequired(with_impact(impact))),
-            Impact::ApiServerRestart => Some(State::RestartRequired(with_impact(impact))),
-            _ => refusal.clone().filter(|state| matches!(state, State::RebootRequired(_))),
+        let barrier = self.unchangeable(context, live, &render).or(match (impact, &refusal) {
+            (Impact::Reboot, _) => Some(State::RebootRequired(with_impact(impact))),
+            (_, Some(needs_reboot @ State::RebootRequired(_))) => Some(needs_reboot.clone()),
+            (Impact::ApiServerRestart, _) => Some(State::RestartRequired(with_impact(impact))),
+            _ => None,
         });
+        let refusal = refusal.filter(|state| !matches!(state, State::RebootRequired(_)));
         let objection = refusal.or_else(|| self.objection(context, live, &render));
+        if let Some(need @ (State::RebootRequired(_) | State::RestartRequired(_))) = &barrier {
+            let (reboot, caution) = (matches!(need, State::RebootRequired(_)), self.caution(objection.as_ref()));
+            self.disruption = Some(Disruption { reboot, caution });
+        }
 
         let replaces = live.config_state();
         let plan = plan_hash(self.name, &self.status, &replaces, &render.record.hash);
@@ -93,17 +109,12 @@ impl Subject<'_> {
         if old.machine_type() != new.machine_type() {
             return Some(State::Unchangeable("the role"));
         }
-        if let Some(state) = live.disagreement(goal, new) {
-            return Some(state);
+        if live.has_other_subnets(new) {
+            return Some(State::Unchangeable(SUBNETS));
         }
         // Naming an image that was left to Talos may move its version too.
         if old.kubernetes_images().len() < new.kubernetes_images().len() {
-            return Some(State::UpgradeRequired { what: "Kubernetes", wanted: goal.kubernetes.clone() });
-        }
-        let installer = |config: &Config| config.installer_image().and_then(|image| image.version());
-        if installer(old) != installer(new) && live.hardware.talos_version != goal.talos && live.install_error.is_none()
-        {
-            return Some(State::UpgradeRequired { what: "Talos", wanted: goal.talos.clone() });
+            return Some(State::UpgradeRequired(format!("Kubernetes {}", goal.kubernetes)));
         }
 
         let was_schedulable = self.status.applied.as_ref().is_some_and(|applied| applied.schedulable);
@@ -119,6 +130,17 @@ impl Subject<'_> {
             }
             RefusalKind::NeedsReboot => Some(State::RebootRequired(paths.to_vec())),
             RefusalKind::Reverted => self.failure(),
+        }
+    }
+
+    /// No machine is ever rebooted unasked to undo drift, whatever the policy.
+    fn caution(&self, objection: Option<&State>) -> Option<String> {
+        let drift = self.status.drift.as_ref();
+        let overwrites = drift.map(|drift| format!("it may overwrite an edit made by hand at {}", drift.paths.join(", ")));
+        match objection {
+            Some(State::NeedsApproval { why, .. }) => overwrites.or(Some(why.clone())),
+            Some(State::Drifted { .. }) | None => overwrites,
+            Some(_) => Some("the machine refused or undid this config before".into()),
         }
     }
 
@@ -208,12 +230,17 @@ impl Configured {
     /// Where this machine's config and `other` cannot both be part of one cluster.
     pub(crate) fn disagreement(&self, goal: &Goal, other: &Config) -> Option<State> {
         let own = &self.active.config;
-        if own.pod_subnets() != other.pod_subnets() || own.service_subnets() != other.service_subnets() {
-            return Some(State::Unchangeable("the pod and service subnets"));
+        if self.has_other_subnets(other) {
+            return Some(State::Unchangeable(SUBNETS));
         }
-        // Images would apply live, and one edit would upgrade every node in no useful order.
+        // No kubelet may be newer than an API server.
         let differs = own.kubernetes_images().iter().any(|image| image.version().as_ref() != Some(&goal.kubernetes));
-        differs.then(|| State::UpgradeRequired { what: "Kubernetes", wanted: goal.kubernetes.clone() })
+        differs.then(|| State::UpgradeRequired(format!("Kubernetes {}", goal.kubernetes)))
+    }
+
+    fn has_other_subnets(&self, other: &Config) -> bool {
+        let own = &self.active.config;
+        own.pod_subnets() != other.pod_subnets() || own.service_subnets() != other.service_subnets()
     }
 }
 

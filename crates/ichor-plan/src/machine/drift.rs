@@ -17,7 +17,8 @@ impl Subject<'_> {
         let wanted = self.wanted().ok().map(|render| render.record.clone());
         let Some(record) = wanted.filter(|record| live.holds_only(&record.hash)) else { return };
         if self.status.applied.as_ref().is_some_and(|applied| applied.hash == record.hash) {
-            (self.status.applied, self.status.refusal, self.status.pending) = (Some(record), None, None);
+            let status = &mut self.status;
+            (status.applied, status.expected, status.refusal, status.pending) = (Some(record), None, None, None);
         } else {
             self.status.verification = None;
             self.record_applied(record);
@@ -25,7 +26,8 @@ impl Subject<'_> {
     }
 
     pub(super) fn note_drift(&mut self, live: &Configured) {
-        let Some(applied) = self.status.applied.as_ref().filter(|applied| !live.holds_only(&applied.hash)) else {
+        let is_ours = |hash: &str| self.status.applied.iter().chain(&self.status.expected).any(|it| it.hash == hash);
+        let Some(applied) = self.status.applied.as_ref().filter(|_| !live.configs().all(|it| is_ours(&it.hash))) else {
             self.status.drift = None;
             return;
         };

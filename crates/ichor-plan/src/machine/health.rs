@@ -1,16 +1,12 @@
 //! What healthy means.
 
-use std::collections::BTreeSet;
-
 use ichor_api::cluster::CniPreset;
 
 use super::Subject;
-use crate::observed::{Configured, NodeView, Stage};
+use crate::observed::{Configured, ETCD, KUBELET, NodeView, Stage};
 use crate::plan::Context;
 use crate::state::State;
 
-const KUBELET: &str = "kubelet";
-const ETCD: &str = "etcd";
 /// Stands among the services for a Node that cannot be seen.
 const NODE: &str = "Node";
 
@@ -20,7 +16,7 @@ pub(super) fn expects_lease(faults: &[String]) -> bool {
 }
 
 impl Subject<'_> {
-    pub(super) fn node<'c>(&self, context: &Context<'c>) -> Option<&'c NodeView> {
+    pub(crate) fn node<'c>(&self, context: &Context<'c>) -> Option<&'c NodeView> {
         context.observed.kubernetes.as_ref()?.nodes.get(self.status.node_name.as_ref()?)
     }
 
@@ -34,12 +30,8 @@ impl Subject<'_> {
         booted.and_then(|live| live.service(ETCD)).is_some_and(|etcd| !etcd.running)
     }
 
-    /// The services that the role needs and that are not healthy, and any other that fails its health check.
     pub(super) fn service_faults(&self, live: &Configured) -> Vec<String> {
-        let needed: &[_] = if self.is_control_plane() { &[KUBELET, ETCD] } else { &[KUBELET] };
-        let missing = needed.iter().copied().filter(|id| !live.is_healthy(id));
-        let failing = live.services.iter().filter(|service| service.healthy == Some(false)).map(|service| &*service.id);
-        missing.chain(failing).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+        live.faults(self.is_control_plane())
     }
 
     pub(super) fn faults(&self, context: &Context, live: &Configured) -> Vec<String> {
@@ -68,10 +60,25 @@ impl Subject<'_> {
             None => State::Starting(vec!["its Node to register".into()]),
             Some(node) if node.lacks_network && goal.spec.cni.preset != CniPreset::Flannel => State::CniMissing,
             Some(node) if !node.ready => State::NodeNotReady,
-            Some(_) if live.hardware.talos_version != goal.talos => {
-                State::UpgradeRequired { what: "Talos", wanted: goal.talos.clone() }
-            }
-            Some(_) => State::Ready("runs the wanted config".into()),
+            Some(_) => match self.missing_upgrade(context, live) {
+                None => State::Ready("runs the wanted config".into()),
+                Some(need) if self.object.spec.upgrade_hold => State::Ready(format!("{need}, since it has upgradeHold")),
+                Some(need) => need,
+            },
         }
+    }
+
+    fn missing_upgrade(&self, context: &Context, live: &Configured) -> Option<State> {
+        let goal = context.goal;
+        let wanted = if live.hardware.talos_version != goal.talos {
+            format!("Talos {}", goal.talos)
+        } else if self.needs_talos(goal, live) {
+            "the wanted schematic".to_owned()
+        } else if self.needs_kubernetes(context, live) {
+            format!("Kubernetes {}", goal.kubernetes)
+        } else {
+            return None;
+        };
+        Some(State::UpgradeRequired(wanted))
     }
 }

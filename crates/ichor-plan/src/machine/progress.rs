@@ -17,7 +17,7 @@ impl Subject<'_> {
     pub(super) fn record_applied(&mut self, config: ConfigRecord) {
         let status = &mut self.status;
         status.revision = status.revision.wrapping_add(1);
-        (status.applied, status.refusal, status.pending) = (Some(config), None, None);
+        (status.applied, status.expected, status.refusal, status.pending) = (Some(config), None, None, None);
     }
 
     /// Returns a state for as long as the recorded change is on its way.

@@ -96,6 +96,7 @@ impl Subject<'_> {
         // Otherwise someone else configured it, and this is a first contact.
         if sent.accepted || sent.config.hash == live.active.hash {
             self.record_applied(sent.config.clone());
+            self.status.is_new = true;
         }
         self.status.provisioning = None;
         Ok(())
@@ -128,7 +129,7 @@ pub fn check_blank_machine(inputs: &Inputs, machine: &TalosMachine, blank: &Blan
     let mut machine = TalosMachine { status: None, ..machine.clone() };
     machine.spec.approval_state = ApprovalState::Approved;
     let seen = (machine.metadata.name.clone().unwrap_or_default(), Contact::Blank(Box::new(blank.clone())));
-    let observed = Observed { machines: [seen].into(), kubernetes: None };
+    let observed = Observed { machines: [seen].into(), ..Observed::default() };
 
     let goal = Goal::new(inputs).map_err(|fault| fault.to_string())?;
     goal.check_versions().map_err(|fault| fault.to_string())?;

@@ -10,8 +10,8 @@ use talos_config::Config;
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::inputs::Inputs;
-use crate::render::Renderer;
 use crate::render::patches::Patches;
+use crate::render::{Facts, Renderer};
 
 /// One path of a config.
 #[derive(Clone, Debug, Serialize)]
@@ -47,7 +47,7 @@ pub fn explain(inputs: &Inputs, machine: &TalosMachine) -> Result<Vec<Explained>
     let mut histories: IndexMap<String, Vec<Setting>> = IndexMap::new();
     let (mut before, mut from_bundle) = (Config::default(), HashSet::new());
 
-    let config = Renderer::new(inputs, &goal, &patches)?.layer_by_layer(machine, None, |object, config| {
+    let config = Renderer::new(inputs, &goal, &patches)?.layer_by_layer(machine, Facts::default(), |object, config| {
         let layer = match object {
             None => "base".to_owned(),
             Some(object) => {

@@ -1,12 +1,14 @@
 //! The system layer: spec fields, in whichever form the contract wants.
 
-use ichor_api::cluster::CniPreset;
+use ichor_api::cluster::{CniPreset, Images};
 use ichor_api::machine::{DiskSelector, Install, MachineSpec, Role, host_of, is_repository};
 use serde_json::{Value, json};
 use talos_config::{Config, Contract, Patch, Source};
 
+use super::Facts;
 use crate::fault::Fault;
 use crate::goal::{Goal, NETWORK_DOCUMENTS};
+use crate::installer::{EMPTY_SCHEMATIC, FACTORY};
 use crate::report::ObjectName;
 
 /// The first contract that has documents for Kubernetes and the install, and refuses the legacy fields beside them.
@@ -61,9 +63,10 @@ pub(super) fn cluster_documents(goal: &Goal, role: Role) -> Vec<Value> {
     documents
 }
 
-pub(super) fn machine_documents(goal: &Goal, spec: &MachineSpec, vip_link: Option<&str>) -> Vec<Value> {
+pub(super) fn machine_documents(goal: &Goal, spec: &MachineSpec, Facts { vip_link, installer }: Facts) -> Vec<Value> {
     let modern = goal.contract >= KUBERNETES_DOCUMENTS;
-    let repository = spec.install.image.as_deref().unwrap_or(talos_config::default_installer(goal.talos.contract()));
+    let on_metal = on_metal(goal);
+    let repository = spec.install.image.as_deref().or(installer).unwrap_or(&on_metal);
     let image = format!("{repository}:{}", goal.talos);
 
     let install =
@@ -85,6 +88,15 @@ pub(super) fn machine_documents(goal: &Goal, spec: &MachineSpec, vip_link: Optio
     let vip = goal.vip.zip(vip_link).map(|(vip, link)| document("Layer2VIPConfig", json!({"name": vip, "link": link})));
 
     [install, hostname, labels, vip].into_iter().flatten().collect()
+}
+
+/// The installer for a machine that has not told its platform or its schematic.
+fn on_metal(goal: &Goal) -> String {
+    let Images { factory, schematic } = &goal.spec.images;
+    if factory.is_none() && schematic.is_none() {
+        return talos_config::default_installer(goal.talos.contract()).to_owned();
+    }
+    format!("{}/metal-installer/{}", factory.as_deref().unwrap_or(FACTORY), schematic.as_deref().unwrap_or(EMPTY_SCHEMATIC))
 }
 
 fn unattended_install(install: &Install, image: &str) -> Option<Value> {

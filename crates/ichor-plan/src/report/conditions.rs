@@ -48,7 +48,7 @@ impl<'a> ConditionWriter<'a> {
 }
 
 /// Messages quote users and machines, and end up in logs and on terminals.
-pub(super) fn one_line(text: &str) -> String {
+pub(crate) fn one_line(text: &str) -> String {
     let words = text.split(|letter: char| letter.is_control()).map(str::trim).filter(|part| !part.is_empty());
     let mut line = words.collect::<Vec<_>>().join(" ");
     if line.len() > MAX_MESSAGE_BYTES {

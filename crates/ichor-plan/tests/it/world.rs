@@ -44,13 +44,8 @@ impl World {
             "controlPlane": {"count": control_planes | 1, "schedulable": true},
         });
         let inputs = Inputs {
-            cluster: TalosCluster::new("demo", serde_json::from_value(spec).unwrap()),
-            machines: vec![],
-            patches: vec![],
             secrets: [("keys".into(), [("secrets.yaml".into(), BUNDLE.clone().into())].into())].into(),
-            encrypted_patches: [].into(),
-            untouchable: [].into(),
-            namespace_terminating: false,
+            ..Inputs::new(TalosCluster::new("demo", serde_json::from_value(spec).unwrap()))
         };
         let now = Timestamp::UNIX_EPOCH;
         let (observed, configs, still) = (Observed::default(), BTreeMap::new(), (String::new(), now));

@@ -110,13 +110,10 @@ impl Objects {
     pub(super) fn inputs(&self, bundle: &SecretsBundle) -> Inputs {
         let secrets = self.secret_texts(bundle).map(|(name, key, text)| (name, [(key.into(), text.into())].into()));
         Inputs {
-            cluster: self.cluster.clone(),
             machines: vec![self.machine.clone()],
             patches: self.patches.clone(),
             secrets: secrets.collect(),
-            encrypted_patches: [].into(),
-            untouchable: [].into(),
-            namespace_terminating: false,
+            ..Inputs::new(self.cluster.clone())
         }
     }
 
@@ -169,6 +166,8 @@ fn cluster_spec(args: &Args, talos: &Version, contract: Contract) -> ClusterSpec
         cni: Cni { preset: args.cni },
         drift_policy: Default::default(),
         upgrade_strategy: Default::default(),
+        images: Default::default(),
+        suspend: false,
     }
 }
 
@@ -183,6 +182,7 @@ fn machine(args: &Args, facts: &Facts) -> TalosMachine {
         install: Install { disk: Some(args.install_disk.clone()), image: args.install_image.clone(), wipe: false },
         network: MachineNetwork { vip_link: facts.vip_link.clone() },
         identity: Some(facts.identity.clone()),
+        upgrade_hold: false,
     };
     TalosMachine::new(&args.hostname.clone().unwrap_or_else(|| format!("{}-cp-1", args.cluster)), spec)
 }

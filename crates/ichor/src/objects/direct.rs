@@ -40,7 +40,7 @@ impl Workspace {
         // Errors are shown in their files before anything is dialled.
         source.render(&self.inputs)?;
         let (inputs, observed) = LocalLoop::new(self.inputs.clone(), &self.path("json"), String::new())?.look().await?;
-        Ok(ichor_plan::preview(&inputs, &observed, Timestamp::now())?)
+        Ok(ichor_plan::preview(&inputs, &observed, Timestamp::now())?.previews)
     }
 
     pub(super) async fn apply(mut self, source: &Source, args: &Args) -> Result<()> {

@@ -1,0 +1,254 @@
+//! The rollout engine's memory, which `TalosOperation` and tuppr's kinds keep in their statuses.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::is_default;
+
+/// How far a run has come. It is recorded before each step, and work resumes from it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Run {
+    /// Tells this attempt's calls and Jobs from those of any other.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// When it first passed its gates.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub started_at: Option<Timestamp>,
+    /// How many legs are finished.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leg: u32,
+    /// The machines that have finished the present leg.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub done: Vec<String>,
+    /// The machines that are being worked on, or have failed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeRun>,
+    /// How often each machine has failed before.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub failures: BTreeMap<String, u32>,
+    /// The fetching of the present leg's images, by machine.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pulls: BTreeMap<String, Pull>,
+    /// Since when the health checks have been holding up the next batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub checking_since: Option<Timestamp>,
+    /// Since when the canaries have been healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub soaking_since: Option<Timestamp>,
+    /// Whether the present leg's canaries have soaked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub soaked: bool,
+    /// How many hooks have ended, of those that run before the first machine.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pre_hooks: u32,
+    /// How many hooks have ended, of those that run after the last.
+    #[serde(skip_serializing_if = "is_default")]
+    pub post_hooks: u32,
+    /// Since when the next hook has been running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub hook_since: Option<Timestamp>,
+    /// Why a hook before the first machine failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook_failure: Option<String>,
+    /// How many calls have been made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls: u32,
+    /// Whether a Node may bear a cordon, taint or label of this run's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_marks: bool,
+    /// How it ended, once nothing is left to clean up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end: Option<End>,
+}
+
+impl Run {
+    /// The machines that are being worked on.
+    pub fn working(&self) -> impl Iterator<Item = &NodeRun> {
+        self.nodes.iter().filter(|node| node.is_working())
+    }
+
+    /// The machines that have failed, each with the cause.
+    pub fn failed(&self) -> impl Iterator<Item = (&NodeRun, &Failure)> {
+        self.nodes.iter().filter_map(|node| Some((node, node.failure.as_ref()?)))
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum End {
+    /// Every machine is done.
+    Completed,
+    /// A machine or a hook failed.
+    Failed,
+    /// It was called off.
+    Aborted,
+}
+
+/// One machine's part in a leg.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeRun {
+    /// The machine.
+    pub name: String,
+    /// Where it stands.
+    pub step: NodeStep,
+    /// Since when.
+    #[schemars(with = "Time")]
+    pub since: Timestamp,
+    /// What it is waiting for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// What the machine was like beforehand.
+    pub before: Before,
+    /// The latest call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<CallRecord>,
+    /// How many calls may have changed it. With none, a pause gives it back; with any, a pause sees it through.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changes: u32,
+    /// Whether its pods and their volumes have left, as far as they must.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drained: bool,
+    /// Whether it ran out of time before, and is being waited for again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resumed: bool,
+    /// Whether the new Talos is written, and starts at the next boot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub installed: bool,
+    /// Why it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+impl NodeRun {
+    /// A machine whose turn has just come.
+    pub fn new(name: &str, before: Before, now: Timestamp) -> Self {
+        Self {
+            name: name.to_owned(),
+            step: NodeStep::Starting,
+            since: now,
+            message: String::new(),
+            before,
+            call: None,
+            changes: 0,
+            drained: false,
+            resumed: false,
+            installed: false,
+            failure: None,
+        }
+    }
+
+    /// Whether it has not failed, or is being put back.
+    pub fn is_working(&self) -> bool {
+        self.failure.is_none() || self.step == NodeStep::RollingBack
+    }
+}
+
+/// Where a machine stands in a leg. It only ever moves down this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum NodeStep {
+    /// Its turn has come.
+    Starting,
+    /// Pods are leaving.
+    Draining,
+    /// Their volumes are being detached.
+    Detaching,
+    /// It is being given a config.
+    Configuring,
+    /// Talos is being written to its disk.
+    Installing,
+    /// It is on its way down and up again.
+    Rebooting,
+    /// It is on its way down for good.
+    ShuttingDown,
+    /// One of its services is being restarted.
+    Restarting,
+    /// It is being asked for the cluster's manifests or metrics.
+    Syncing,
+    /// It must prove healthy.
+    Verifying,
+    /// Its config is being told of the new installer.
+    Recording,
+    /// It failed, and is being put back.
+    RollingBack,
+}
+
+/// What a machine was like before its turn. Progress is told by comparing with this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Before {
+    /// Its boot id.
+    #[serde(rename = "bootID")]
+    pub boot_id: String,
+    /// Its Talos release.
+    pub talos_version: String,
+    /// Whether its Node was ready. One that was not need not be afterwards.
+    pub ready: bool,
+    /// The services that were unhealthy, and are not held against the run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<String>,
+    /// What tells the process that is to be restarted from its successor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<String>,
+    /// The images that are to be replaced, by component.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<String, String>,
+}
+
+/// A call that was recorded, and so may have been made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CallRecord {
+    /// Its number in the run.
+    pub number: u32,
+    /// What it asks for.
+    pub deed: String,
+    /// When it was found to be no longer under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub ended_at: Option<Timestamp>,
+    /// Whether the machine said yes. Absent while that is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<bool>,
+    /// Why it, or the attempt before it, did not go through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// Why a machine failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    /// One word for programs.
+    pub reason: String,
+    /// The cause, for people.
+    pub message: String,
+}
+
+/// The fetching of a leg's images on one machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Pull {
+    /// A hash of the images and the Node. A change in either calls for a new pull.
+    pub of: String,
+    /// Whether they are there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub done: bool,
+    /// How many attempts have failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempts: u32,
+    /// Whether the last failed because an image is not published.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missing: bool,
+    /// The latest call, until they are there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<CallRecord>,
+}

@@ -1,0 +1,41 @@
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use talos_client::Credentials;
+use talos_config::SecretsBundle;
+
+use crate::Error;
+use crate::talos::validity;
+
+/// What lets a loop into a cluster.
+#[derive(Clone)]
+pub enum Access {
+    /// The cluster's keys, from which any credentials can be made.
+    Bundle(Arc<SecretsBundle>),
+    /// A client certificate for the Talos API alone.
+    Issued(Credentials),
+}
+
+impl Access {
+    /// A certificate is checked only in the handshake, so each connection gets a short-lived one of its own.
+    pub(crate) fn credentials(&self) -> Result<Credentials, Error> {
+        match self {
+            Self::Issued(credentials) => Ok(credentials.clone()),
+            Self::Bundle(bundle) => {
+                let issued = bundle.talos_client(&["os:admin"], validity(SignedDuration::from_hours(1)));
+                let issued = issued.map_err(Error::credentials)?;
+                Credentials::from_pem(&issued.ca, &issued.certificate, &issued.key).map_err(Error::credentials)
+            }
+        }
+    }
+}
+
+impl PartialEq for Access {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Bundle(one), Self::Bundle(other)) => Arc::ptr_eq(one, other) || one.to_yaml() == other.to_yaml(),
+            (Self::Issued(one), Self::Issued(other)) => one == other,
+            _ => false,
+        }
+    }
+}

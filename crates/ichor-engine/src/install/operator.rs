@@ -1,0 +1,111 @@
+//! The operator's Deployment, and no more rights than its modules need.
+
+use serde_json::{Value, json};
+
+use super::{Modules, NAME};
+
+const METRICS_PORT: u16 = 8081;
+const READ: [&str; 3] = ["get", "list", "watch"];
+const LEASE: [&str; 3] = ["get", "create", "update"];
+
+fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
+}
+
+/// It cannot write the `spec` of anything that a person writes, so it never fights Git.
+fn for_clusters() -> [Value; 5] {
+    let statuses =
+        ["talosclusters/status", "talosmachines/status", "talosconfigpatches/status", "talosoperations/status"];
+    [
+        rule("ichor.dev", &["talosclusters", "talosmachines", "talosconfigpatches"], &READ),
+        rule("ichor.dev", &["talosoperations"], &["get", "list", "watch", "create", "patch", "delete"]),
+        rule("ichor.dev", &statuses, &["update"]),
+        rule("", &["secrets"], &READ),
+        rule("", &["namespaces"], &["get"]),
+    ]
+}
+
+fn for_upgrades() -> [Value; 7] {
+    let group = "tuppr.home-operations.com";
+    [
+        // A health check may name any kind.
+        rule("*", &["*"], &["get", "list"]),
+        rule(group, &["talosupgrades", "kubernetesupgrades"], &["watch", "patch"]),
+        rule(group, &["talosupgrades/status", "kubernetesupgrades/status"], &["update", "patch"]),
+        rule("", &["nodes"], &["watch", "patch"]),
+        rule("", &["pods"], &["watch", "delete"]),
+        rule("", &["pods/eviction"], &["create"]),
+        rule("storage.k8s.io", &["volumeattachments"], &["watch"]),
+    ]
+}
+
+pub(super) fn access(namespace: &str, modules: Modules) -> Vec<Value> {
+    let mut everywhere = vec![rule("events.k8s.io", &["events"], &["create", "patch"])];
+    let mut at_home = vec![rule("coordination.k8s.io", &["leases"], &LEASE)];
+    if modules.clusters {
+        everywhere.extend(for_clusters());
+    }
+    if modules.upgrades {
+        everywhere.extend(for_upgrades());
+        at_home.push(rule("batch", &["jobs"], &["watch", "create", "delete"]));
+    }
+
+    let local = json!({"name": NAME, "namespace": namespace});
+    let mut objects = vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": local})];
+    let mut grant = |kind: &str, metadata: Value, rules: Vec<Value>| {
+        let version = "rbac.authorization.k8s.io/v1";
+        objects.push(json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}));
+        objects.push(json!({
+            "apiVersion": version,
+            "kind": format!("{kind}Binding"),
+            "metadata": metadata,
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": metadata["name"]},
+            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
+        }));
+    };
+    grant("ClusterRole", json!({"name": NAME}), everywhere);
+    grant("Role", local, at_home);
+    if modules.upgrades {
+        let mut update = rule("coordination.k8s.io", &["leases"], &["update"]);
+        update["resourceNames"] = json!(["ichor-lock"]);
+        let rules = vec![rule("coordination.k8s.io", &["leases"], &["create"]), update];
+        grant("Role", json!({"name": "ichor-lock", "namespace": "kube-system"}), rules);
+    }
+    objects
+}
+
+pub(super) fn deployment(namespace: &str, image: &str, modules: Modules) -> Value {
+    let labels = json!({"app.kubernetes.io/name": NAME});
+    let from_pod = |name: &str, field: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});
+    let probe = |path: &str| json!({"httpGet": {"path": path, "port": "metrics"}});
+    let (enabled, metrics) = (modules.to_string(), format!("$(POD_IP):{METRICS_PORT}"));
+    let container = json!({
+        "name": "operator",
+        "image": image,
+        "args": ["operator", "--namespace", namespace, "--enable", enabled, "--metrics-address", metrics],
+        "env": [from_pod("POD_NAME", "metadata.name"), from_pod("POD_IP", "status.podIP")],
+        "ports": [{"name": "metrics", "containerPort": METRICS_PORT}],
+        "livenessProbe": probe("/healthz"),
+        "readinessProbe": probe("/readyz"),
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    });
+    let pod = json!({
+        "serviceAccountName": NAME,
+        "priorityClassName": "system-cluster-critical",
+        // It must run on a lone control plane, to provision the workers that it could otherwise run on.
+        "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}],
+        "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+    });
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": NAME, "namespace": namespace},
+        "spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+    })
+}

@@ -1,0 +1,141 @@
+//! Reads the managed cluster's objects into the planner's terms, a page at a time.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use futures::{future, try_join};
+use ichor_plan::NodeView;
+use ichor_plan::run::{self, JobState, Name, Owner, Volume};
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod};
+use k8s_openapi::api::storage::v1::VolumeAttachment;
+use kube::api::ListParams;
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use super::call;
+use crate::Error;
+
+const PAGE: u32 = 250;
+
+/// Keeps only what `view` makes of each object, so that memory does not grow with the objects' size.
+async fn list<K, T>(api: Api<K>, params: ListParams, view: impl Fn(K) -> Option<T>) -> Result<Vec<T>, Error>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    let (mut params, mut views) = (params.limit(PAGE), Vec::new());
+    loop {
+        let page = call(format!("listing {}", K::plural(&())), api.list(&params)).await?;
+        views.extend(page.items.into_iter().filter_map(&view));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(views);
+        }
+    }
+}
+
+fn timestamp(time: k8s_openapi::jiff::Timestamp) -> Option<Timestamp> {
+    Timestamp::from_microsecond(time.as_microsecond()).ok()
+}
+
+pub(super) async fn nodes(client: &Client) -> Result<BTreeMap<String, NodeView>, Error> {
+    let renewal = |lease: Lease| Some((lease.name_any(), timestamp(lease.spec?.renew_time?.0)?));
+    let (nodes, renewals) = try_join!(
+        list(Api::all(client.clone()), ListParams::default(), |it: Node| Some((it.name_any(), node(it)))),
+        list(Api::namespaced(client.clone(), "kube-node-lease"), ListParams::default(), renewal),
+    )?;
+    let renewals: BTreeMap<_, _> = renewals.into_iter().collect();
+    let with_lease = |(name, node): (String, _)| {
+        let lease_renewed = renewals.get(&name).copied();
+        (name, NodeView { lease_renewed, ..node })
+    };
+    Ok(nodes.into_iter().map(with_lease).collect())
+}
+
+fn node(Node { metadata, spec, status }: Node) -> NodeView {
+    let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+    let ready = status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready").unwrap_or_default();
+    let (addresses, info) = (status.addresses.unwrap_or_default(), status.node_info.unwrap_or_default());
+    let address = |kind: &str| addresses.iter().find(|it| it.type_ == kind).map(|it| it.address.clone());
+    NodeView {
+        ready: ready.status == "True",
+        lacks_network: ready.message.is_some_and(|message| message.contains("NetworkReady=false")),
+        lease_renewed: None,
+        uid: metadata.uid.unwrap_or_default(),
+        resource_version: metadata.resource_version.unwrap_or_default(),
+        labels: metadata.labels.unwrap_or_default(),
+        annotations: metadata.annotations.unwrap_or_default(),
+        unschedulable: spec.unschedulable.unwrap_or_default(),
+        taints: spec.taints.iter().flatten().map(|taint| serde_json::json!(taint)).collect(),
+        address: address("InternalIP").or_else(|| address("ExternalIP")),
+        boot_id: info.boot_id,
+        kubelet_version: info.kubelet_version.split('+').next().and_then(|version| version.parse().ok()),
+    }
+}
+
+pub(super) async fn pods_on(client: &Client, node: &str) -> Result<Vec<run::Pod>, Error> {
+    let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+    list(Api::all(client.clone()), on_node, |it| Some(pod(it))).await
+}
+
+fn pod(pod: Pod) -> run::Pod {
+    let owner = match pod.owner_references().iter().find(|owner| owner.controller == Some(true)) {
+        _ if pod.annotations().contains_key("kubernetes.io/config.mirror") => Owner::Kubelet,
+        Some(owner) if owner.kind == "DaemonSet" => Owner::DaemonSet,
+        Some(_) => Owner::Controller,
+        None => Owner::Nobody,
+    };
+    let name = Name { namespace: pod.namespace().unwrap_or_default(), name: pod.name_any() };
+    let (metadata, spec, status) = (pod.metadata, pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
+    let volumes = spec.volumes.unwrap_or_default();
+    let claims = volumes.iter().filter_map(|volume| {
+        let own = volume.ephemeral.as_ref().map(|_| format!("{}-{}", name.name, volume.name));
+        own.or_else(|| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone()))
+    });
+    run::Pod {
+        uid: metadata.uid.unwrap_or_default(),
+        labels: metadata.labels.unwrap_or_default(),
+        owner,
+        is_finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
+        deleted_at: metadata.deletion_timestamp.and_then(|time| timestamp(time.0)),
+        has_local_data: volumes.iter().any(|volume| volume.empty_dir.is_some()),
+        claims: claims.collect(),
+        is_ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
+        image: spec.containers.into_iter().next().and_then(|container| container.image).unwrap_or_default(),
+        container_id: status.container_statuses.into_iter().flatten().next().and_then(|it| it.container_id),
+        name,
+    }
+}
+
+pub(super) async fn volumes_on(client: &Client, node: &str) -> Result<Vec<Volume>, Error> {
+    let attached = |it: VolumeAttachment| it.spec.source.persistent_volume_name.filter(|_| it.spec.node_name == node);
+    let volumes = Api::<PersistentVolume>::all(client.clone());
+    let with_claim = async |name: String| {
+        let volume = call(format!("reading PersistentVolume {name}"), volumes.get_opt(&name)).await?;
+        let claim = volume.and_then(|volume| volume.spec?.claim_ref);
+        Ok(Volume { name, claim: claim.and_then(|it| Some(Name { namespace: it.namespace?, name: it.name? })) })
+    };
+    let names = list(Api::all(client.clone()), ListParams::default(), attached).await?;
+    future::try_join_all(names.into_iter().map(with_claim).collect::<Vec<_>>()).await
+}
+
+pub(super) async fn job(client: &Client, job: &Name) -> Result<JobState, Error> {
+    let jobs = Api::<Job>::namespaced(client.clone(), &job.namespace);
+    let Some(job) = call(format!("reading Job {job}"), jobs.get_opt(&job.name)).await? else {
+        return Ok(JobState::Absent);
+    };
+    let mut conditions = job.status.into_iter().flat_map(|status| status.conditions).flatten();
+    Ok(match conditions.find(|it| it.status == "True" && ["Complete", "Failed"].contains(&&*it.type_)) {
+        None => JobState::Running,
+        Some(end) if end.type_ == "Complete" => JobState::Succeeded,
+        Some(end) => JobState::Failed(end.message.or(end.reason).unwrap_or_default()),
+    })
+}
+
+/// The Node that a pod is on, if there is such a pod.
+pub(super) async fn node_of(client: &Client, pod: &Name) -> Result<Option<String>, Error> {
+    let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace);
+    Ok(call(format!("reading pod {pod}"), pods.get_opt(&pod.name)).await?.and_then(|pod| pod.spec?.node_name))
+}

@@ -1,0 +1,46 @@
+//! The loop for tuppr's kinds, and the watches that wake it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use ichor_api::tuppr::{KubernetesUpgrade, TalosUpgrade};
+use ichor_engine::tuppr::{self, Upgrader};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::Client;
+use kube::api::PartialObjectMeta;
+use tokio::sync::Notify;
+
+use crate::metrics::Metrics;
+use crate::supervisor::watch;
+use crate::{Options, pace};
+
+pub(crate) async fn run(client: Client, options: &Options, metrics: &Metrics) -> Infallible {
+    let waker = Arc::new(Notify::new());
+    // Metadata alone, so that an object that cannot be read breaks no watch.
+    let mut events = stream::select_all([
+        watch::<PartialObjectMeta<TalosUpgrade>>(&client).map(drop).boxed(),
+        watch::<PartialObjectMeta<KubernetesUpgrade>>(&client).map(drop).boxed(),
+        watch::<PartialObjectMeta<Node>>(&client).map(drop).boxed(),
+    ]);
+    let options = tuppr::Options {
+        namespace: options.namespace.clone(),
+        talosconfig_secret: options.talosconfig_secret.clone(),
+        own_pod: options.own_pod(),
+    };
+    let mut upgrader = Upgrader::new(client, options, waker.clone(), Timestamp::now);
+
+    let mut turns = std::pin::pin!(async {
+        loop {
+            let pass = upgrader.pass().await.inspect(|pass| metrics.update(pass));
+            pace::rest(pass.map(|pass| pass.recheck), &waker).await;
+        }
+    });
+    loop {
+        tokio::select! {
+            never = &mut turns => return never,
+            Some(()) = events.next() => waker.notify_one(),
+        }
+    }
+}

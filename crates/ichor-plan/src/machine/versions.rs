@@ -1,0 +1,127 @@
+//! Only operations move versions. Until one has, a machine's render keeps the versions that it runs, so that other
+//! changes still reach it; and when one has, that is no drift.
+
+use ichor_api::machine::Versionless;
+use talos_config::{Component, Config, Image, Version};
+
+use super::Subject;
+use crate::goal::Goal;
+use crate::hash;
+use crate::installer::{EMPTY_SCHEMATIC, END_OF_GENERIC, FACTORY, GENERIC, factory_of, schematic_of};
+use crate::observed::{Configured, Hardware};
+use crate::plan::Context;
+use crate::render::Render;
+
+/// The installer's repository for a machine that names none: from the cluster's images, else from what it runs.
+pub(super) fn installer_repository(goal: &Goal, hardware: &Hardware, live: Option<&Configured>) -> String {
+    let images = &goal.spec.images;
+    let named = live.and_then(|live| live.active.config.installer_image());
+    let named = named.as_ref().map(Image::repository);
+    let schematic = images.schematic.as_deref().or(hardware.build.schematic.as_deref());
+    let is_right = |named: &&str| {
+        images.factory.is_none() && schematic.is_some() && schematic_of(named) == schematic
+    };
+    if let Some(named) = named.filter(is_right).filter(|named| hardware.misfit_with(named).is_none()) {
+        return named.to_owned();
+    }
+    let needs_factory = goal.talos.contract() >= END_OF_GENERIC || hardware.build.secure_boot || images.factory.is_some();
+    let factory = images.factory.as_deref().or(named.and_then(factory_of)).unwrap_or(FACTORY);
+    let schematic = schematic.or(needs_factory.then_some(EMPTY_SCHEMATIC));
+    schematic.map_or(GENERIC.to_owned(), |schematic| hardware.factory_installer(factory, schematic))
+}
+
+impl Subject<'_> {
+    /// Whether it runs another Talos, or another schematic, than is wanted.
+    pub(crate) fn needs_talos(&self, goal: &Goal, live: &Configured) -> bool {
+        let runs_schematic = self.installer.as_ref().is_none_or(|it| live.hardware.runs_schematic_of(&it.reference));
+        live.install_error.is_none() && (live.hardware.talos_version != goal.talos || !runs_schematic)
+    }
+
+    /// The releases of the Kubernetes components that its config names, and of the kubelet that runs.
+    pub(crate) fn kubernetes_versions(&self, context: &Context, live: &Configured) -> Vec<Version> {
+        let named = live.active.config.kubernetes_images();
+        let running = self.node(context).and_then(|node| node.kubelet_version.clone());
+        named.iter().filter_map(Image::version).chain(running).collect()
+    }
+
+    /// Whether any component is at another release than is wanted, or left for Talos to choose.
+    pub(crate) fn needs_kubernetes(&self, context: &Context, live: &Configured) -> bool {
+        let wanted = &context.goal.kubernetes;
+        let components = if self.is_control_plane() { &Component::ALL[..] } else { &[Component::Kubelet] };
+        let is_unnamed = |&component: &Component| {
+            let is_rendered = self.wanted().is_ok_and(|render| render.config.image(component).is_some());
+            is_rendered && live.active.config.image(component).and_then(|image| image.version()).is_none()
+        };
+        components.iter().any(is_unnamed) || self.kubernetes_versions(context, live).iter().any(|it| it != wanted)
+    }
+
+    /// Gives a render the versions that the machine has, where they are not yet the wanted ones.
+    pub(super) fn keep_versions(&self, goal: &Goal, live: &Configured, render: &mut Render) -> Result<(), talos_config::Error> {
+        let (own, mut is_changed) = (&live.active.config, false);
+        for component in Component::ALL {
+            let Some((running, wanted)) = own.image(component).zip(render.config.image(component)) else { continue };
+            let kept = match running.version() {
+                Some(version) if version == goal.kubernetes => continue,
+                Some(version) if running.repository() != wanted.repository() => wanted.at_version(&version),
+                _ => running.reference,
+            };
+            render.config.set_image(component, &kept)?;
+            is_changed = true;
+        }
+        if let Some(named) = own.installer_image().filter(|_| self.installer.is_some() && self.needs_talos(goal, live)) {
+            render.config.set_installer_image(&named.reference)?;
+            is_changed = true;
+        }
+        if is_changed {
+            render.record.hash = hash::of_config(&render.config);
+        }
+        Ok(())
+    }
+
+    /// Takes a config for the applied one if an operation was to send it, or if an upgrade alone has changed it.
+    pub(super) fn follow_operations(&mut self, live: &Configured) {
+        if let Some(expected) = self.status.expected.take_if(|expected| live.holds_only(&expected.hash)) {
+            self.record_applied(expected);
+        }
+        let (Some(applied), Some(known)) = (&self.status.applied, &self.status.versionless) else { return };
+        if applied.hash == live.active.hash || known.of != applied.hash || !live.holds_only(&live.active.hash) {
+            return;
+        }
+        let named = live.active.config.installer_image();
+        let is_what_runs = |image: &Image| {
+            let is_same_build = schematic_of(&image.reference).is_some() || image.repository() == GENERIC;
+            let is_wanted = self.installer.as_ref().is_some_and(|wanted| wanted.repository() == image.repository());
+            image.reference == format!("{}:{}", image.repository(), live.hardware.talos_version)
+                && (is_wanted || is_same_build && live.hardware.runs_schematic_of(&image.reference))
+        };
+        let now = versionless(live);
+        let is_upgraded = named.as_ref().is_some_and(|named| is_what_runs(named) || Some(named) == self.installer.as_ref());
+        if now.hash == known.hash && (now.installer == known.installer || is_upgraded) {
+            self.record_applied(ichor_api::machine::ConfigRecord { hash: now.of, ..applied.clone() });
+        }
+    }
+
+    pub(super) fn note_versionless(&mut self, live: &Configured) {
+        let is_applied = self.status.applied.as_ref().is_some_and(|applied| applied.hash == live.active.hash);
+        if is_applied && self.status.versionless.as_ref().is_none_or(|known| known.of != live.active.hash) {
+            self.status.versionless = Some(versionless(live));
+        }
+    }
+}
+
+fn versionless(live: &Configured) -> Versionless {
+    let own = &live.active.config;
+    let blank = || -> Result<Config, talos_config::Error> {
+        let mut config = own.clone();
+        for (component, image) in Component::ALL.into_iter().filter_map(|it| Some((it, own.image(it)?))) {
+            config.set_image(component, &image.at_version(&Version::new(0, 0, 0)))?;
+        }
+        own.installer_image().iter().try_for_each(|_| config.set_installer_image(GENERIC))?;
+        Ok(config)
+    };
+    Versionless {
+        of: live.active.hash.clone(),
+        hash: blank().map_or_else(|_| live.active.hash.clone(), |config| hash::of_config(&config)),
+        installer: own.installer_image().map(|image| hash::Hasher::default().add(image.reference).finish_short()),
+    }
+}

@@ -1,0 +1,60 @@
+//! The operations that Ichor proposes by itself: one of each type at a time, numbered.
+
+use ichor_api::cluster::ClusterStatus;
+use ichor_api::operation::{ABORT, OperationSpec, OperationType, PROPOSED};
+use ichor_api::{ResourceExt, TalosOperation};
+
+use super::draft;
+use crate::inputs::Inputs;
+use crate::machine::Subject;
+use crate::plan::Context;
+
+/// How many of those that are over are kept.
+const HISTORY: usize = 10;
+
+fn number(operation: &TalosOperation) -> Option<u32> {
+    operation.labels().get(PROPOSED)?;
+    operation.metadata.name.as_ref()?.rsplit('-').next()?.parse().ok()
+}
+
+fn is_over(operation: &TalosOperation) -> bool {
+    operation.status.as_ref().is_some_and(|status| status.phase.is_over())
+}
+
+/// The operations that the machines need and that do not exist.
+pub(super) fn missing(context: &Context, inputs: &Inputs, subjects: &[Subject], cluster: &mut ClusterStatus) -> Vec<TalosOperation> {
+    let open = |r#type| inputs.operations.iter().filter(move |it| it.spec.r#type == r#type && !is_over(it));
+    // An upgrade changes the configs that a rollout would be planned on.
+    let is_upgrading = open(OperationType::Upgrade).any(TalosOperation::is_under_way);
+    let mut proposals = Vec::new();
+    for (r#type, word) in [(OperationType::Upgrade, "upgrade"), (OperationType::ConfigRollout, "config")] {
+        if is_upgrading || open(r#type).next().is_some() || !draft::is_needed(context, subjects, r#type) {
+            continue;
+        }
+        cluster.proposals = inputs.operations.iter().filter_map(number).fold(cluster.proposals, u32::max).saturating_add(1);
+        let of = inputs.cluster.name_any();
+        let name = format!("{}-{word}-{}", of.get(..200).unwrap_or(&of).trim_end_matches('.'), cluster.proposals);
+        let mut operation = TalosOperation::new(&name, OperationSpec::new(&of, r#type));
+        operation.metadata.namespace = inputs.cluster.namespace();
+        operation.labels_mut().insert(PROPOSED.into(), "true".into());
+        proposals.push(operation);
+    }
+    proposals
+}
+
+pub(super) fn is_proposal(operation: &TalosOperation) -> bool {
+    number(operation).is_some()
+}
+
+/// An abort would mean nothing if the next proposal started by itself.
+pub(super) fn follows_abort(inputs: &Inputs, operation: &TalosOperation) -> Option<String> {
+    let earlier = inputs.operations.iter().filter(|it| it.spec.r#type == operation.spec.r#type && is_over(it));
+    let last = earlier.filter_map(|it| Some((number(it)?, it))).max_by_key(|(number, _)| *number)?.1;
+    last.is_asked_to(ABORT).then(|| format!("{} was aborted", last.name_any()))
+}
+
+pub(super) fn expired(inputs: &Inputs) -> Vec<String> {
+    let mut over: Vec<_> = inputs.operations.iter().filter(|it| is_over(it)).filter_map(|it| Some((number(it)?, it))).collect();
+    over.sort_by_key(|(number, _)| std::cmp::Reverse(*number));
+    over.into_iter().skip(HISTORY).map(|(_, operation)| operation.name_any()).collect()
+}

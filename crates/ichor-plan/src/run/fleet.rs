@@ -1,0 +1,71 @@
+//! The machines as the engine sees them, whichever front door found them.
+
+use std::collections::BTreeMap;
+
+use talos_config::{Config, MachineType};
+
+use super::answers::Answers;
+use crate::observed::{Configured, Kubernetes, NodeView};
+
+pub(crate) struct Fleet<'a> {
+    /// By the name that legs and [`Observed::machines`](crate::Observed) use. Every control plane must be among them.
+    pub(crate) members: BTreeMap<&'a str, Member<'a>>,
+    pub(crate) kubernetes: Option<&'a Kubernetes>,
+    pub(crate) answers: &'a Answers,
+}
+
+pub(crate) struct Member<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) endpoint: String,
+    pub(crate) claims_control_plane: bool,
+    pub(crate) sight: Sight<'a>,
+    /// Its Node, by name.
+    pub(crate) node: Option<(&'a str, &'a NodeView)>,
+    /// The config that is wanted for it, which alone knows which values came from Secrets.
+    pub(crate) render: Option<&'a Config>,
+}
+
+pub(crate) enum Sight<'a> {
+    NotYet,
+    /// It does not answer, or another machine does.
+    Absent(String),
+    /// The front door has made sure that this is the machine that it means.
+    Live(&'a Configured),
+}
+
+impl<'a> Member<'a> {
+    pub(crate) fn live(&self) -> Option<&'a Configured> {
+        if let Sight::Live(live) = self.sight { Some(live) } else { None }
+    }
+
+    /// A Node's labels can be wrong, and taking a control plane for a worker would skip the quorum check.
+    pub(crate) fn is_control_plane(&self) -> bool {
+        let configured = self.live().and_then(|live| live.active.config.machine_type());
+        self.claims_control_plane || configured == Some(MachineType::ControlPlane)
+    }
+
+    pub(super) fn faults(&self) -> Vec<String> {
+        self.live().map(|live| live.faults(self.is_control_plane())).unwrap_or_default()
+    }
+
+    /// Whether it runs no pods. A Node that only lacks a CNI is as well as it can be.
+    pub(super) fn is_down(&self) -> bool {
+        match self.node {
+            Some((_, node)) => !node.ready && !node.lacks_network,
+            None => self.live().is_none() || !self.faults().is_empty(),
+        }
+    }
+
+    /// A machine's own words, without what they quote of its secrets.
+    pub(super) fn scrub(&self, text: &str) -> String {
+        let configs = self.render.into_iter().chain(self.live().map(|live| &live.active.config));
+        configs.fold(text.to_owned(), |text, config| config.scrub(&text))
+    }
+}
+
+impl Fleet<'_> {
+    pub(super) fn hosts_operator(&self, member: &Member) -> bool {
+        let own = self.kubernetes.and_then(|kubernetes| kubernetes.own_pod.as_ref());
+        own.zip(member.node).is_some_and(|(own, (node, _))| own.node == node)
+    }
+}

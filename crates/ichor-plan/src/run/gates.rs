@@ -1,0 +1,111 @@
+//! What stands between one batch and the next. The gates that go stale soonest are passed last.
+
+use ichor_api::strategy::HealthCheck;
+use jiff::SignedDuration;
+
+use super::answers::FailedCheck;
+use super::fleet::Sight;
+use super::order::{Installer, Request, Task};
+use super::wait::{Note, Wait};
+use super::{Assignment, Engine};
+use crate::observed::Stage;
+
+/// How long a check without a timeout of its own fails before that is worth a warning.
+const CHECK_PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+
+impl<'a> Engine<'a> {
+    /// Returns the next batch, once it may start.
+    pub(super) fn pass_gates(&mut self, pending: &[Assignment<'a>]) -> Result<Vec<Assignment<'a>>, Wait> {
+        let checking_since = self.run.checking_since.take();
+        match &self.order.request {
+            Request::Pause(why) => return Err(Wait::Paused(why.clone())),
+            Request::Queue(first) => return Err(Wait::Queued(first.clone())),
+            Request::Go | Request::Abort => {}
+        }
+
+        let repair = pending.iter().copied().find(|it| it.member.live().is_some() && it.is_repair(self.fleet));
+        if let Some(repair) = repair {
+            self.check_can_start(&[repair])?;
+            self.check_quorum(repair)?;
+            return Ok(vec![repair]);
+        }
+
+        let policy = &self.order.policy;
+        if let Some(closed) = policy.windows.closed_at(self.now) {
+            return Err(Wait::WindowClosed { opens: closed.opens });
+        }
+        if self.fleet.kubernetes.is_none() && !policy.works_blind {
+            return Err(Wait::KubernetesUnreachable);
+        }
+        self.check_can_start(pending)?;
+        if policy.pre_pull {
+            self.pull(pending)?;
+        }
+        let batch = self.next_batch(pending)?;
+        self.pull(&batch)?;
+
+        let is_past_checks = self.run.started_at.is_some() && (policy.checks_once || self.is_in_pre_hooks());
+        if !is_past_checks && !policy.checks.is_empty() {
+            self.run.checking_since = checking_since;
+            self.check_health()?;
+        }
+        if self.run.started_at.is_none() {
+            self.run.started_at = Some(self.now);
+            self.turn.notes.push(Note::Started);
+        }
+        self.run_pre_hooks()?;
+        Ok(if self.run.hook_failure.is_some() { vec![] } else { batch })
+    }
+
+    fn check_can_start(&self, pending: &[Assignment]) -> Result<(), Wait> {
+        if let Some(held) = self.lock_held() {
+            return Err(held);
+        }
+        for Assignment { member, task } in pending {
+            let machine = member.name.to_owned();
+            if let Sight::Absent(why) = &member.sight {
+                return Err(Wait::Unreachable { machine, why: why.clone() });
+            } else if let Task::Install(Installer { image: Err(why), .. }) = task {
+                return Err(Wait::NoInstaller { machine, why: why.clone() });
+            } else if let Some(why) = self.order.obstacles.get(member.name) {
+                return Err(Wait::Obstacle { machine, why: why.clone() });
+            } else if member.live().is_some_and(|live| live.stage == Stage::Busy) {
+                let why = "it is installing, upgrading, resetting or going down by other means".into();
+                return Err(Wait::Obstacle { machine, why });
+            }
+        }
+        // The last batch's Nodes take pods again before any are sent away from the next.
+        self.own_cordon().map_or(Ok(()), Err)
+    }
+
+    fn check_health(&mut self) -> Result<(), Wait> {
+        let (run, checks) = (&mut *self.run, &self.order.policy.checks);
+        let round = format!("{}/{}/{}/{}", run.id, run.leg, run.done.len(), run.pre_hooks);
+        self.turn.questions.checks.insert(round.clone(), checks.clone());
+        let since = *run.checking_since.get_or_insert_with(|| {
+            self.turn.notes.push(Note::ChecksStarted);
+            self.now
+        });
+
+        match self.fleet.answers.checks.get(&round).ok_or(Wait::Checking)? {
+            Ok(()) => {
+                run.checking_since = None;
+                self.turn.notes.push(Note::ChecksPassed(self.now.duration_since(since)));
+                Ok(())
+            }
+            Err(FailedCheck { index, why }) => {
+                let (index, why, check) = (*index, why.clone(), checks.get(*index).ok_or(Wait::Checking)?);
+                let patience = check.timeout.as_deref().and_then(|text| crate::window::duration(text).ok());
+                if self.now.duration_since(since) >= patience.unwrap_or(CHECK_PATIENCE) {
+                    run.checking_since = Some(self.now);
+                    self.turn.notes.push(Note::ChecksOverdue { index, name: name_of(check), why: why.clone() });
+                }
+                Err(Wait::CheckFailing { index, name: name_of(check), why })
+            }
+        }
+    }
+}
+
+fn name_of(check: &HealthCheck) -> String {
+    check.description.as_ref().map_or_else(|| format!("on {}", check.kind), |description| format!("{description:?}"))
+}

@@ -1,0 +1,151 @@
+//! Making a call once. A reply proves nothing and may be lost, so the machine is asked what came of it.
+
+use ichor_api::run::{CallRecord, Failure, NodeRun, NodeStep};
+use jiff::SignedDuration;
+use talos_config::Config;
+
+use super::{Stop, Visit};
+use crate::machine::GRACE;
+use crate::observed::{Configured, Stage};
+use crate::outcome::Outcome;
+use crate::run::Engine;
+use crate::run::fleet::{Member, Sight};
+use crate::run::wait::{Note, few};
+use crate::run::work::Deed;
+
+/// How long to leave a machine alone after it has said no.
+const RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(2);
+
+/// Talos says yes before it has the lock for a sequence, and drops one that does not get it.
+const SEQUENCE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+
+impl Engine<'_> {
+    /// Folds in the outcome of a machine's call, and returns the failure that it is if asking again cannot help.
+    pub(super) fn follow_machine_call(&mut self, member: &Member, node: &mut NodeRun) -> Option<Failure> {
+        let call = node.call.as_mut()?;
+        let outcome = self.follow_call(member, call)?;
+        if call.accepted == Some(false) {
+            node.changes = node.changes.saturating_sub(1);
+        }
+        match outcome {
+            Outcome::Accepted { warnings } => {
+                node.installed |= call.deed == "install";
+                let reason = if call.deed == "survey" { "RemovedAPIInUse" } else { "ConfigWarning" };
+                let warn = |text: &String| Note::Warning { machine: node.name.clone(), reason, text: member.scrub(text) };
+                self.turn.notes.extend(warnings.iter().map(warn));
+                None
+            }
+            Outcome::Invalid(_) | Outcome::NeedsReboot if node.step != NodeStep::Recording => {
+                let reason = if call.deed == "install" { "InstallFailed" } else { "Refused" };
+                Some(Failure { reason: reason.into(), message: call.error.clone().unwrap_or_default() })
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a run that is called off can leave the machine. It cannot while that is about to go down, or the next
+    /// run would find it healthy and take another down beside it.
+    pub(super) fn lets_go(&mut self, member: &Member, node: &mut NodeRun) -> bool {
+        let is_as_before = match member.sight {
+            Sight::Live(live) => live.boot_id == node.before.boot_id,
+            Sight::NotYet => true,
+            Sight::Absent(_) => false,
+        };
+        let may_act = |call: &CallRecord| match call.ended_at {
+            None => true,
+            Some(ended) => {
+                let is_down_soon = Deed::takes_down(&call.deed) && call.accepted != Some(false) && is_as_before;
+                let is_busy = member.live().is_some_and(|live| live.stage == Stage::Busy);
+                is_down_soon && (is_busy || !self.has_passed(ended, SEQUENCE_PATIENCE))
+            }
+        };
+        if node.call.as_ref().is_some_and(may_act) {
+            node.message = "waiting for the call that is under way".into();
+            return false;
+        }
+        if node.installed && is_as_before {
+            let text = "has the new Talos installed, and starts it when it next boots".into();
+            self.turn.notes.push(Note::Warning { machine: node.name.clone(), reason: "InstalledNotRebooted", text });
+        }
+        true
+    }
+}
+
+impl Visit<'_, '_> {
+    /// Returns once the machine has said yes to the deed, which is asked for again while it has not.
+    pub(super) fn ask(&mut self, step: NodeStep, doing: &str, deed: Deed) -> Result<(), Stop> {
+        let live = self.live()?;
+        let is_under_way = self.node.call.as_ref().is_some_and(|call| call.ended_at.is_none());
+        let earlier = self.node.call.as_ref().filter(|call| call.deed == deed.name());
+        let error = earlier.and_then(|call| call.error.clone());
+        let waiting = Stop::wait(step, error.as_ref().map_or(doing.to_owned(), |error| format!("{doing}: {error}")));
+        let rest = match earlier.map(|call| (call.accepted, call.ended_at)) {
+            Some((Some(true), _)) => return Ok(()),
+            Some((Some(false), Some(ended))) => Some((ended, RETRY_PAUSE)),
+            Some((None, Some(ended))) => Some((ended, GRACE)),
+            _ => None,
+        };
+        if is_under_way || rest.is_some_and(|(ended, pause)| !self.engine.has_passed(ended, pause)) {
+            return Err(waiting);
+        }
+        // A timeout that has run out ends the attempts too.
+        if earlier.is_some() && self.node.step >= step && self.is_out_of_time() {
+            return Err(waiting);
+        }
+
+        if Deed::takes_down(deed.name()) || matches!(deed, Deed::RunInstaller(_)) {
+            self.engine.check_quorum(self.assignment()).map_err(|wait| Stop::wait(step, wait.to_string()))?;
+        }
+        self.node.call = Some(self.engine.call(self.member, live, deed, error));
+        self.node.changes += 1;
+        Err(waiting)
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.engine.has_passed(self.node.since, self.engine.order.policy.timeout)
+    }
+
+    /// Asks for a deed whose effect the caller does not see yet, and asks anew if a yes was followed by nothing.
+    pub(super) fn insist(&mut self, step: NodeStep, doing: &str, deed: Deed) -> Stop {
+        if self.member.live().is_some_and(|live| live.stage == Stage::Busy) {
+            return Stop::wait(step, doing);
+        }
+        if let Err(stop) = self.ask(step, doing, deed) {
+            return stop;
+        }
+        let is_overdue = |call: &&mut CallRecord| call.ended_at.is_some_and(|it| self.engine.has_passed(it, SEQUENCE_PATIENCE));
+        if let Some(call) = self.node.call.as_mut().filter(is_overdue) {
+            (call.accepted, call.error) = (None, Some("it said yes, and nothing came of it".into()));
+        }
+        Stop::wait(step, doing)
+    }
+
+    pub(super) fn apply(&mut self, step: NodeStep, config: Config, replaces: String, staged: bool) -> Stop {
+        let doing = if staged { "staging its config" } else { "applying its config" };
+        self.insist(step, doing, Deed::Apply { config, replaces, staged })
+    }
+
+    pub(super) fn has_rebooted(&self, live: &Configured) -> bool {
+        live.boot_id != self.node.before.boot_id
+    }
+
+    pub(super) fn was_sent_down(&self) -> bool {
+        let call = self.node.call.as_ref();
+        call.is_some_and(|call| Deed::takes_down(&call.deed) && call.accepted != Some(false)) || self.node.resumed
+    }
+
+    /// Returns once the machine is as healthy as it was before, in the boot that it is in now.
+    pub(super) fn verify(&self, live: &Configured) -> Result<(), Stop> {
+        let (before, wait) = (&self.node.before, |message: String| Err(Stop::wait(NodeStep::Verifying, message)));
+        let faults: Vec<_> = self.member.faults().into_iter().filter(|fault| !before.faults.contains(fault)).collect();
+        if !faults.is_empty() {
+            return wait(format!("waiting for {} to be healthy", few(&faults)));
+        }
+        if live.stage == Stage::Busy || live.stage == Stage::Booting && before.faults.is_empty() {
+            return wait("waiting for it to finish booting".into());
+        }
+        // A Node goes on looking ready for most of a minute after its machine has gone.
+        let is_back = self.member.node.is_some_and(|(_, node)| node.ready && node.boot_id == live.boot_id);
+        if before.ready && !is_back { wait("waiting for its Node to be ready".into()) } else { Ok(()) }
+    }
+}

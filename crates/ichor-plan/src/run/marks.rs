@@ -1,0 +1,114 @@
+//! Cordons, taints and labels. Each is written together with an annotation that names the run, and only what bears
+//! that name is ever lifted, so an administrator's cordon stays and none of ours is forgotten.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::order::Request;
+use super::wait::Wait;
+use super::work::{Edit, Subject};
+use super::{Assignment, Engine};
+use crate::observed::NodeView;
+
+const CORDONED_BY: &str = "ichor.dev/cordoned-by";
+const MARKED_BY: &str = "ichor.dev/marked-by";
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Marks {
+    cordon: bool,
+    label: bool,
+    taint: bool,
+}
+
+impl<'a> Engine<'a> {
+    /// Brings every Node's marks in line with the run's progress. It is settled once none is left.
+    pub(super) fn settle_marks(&mut self) -> Result<(), Wait> {
+        let Some(kubernetes) = self.fleet.kubernetes else {
+            return if self.run.has_marks { Err(Wait::KubernetesUnreachable) } else { Ok(()) };
+        };
+        let wanted = self.wanted_marks();
+        let mut unsettled = None;
+        self.run.has_marks = wanted.values().any(|marks| *marks != Marks::default());
+        for (name, node) in &kubernetes.nodes {
+            if let Some(patch) = self.patch(node, wanted.get(name.as_str()).copied()) {
+                self.turn.work.edits.push(Edit::PatchNode { node: name.clone(), patch });
+                (self.run.has_marks, unsettled) = (true, Some(name));
+            }
+        }
+        unsettled.map_or(Ok(()), |node| Err(self.cleaning_up(node)))
+    }
+
+    /// The wait for a cordon of this run's to be lifted, if there is one.
+    pub(super) fn own_cordon(&self) -> Option<Wait> {
+        let mut nodes = self.fleet.kubernetes?.nodes.iter();
+        nodes.find(|(_, node)| self.has_signed(node, CORDONED_BY)).map(|(name, _)| self.cleaning_up(name))
+    }
+
+    fn cleaning_up(&self, node: &str) -> Wait {
+        let refusal = self.fleet.answers.refusals.get(&Subject::Node(node.to_owned()));
+        Wait::CleaningUp(refusal.filter(|refusal| refusal.is_final).map(|refusal| refusal.message.clone()))
+    }
+
+    /// By Node, for each machine of the leg.
+    fn wanted_marks(&self) -> BTreeMap<&'a str, Marks> {
+        let (run, policy) = (&self.run, &self.order.policy);
+        let is_going = run.started_at.is_some() && self.order.request == Request::Go && self.ending().is_none();
+        let done: BTreeSet<_> = run.done.iter().collect();
+        let working: BTreeSet<_> = run.working().map(|node| &node.name).collect();
+
+        let tasks = self.leg().or(self.order.legs.last()).into_iter().flat_map(|leg| &leg.tasks);
+        let marks = tasks.filter_map(|(name, task)| {
+            let (member, is_working) = (self.fleet.members.get(name.as_str())?, working.contains(name));
+            let (node, view) = member.node?;
+            let keeps_cordon = self.has_signed(view, CORDONED_BY);
+            let marks = Marks {
+                cordon: is_working && (keeps_cordon || self.clears(Assignment { member, task })),
+                label: is_working && policy.working_label.is_some(),
+                taint: is_going && !done.contains(name) && policy.pending_taint.is_some(),
+            };
+            Some((node, marks))
+        });
+        marks.collect()
+    }
+
+    fn has_signed(&self, node: &NodeView, annotation: &str) -> bool {
+        node.annotations.get(annotation) == Some(&self.order.name)
+    }
+
+    /// The merge patch that gives a Node the wanted marks, unless it has them. One outside the leg has none.
+    fn patch(&self, node: &NodeView, wanted: Option<Marks>) -> Option<Value> {
+        // tuppr signs nothing, and what it left on the run's own Nodes is taken over.
+        let is_unclaimed = wanted.is_some() && !node.annotations.contains_key(MARKED_BY);
+        let (wanted, policy) = (wanted.unwrap_or_default(), &self.order.policy);
+        let signature = |is_signed: bool| json!(is_signed.then_some(&self.order.name));
+        let mut patch = Value::Null;
+
+        let has_cordoned = self.has_signed(node, CORDONED_BY);
+        if wanted.cordon && !node.unschedulable || !wanted.cordon && has_cordoned {
+            patch["spec"]["unschedulable"] = json!(wanted.cordon.then_some(true));
+            patch["metadata"]["annotations"][CORDONED_BY] = signature(wanted.cordon);
+        }
+
+        let (has_marked, is_marked) = (self.has_signed(node, MARKED_BY), wanted.label || wanted.taint);
+        if has_marked || is_unclaimed {
+            if has_marked != is_marked {
+                patch["metadata"]["annotations"][MARKED_BY] = signature(is_marked);
+            }
+            if let Some(label) = policy.working_label.filter(|key| node.labels.contains_key(*key) != wanted.label) {
+                patch["metadata"]["labels"][label] = json!(wanted.label.then_some("true"));
+            }
+            let has_taint = |key: &str| node.taints.iter().any(|taint| taint["key"] == key);
+            if let Some(key) = policy.pending_taint.filter(|key| has_taint(key) != wanted.taint) {
+                let others = node.taints.iter().filter(|taint| taint["key"] != key).cloned();
+                let own = wanted.taint.then(|| json!({"key": key, "effect": "PreferNoSchedule"}));
+                patch["spec"]["taints"] = others.chain(own).collect();
+            }
+        }
+
+        (!patch.is_null()).then(|| {
+            patch["metadata"]["resourceVersion"] = json!(node.resource_version);
+            patch
+        })
+    }
+}

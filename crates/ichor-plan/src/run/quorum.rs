@@ -1,0 +1,58 @@
+//! Whether etcd can do without a control plane. Talos from 1.13 checks nothing, and before that only when it upgrades.
+
+use std::collections::BTreeMap;
+
+use super::answers::EtcdView;
+use super::order::Task;
+use super::wait::{Wait, few};
+use super::{Assignment, Engine};
+
+impl<'a> Engine<'a> {
+    pub(super) fn check_quorum(&mut self, Assignment { member, task }: Assignment) -> Result<(), Wait> {
+        if !member.is_control_plane() || !task.needs_care() || self.order.policy.force {
+            return Ok(());
+        }
+        let can_mend = matches!(task, Task::Reboot | Task::Configure(_));
+        let has_etcd = member.live().is_some_and(|live| live.is_healthy(crate::observed::ETCD));
+        let views = self.etcd()?;
+        // Without a healthy member there is no quorum to lose, and a reboot may be what brings it back.
+        if can_mend && !has_etcd && !views.values().any(|view| view.is_healthy) {
+            return Ok(());
+        }
+        can_spare(views, member.name).map_err(|why| Wait::Quorum { machine: member.name.to_owned(), why })
+    }
+
+    /// The machine whose member leads, if any is known to.
+    pub(super) fn etcd_leader(&mut self) -> Result<Option<&'a str>, Wait> {
+        Ok(self.etcd()?.iter().find(|(_, view)| view.leader == view.member_id).map(|(machine, _)| machine.as_str()))
+    }
+
+    fn etcd(&mut self) -> Result<&'a BTreeMap<String, EtcdView>, Wait> {
+        self.turn.questions.etcd = true;
+        self.fleet.answers.etcd.as_ref().ok_or(Wait::Looking("etcd"))
+    }
+}
+
+/// Members are matched to machines by id, since host names can be wrong or taken twice.
+fn can_spare(views: &BTreeMap<String, EtcdView>, machine: &str) -> Result<(), String> {
+    let healthy: Vec<_> = views.values().filter(|view| view.is_healthy && view.leader != 0).collect();
+    let members = &healthy.first().ok_or("no member of etcd is healthy")?.members;
+    if healthy.iter().any(|view| view.members != *members) {
+        return Err("the control planes disagree on who is a member of etcd".into());
+    }
+    if let Some(learner) = members.iter().find(|member| member.is_learner) {
+        return Err(format!("etcd's member {:x} is still joining", learner.id));
+    }
+
+    let own = views.get(machine).filter(|view| view.is_healthy).map(|view| view.member_id);
+    let is_up = |id: u64| healthy.iter().any(|view| view.member_id == id);
+    let down: Vec<_> = members.iter().filter(|member| !is_up(member.id)).map(|member| &member.hostname).collect();
+    let left = members.iter().filter(|member| is_up(member.id) && Some(member.id) != own).count();
+    match members.len() {
+        // A lone member has no quorum but itself, and its owner knows that.
+        1 => Ok(()),
+        count if left > count / 2 && (down.is_empty() || own.is_none()) => Ok(()),
+        count if down.is_empty() => Err(format!("etcd has {count} members, and loses quorum without any one")),
+        _ => Err(format!("etcd is not healthy on {}", few(&down))),
+    }
+}

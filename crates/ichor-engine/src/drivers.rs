@@ -52,8 +52,12 @@ pub trait Machines: Send + Sync {
     /// Starts calls, and waits for none.
     fn start(&mut self, access: &Access, calls: Vec<Call>);
     /// Adds what the machines can tell, and what has become of the calls.
-    fn answer(&mut self, access: &Access, questions: &Questions, answers: &mut Answers)
-    -> impl Future<Output = ()> + Send;
+    fn answer(
+        &mut self,
+        access: &Access,
+        questions: &Questions,
+        answers: &mut Answers,
+    ) -> impl Future<Output = ()> + Send;
     /// Drops what is known of a machine, so that all that is seen of it next was read after this moment.
     fn forget(&mut self, machine: &str);
     /// Stops watching.

@@ -4,6 +4,7 @@
 //! carries it out. The operator and `ichor init` differ in their [`Store`] alone.
 
 pub mod actions;
+pub mod alertmanager;
 pub mod files;
 pub mod input;
 pub mod install;

@@ -18,7 +18,8 @@ pub(crate) fn hold_raise(context: &Context, subjects: &mut [Subject]) {
         (running.contract() < wanted).then(|| format!("{} runs Talos {running}", subject.name))
     });
     let conflict = || {
-        let mut faults = subjects.iter().filter(|it| would_rise(it)).filter_map(|it| it.render.as_ref()?.as_ref().err());
+        let mut faults =
+            subjects.iter().filter(|it| would_rise(it)).filter_map(|it| it.render.as_ref()?.as_ref().err());
         faults.next().map(ToString::to_string)
     };
     let Some(why) = too_old.clone().or_else(conflict) else { return };

@@ -11,6 +11,7 @@
 
 pub mod check;
 pub mod run;
+pub mod silence;
 pub mod tuppr;
 
 mod approval;
@@ -41,7 +42,8 @@ pub use inputs::{Inputs, SecretData};
 pub use machine::identity::is_same_machine;
 pub use machine::provision::{check_blank_machine, choose_disk};
 pub use observed::{
-    Blank, Build, Configured, Contact, Disk, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, OwnPod, Service, Stage,
+    Blank, Build, Configured, Contact, Disk, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, OwnPod,
+    Service, Stage,
 };
 pub use offline::{Explained, Finding, Renders, Setting, check_patch, explain, render_all};
 pub use outcome::{Outcome, conclude};

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
-use ichor_api::{ResourceExt, TalosOperation};
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::machine::{ApprovalState, MachineStatus, Role};
 use ichor_api::operation::OperationStatus;
 use ichor_api::patch::PatchStatus;
+use ichor_api::{ResourceExt, TalosOperation};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::approval::Approvals;

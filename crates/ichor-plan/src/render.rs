@@ -93,8 +93,13 @@ impl<'a> Renderer<'a> {
         after(Some(&goal.name), &base.with_cluster);
 
         let mut config = base.with_cluster.clone();
-        let vip_link = machine.spec.network.vip_link.as_deref().or(facts.vip_link).filter(|_| role == Role::ControlPlane);
-        system::apply(&mut config, &name, &system::machine_documents(goal, &machine.spec, Facts { vip_link, ..facts }))?;
+        let vip_link =
+            machine.spec.network.vip_link.as_deref().or(facts.vip_link).filter(|_| role == Role::ControlPlane);
+        system::apply(
+            &mut config,
+            &name,
+            &system::machine_documents(goal, &machine.spec, Facts { vip_link, ..facts }),
+        )?;
         after(Some(&name), &config);
 
         let mut owned = ownership::Guard::new(goal, &config);

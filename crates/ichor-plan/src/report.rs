@@ -212,7 +212,8 @@ impl Report {
         self.events.append(&mut case.events);
         if let Some(state) = case.state.take() {
             status.observed_generation = case.object.metadata.generation.unwrap_or_default();
-            status.conditions = self.announce(case.name(), &status.conditions, status.observed_generation, state).finish();
+            status.conditions =
+                self.announce(case.name(), &status.conditions, status.observed_generation, state).finish();
         }
         (case.object.name_any(), status)
     }

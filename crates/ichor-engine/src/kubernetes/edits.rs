@@ -77,7 +77,9 @@ async fn make(client: &Client, edit: &Edit) -> Result<(), Error> {
         Edit::CreateJob { manifest, .. } => return create_if_absent(client, manifest).await,
         Edit::PatchNode { node, patch } => {
             let (nodes, params) = (Api::<Node>::all(client.clone()), PatchParams::default());
-            call(format!("editing Node {node}"), nodes.patch_metadata(node, &params, &Patch::Merge(patch))).await.map(drop)
+            call(format!("editing Node {node}"), nodes.patch_metadata(node, &params, &Patch::Merge(patch)))
+                .await
+                .map(drop)
         }
         Edit::Evict { pod, uid, by_deletion: true } => {
             let preconditions = Some(Preconditions { uid: Some(uid.clone()), resource_version: None });
@@ -85,7 +87,9 @@ async fn make(client: &Client, edit: &Edit) -> Result<(), Error> {
             let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace);
             call(format!("deleting pod {pod}"), pods.delete(&pod.name, &params)).await.map(drop)
         }
-        Edit::Evict { pod, uid, by_deletion: false } => call(format!("evicting pod {pod}"), evict(client, pod, uid)).await,
+        Edit::Evict { pod, uid, by_deletion: false } => {
+            call(format!("evicting pod {pod}"), evict(client, pod, uid)).await
+        }
         Edit::DeleteJob(job) => {
             let jobs = Api::<Job>::namespaced(client.clone(), &job.namespace);
             call(format!("deleting Job {job}"), jobs.delete(&job.name, &DeleteParams::background())).await.map(drop)
@@ -102,6 +106,7 @@ async fn evict(client: &Client, Name { namespace, name }: &Name, uid: &str) -> k
         "deleteOptions": {"preconditions": {"uid": uid}},
     });
     let request = http::Request::post(format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction"));
-    let request = request.header(http::header::CONTENT_TYPE, "application/json").body(eviction.to_string().into_bytes());
+    let request =
+        request.header(http::header::CONTENT_TYPE, "application/json").body(eviction.to_string().into_bytes());
     client.request_text(request.map_err(kube::Error::HttpError)?).await.map(drop)
 }

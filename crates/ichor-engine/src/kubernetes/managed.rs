@@ -78,7 +78,8 @@ impl KubeCluster {
     /// is notified when something that a run waits for may have happened. `own_pod` is the pod that this process runs
     /// in, in this cluster or another.
     pub fn new(holder: String, changed: Arc<Notify>, own_pod: Option<Name>) -> Self {
-        let (lock, editor, checks) = (LeaseHolder::new(LOCK, holder, LOCK_DURATION), Editor::default(), Checks::default());
+        let (lock, editor, checks) =
+            (LeaseHolder::new(LOCK, holder, LOCK_DURATION), Editor::default(), Checks::default());
         Self { local: None, connection: None, lock, changed, own_pod, editor, checks }
     }
 

@@ -56,7 +56,8 @@ pub(super) async fn nodes(client: &Client) -> Result<BTreeMap<String, NodeView>,
 
 fn node(Node { metadata, spec, status }: Node) -> NodeView {
     let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
-    let ready = status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready").unwrap_or_default();
+    let ready =
+        status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready").unwrap_or_default();
     let (addresses, info) = (status.addresses.unwrap_or_default(), status.node_info.unwrap_or_default());
     let address = |kind: &str| addresses.iter().find(|it| it.type_ == kind).map(|it| it.address.clone());
     NodeView {

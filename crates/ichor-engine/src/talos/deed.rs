@@ -46,7 +46,9 @@ async fn attempt(call: &Call, credentials: &Credentials) -> Result<Vec<String>, 
         Deed::Rollback => node.rollback().await.map_err(for_good)?,
         Deed::Restart(service) => node.restart_service(service).await.map_err(for_good)?,
         Deed::Apply { config, replaces, staged } => return apply(&node, config, replaces, *staged).await,
-        Deed::ProbeApiServer => return admin::is_ready(&api_server(&node, call).await?).await.map_err(Outcome::NotDone),
+        Deed::ProbeApiServer => {
+            return admin::is_ready(&api_server(&node, call).await?).await.map_err(Outcome::NotDone);
+        }
         Deed::SyncManifests(proxy) => {
             let objects = manifests(&node, proxy.as_deref()).await?;
             return admin::sync_manifests(&api_server(&node, call).await?, &objects).await.map_err(Outcome::NotDone);
@@ -80,10 +82,14 @@ async fn install(node: &Node, image: &str) -> Result<(), Outcome> {
     match earlier {
         Some(InstallerRun { image, exit_code: Some(0), .. }) if image == pulled => return Ok(()),
         Some(InstallerRun { image, exit_code: Some(0), .. }) => {
-            return Err(Outcome::Invalid(format!("{image} is installed and awaits a reboot; reboot the machine first")));
+            return Err(Outcome::Invalid(format!(
+                "{image} is installed and awaits a reboot; reboot the machine first"
+            )));
         }
         Some(InstallerRun { image, exit_code: Some(code), .. }) if was_running && image == pulled => {
-            return Err(Outcome::Invalid(format!("the installer exited with code {code}; machined's log has its words")));
+            return Err(Outcome::Invalid(format!(
+                "the installer exited with code {code}; machined's log has its words"
+            )));
         }
         _ => {}
     }

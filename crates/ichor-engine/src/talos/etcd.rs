@@ -29,7 +29,8 @@ async fn view(endpoint: &str, credentials: &Credentials) -> Result<EtcdView, tal
     // A machine that has begun to go down goes on answering for a while.
     let is_staying = matches!(machine.stage, talos_client::Stage::Booting | talos_client::Stage::Running);
     let passes_check = services.iter().any(|service| service.id == "etcd" && service.healthy == Some(true));
-    let member = |it: talos_client::EtcdMember| EtcdMember { id: it.id, hostname: it.hostname, is_learner: it.is_learner };
+    let member =
+        |it: talos_client::EtcdMember| EtcdMember { id: it.id, hostname: it.hostname, is_learner: it.is_learner };
     let mut members: Vec<_> = members.into_iter().map(member).collect();
     members.sort();
     let is_healthy = is_staying && passes_check && status.errors.is_empty();

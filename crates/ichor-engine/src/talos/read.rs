@@ -91,5 +91,13 @@ async fn hardware(node: &Reader) -> Result<Hardware, Unreadable> {
         addresses: addresses.iter().filter_map(|address| address.parse().ok()).collect(),
     };
     let links = links.into_iter().filter(|link| link.physical || !link.addresses.is_empty()).map(link).collect();
-    Ok(Hardware { identity, talos_version, platform, build, disks: disks.into_iter().map(disk).collect(), system_disk, links })
+    Ok(Hardware {
+        identity,
+        talos_version,
+        platform,
+        build,
+        disks: disks.into_iter().map(disk).collect(),
+        system_disk,
+        links,
+    })
 }

@@ -136,7 +136,8 @@ impl Subject<'_> {
     /// No machine is ever rebooted unasked to undo drift, whatever the policy.
     fn caution(&self, objection: Option<&State>) -> Option<String> {
         let drift = self.status.drift.as_ref();
-        let overwrites = drift.map(|drift| format!("it may overwrite an edit made by hand at {}", drift.paths.join(", ")));
+        let overwrites =
+            drift.map(|drift| format!("it may overwrite an edit made by hand at {}", drift.paths.join(", ")));
         match objection {
             Some(State::NeedsApproval { why, .. }) => overwrites.or(Some(why.clone())),
             Some(State::Drifted { .. }) | None => overwrites,

@@ -62,7 +62,9 @@ impl Subject<'_> {
             Some(node) if !node.ready => State::NodeNotReady,
             Some(_) => match self.missing_upgrade(context, live) {
                 None => State::Ready("runs the wanted config".into()),
-                Some(need) if self.object.spec.upgrade_hold => State::Ready(format!("{need}, since it has upgradeHold")),
+                Some(need) if self.object.spec.upgrade_hold => {
+                    State::Ready(format!("{need}, since it has upgradeHold"))
+                }
                 Some(need) => need,
             },
         }

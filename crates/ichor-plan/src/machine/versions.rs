@@ -18,13 +18,12 @@ pub(super) fn installer_repository(goal: &Goal, hardware: &Hardware, live: Optio
     let named = live.and_then(|live| live.active.config.installer_image());
     let named = named.as_ref().map(Image::repository);
     let schematic = images.schematic.as_deref().or(hardware.build.schematic.as_deref());
-    let is_right = |named: &&str| {
-        images.factory.is_none() && schematic.is_some() && schematic_of(named) == schematic
-    };
+    let is_right = |named: &&str| images.factory.is_none() && schematic.is_some() && schematic_of(named) == schematic;
     if let Some(named) = named.filter(is_right).filter(|named| hardware.misfit_with(named).is_none()) {
         return named.to_owned();
     }
-    let needs_factory = goal.talos.contract() >= END_OF_GENERIC || hardware.build.secure_boot || images.factory.is_some();
+    let needs_factory =
+        goal.talos.contract() >= END_OF_GENERIC || hardware.build.secure_boot || images.factory.is_some();
     let factory = images.factory.as_deref().or(named.and_then(factory_of)).unwrap_or(FACTORY);
     let schematic = schematic.or(needs_factory.then_some(EMPTY_SCHEMATIC));
     schematic.map_or(GENERIC.to_owned(), |schematic| hardware.factory_installer(factory, schematic))
@@ -56,7 +55,12 @@ impl Subject<'_> {
     }
 
     /// Gives a render the versions that the machine has, where they are not yet the wanted ones.
-    pub(super) fn keep_versions(&self, goal: &Goal, live: &Configured, render: &mut Render) -> Result<(), talos_config::Error> {
+    pub(super) fn keep_versions(
+        &self,
+        goal: &Goal,
+        live: &Configured,
+        render: &mut Render,
+    ) -> Result<(), talos_config::Error> {
         let (own, mut is_changed) = (&live.active.config, false);
         for component in Component::ALL {
             let Some((running, wanted)) = own.image(component).zip(render.config.image(component)) else { continue };
@@ -68,7 +72,8 @@ impl Subject<'_> {
             render.config.set_image(component, &kept)?;
             is_changed = true;
         }
-        if let Some(named) = own.installer_image().filter(|_| self.installer.is_some() && self.needs_talos(goal, live)) {
+        if let Some(named) = own.installer_image().filter(|_| self.installer.is_some() && self.needs_talos(goal, live))
+        {
             render.config.set_installer_image(&named.reference)?;
             is_changed = true;
         }
@@ -95,7 +100,8 @@ impl Subject<'_> {
                 && (is_wanted || is_same_build && live.hardware.runs_schematic_of(&image.reference))
         };
         let now = versionless(live);
-        let is_upgraded = named.as_ref().is_some_and(|named| is_what_runs(named) || Some(named) == self.installer.as_ref());
+        let is_upgraded =
+            named.as_ref().is_some_and(|named| is_what_runs(named) || Some(named) == self.installer.as_ref());
         if now.hash == known.hash && (now.installer == known.installer || is_upgraded) {
             self.record_applied(ichor_api::machine::ConfigRecord { hash: now.of, ..applied.clone() });
         }

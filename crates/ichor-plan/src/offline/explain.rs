@@ -47,21 +47,22 @@ pub fn explain(inputs: &Inputs, machine: &TalosMachine) -> Result<Vec<Explained>
     let mut histories: IndexMap<String, Vec<Setting>> = IndexMap::new();
     let (mut before, mut from_bundle) = (Config::default(), HashSet::new());
 
-    let config = Renderer::new(inputs, &goal, &patches)?.layer_by_layer(machine, Facts::default(), |object, config| {
-        let layer = match object {
-            None => "base".to_owned(),
-            Some(object) => {
-                patches.get(object).map_or("system".to_owned(), |patch| patch.object.spec.layer.to_string())
+    let config =
+        Renderer::new(inputs, &goal, &patches)?.layer_by_layer(machine, Facts::default(), |object, config| {
+            let layer = match object {
+                None => "base".to_owned(),
+                Some(object) => {
+                    patches.get(object).map_or("system".to_owned(), |patch| patch.object.spec.layer.to_string())
+                }
+            };
+            for difference in talos_config::diff(&before, config) {
+                from_bundle.extend(difference.is_from_bundle().then(|| difference.path.clone()));
+                let setting =
+                    Setting { value: difference.new, layer: layer.clone(), object: object.map(ToString::to_string) };
+                histories.entry(difference.path).or_default().push(setting);
             }
-        };
-        for difference in talos_config::diff(&before, config) {
-            from_bundle.extend(difference.is_from_bundle().then(|| difference.path.clone()));
-            let setting =
-                Setting { value: difference.new, layer: layer.clone(), object: object.map(ToString::to_string) };
-            histories.entry(difference.path).or_default().push(setting);
-        }
-        before = config.clone();
-    })?;
+            before = config.clone();
+        })?;
 
     let in_order = talos_config::diff(&Config::default(), &config).into_iter().map(|difference| difference.path);
     let mut paths: Vec<_> = in_order.filter_map(|path| histories.shift_remove_entry(&path)).collect();

@@ -30,7 +30,11 @@ pub(super) fn is_needed(context: &Context, subjects: &[Subject], r#type: Operati
 }
 
 /// The plan without its legs, which is empty if there is nothing to do.
-pub(super) fn draft(context: &Context, subjects: &[Subject], operation: &TalosOperation) -> Result<OperationPlan, State> {
+pub(super) fn draft(
+    context: &Context,
+    subjects: &[Subject],
+    operation: &TalosOperation,
+) -> Result<OperationPlan, State> {
     let (name, spec) = (operation.metadata.name.clone().unwrap_or_default(), &operation.spec);
     let mut plan = match spec.r#type {
         OperationType::Upgrade => upgrade(context, subjects)?,
@@ -55,7 +59,8 @@ pub(super) fn takes_part(subject: &Subject) -> bool {
 
 /// A machine that cannot be read may be the one that the last attempt broke.
 fn all_seen<'s, 'a>(subjects: &'s [Subject<'a>]) -> Result<Vec<Seen<'s, 'a>>, State> {
-    let seen = |subject: &'s Subject<'a>| Ok((subject, subject.live.ok_or(State::Unreadable(subject.name.to_owned()))?));
+    let seen =
+        |subject: &'s Subject<'a>| Ok((subject, subject.live.ok_or(State::Unreadable(subject.name.to_owned()))?));
     subjects.iter().filter(|subject| takes_part(subject)).map(seen).collect()
 }
 
@@ -87,7 +92,9 @@ fn upgrade(context: &Context, subjects: &[Subject]) -> Result<OperationPlan, Sta
         check_held(context, subjects).map_err(no_path)?;
     }
     let aim = |version, texts: &[String], field| {
-        let parse = |text: &String| text.parse().map_err(|error| Fault::in_spec(&goal.name, field, format!("{text:?}: {error}")));
+        let parse = |text: &String| {
+            text.parse().map_err(|error| Fault::in_spec(&goal.name, field, format!("{text:?}: {error}")))
+        };
         Ok::<_, Fault>(Aim { version, via: texts.iter().map(parse).collect::<Result<_, _>>()? })
     };
     let talos = aim(&goal.talos, &via.talos, "upgradeStrategy.via.talos")?;
@@ -115,7 +122,8 @@ fn planned_upgrade(subject: &Subject, live: &Configured, standing: &Standing) ->
         machine.installer = Some(installer.reference.clone());
     }
     if standing.needs_kubernetes {
-        let unknown = || Fault::new(&name, "NoUpgradePath", "neither its config nor its Node tells its Kubernetes release");
+        let unknown =
+            || Fault::new(&name, "NoUpgradePath", "neither its config nor its Node tells its Kubernetes release");
         machine.kubernetes_version = Some(standing.kubernetes.iter().min().ok_or_else(unknown)?.to_string());
     }
     Ok(machine)
@@ -128,7 +136,9 @@ fn check_held(context: &Context, subjects: &[Subject]) -> Result<(), String> {
         let from_node = || subject.node(context).and_then(|node| node.kubelet_version.clone()).into_iter().collect();
         let versions: Vec<Version> = subject.live.map_or_else(from_node, |it| subject.kubernetes_versions(context, it));
         let allowed = if subject.is_control_plane() { 0 } else { KUBELET_SKEW };
-        if let Some(old) = versions.iter().find(|it| it.contract().minor().saturating_add(allowed) < wanted.contract().minor()) {
+        if let Some(old) =
+            versions.iter().find(|it| it.contract().minor().saturating_add(allowed) < wanted.contract().minor())
+        {
             return Err(format!("upgradeHold keeps {} on Kubernetes {old}, too far behind {wanted}", subject.name));
         }
     }
@@ -170,7 +180,11 @@ impl<'a> Cautions<'a> {
             ("another image may drop extensions of", self.other_extensions),
             ("Ichor has no record of configuring", self.unknown),
         ];
-        lines.iter().filter(|(_, it)| !it.is_empty()).map(|(what, machines)| format!("{what} {}", few(machines))).collect()
+        lines
+            .iter()
+            .filter(|(_, it)| !it.is_empty())
+            .map(|(what, machines)| format!("{what} {}", few(machines)))
+            .collect()
     }
 }
 

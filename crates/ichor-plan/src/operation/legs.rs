@@ -62,11 +62,18 @@ fn configure(machine: &PlannedMachine, subjects: &[Subject]) -> Option<Task> {
 }
 
 /// Why going on would no longer be what was approved, or no longer what is wanted.
-pub(super) fn superseded(context: &Context, subjects: &[Subject], plan: &OperationPlan, run: &Run, legs: &[Leg]) -> Option<String> {
+pub(super) fn superseded(
+    context: &Context,
+    subjects: &[Subject],
+    plan: &OperationPlan,
+    run: &Run,
+    legs: &[Leg],
+) -> Option<String> {
     let goal = context.goal;
-    for (field, planned, wanted) in
-        [("talosVersion", &plan.talos_version, &goal.talos), ("kubernetesVersion", &plan.kubernetes_version, &goal.kubernetes)]
-    {
+    for (field, planned, wanted) in [
+        ("talosVersion", &plan.talos_version, &goal.talos),
+        ("kubernetesVersion", &plan.kubernetes_version, &goal.kubernetes),
+    ] {
         if version(planned.as_ref()).is_some_and(|planned| planned != *wanted) {
             return Some(format!("spec.{field} is now {wanted}"));
         }
@@ -76,7 +83,9 @@ pub(super) fn superseded(context: &Context, subjects: &[Subject], plan: &Operati
     machines.find_map(|machine| {
         let why = match find(subjects, &machine.name).filter(|subject| takes_part(subject)) {
             None => "is held, or no longer part of the cluster",
-            Some(subject) if machine.config.is_some() => changed_config(subject, machine).filter(|_| !run.done.contains(&machine.name))?,
+            Some(subject) if machine.config.is_some() => {
+                changed_config(subject, machine).filter(|_| !run.done.contains(&machine.name))?
+            }
             Some(subject) => changed_talos(subject, machine, begun)?,
         };
         Some(format!("{} {why}", machine.name))
@@ -98,7 +107,8 @@ fn changed_talos(subject: &Subject, planned: &PlannedMachine, begun: &[Leg]) -> 
     }
     // Otherwise the next hop might take it back, or skip a minor.
     let running = &subject.live?.hardware.talos_version;
-    let is_its_hop = |leg: &Leg| matches!(leg.tasks.get(&planned.name), Some(Task::Install(it)) if it.version == *running);
+    let is_its_hop =
+        |leg: &Leg| matches!(leg.tasks.get(&planned.name), Some(Task::Install(it)) if it.version == *running);
     let is_foreseen = version(planned.talos_version.as_ref()).as_ref() == Some(running) || begun.iter().any(is_its_hop);
     (!is_foreseen).then_some("has been given another Talos by other means")
 }

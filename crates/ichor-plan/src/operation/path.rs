@@ -46,7 +46,9 @@ pub(super) fn takes_hop(from: &Version, hop: &Version, goal: &Version) -> bool {
 /// The hops in order, or why there is no way.
 pub(super) fn find(machines: &[Standing], talos: &Aim, kubernetes: &Aim) -> Result<Vec<(Software, Version)>, String> {
     let minor = kubernetes.version.contract();
-    if let Some((machine, newer)) = machines.iter().find_map(|it| Some((it, it.kubernetes.iter().find(|it| it.contract() > minor)?))) {
+    if let Some((machine, newer)) =
+        machines.iter().find_map(|it| Some((it, it.kubernetes.iter().find(|it| it.contract() > minor)?)))
+    {
         return Err(format!("{} runs Kubernetes {newer}, and Kubernetes cannot go back to {minor}", machine.name));
     }
     let on_talos = machines.iter().filter(|it| it.needs_talos).map(|it| &it.talos);
@@ -56,20 +58,25 @@ pub(super) fn find(machines: &[Standing], talos: &Aim, kubernetes: &Aim) -> Resu
 
     let (mut machines, mut path) = (machines.to_vec(), Vec::new());
     while !talos_hops.is_empty() || !kubernetes_hops.is_empty() {
-        let mut obstacle = None;
-        let choices = [(Software::Talos, &mut talos_hops, talos), (Software::Kubernetes, &mut kubernetes_hops, kubernetes)];
+        let mut obstacles = Vec::new();
+        let choices =
+            [(Software::Talos, &mut talos_hops, talos), (Software::Kubernetes, &mut kubernetes_hops, kubernetes)];
         let taken = choices.into_iter().find_map(|(software, hops, aim)| {
-            let after = take(&machines, software, hops.front()?, aim.version);
-            machines = after.map_err(|why| drop(obstacle.get_or_insert(why))).ok()?;
+            machines = take(&machines, software, hops.front()?, aim.version).map_err(|why| obstacles.push(why)).ok()?;
             Some((software, hops.pop_front()?))
         });
-        path.push(taken.ok_or_else(|| obstacle.unwrap_or_default())?);
+        path.push(taken.ok_or_else(|| obstacles.join("; "))?);
     }
     Ok(path)
 }
 
 /// The machines after a hop, unless it would leave one with a Kubernetes that its Talos does not run.
-fn take<'a>(machines: &[Standing<'a>], software: Software, hop: &Version, goal: &Version) -> Result<Vec<Standing<'a>>, String> {
+fn take<'a>(
+    machines: &[Standing<'a>],
+    software: Software,
+    hop: &Version,
+    goal: &Version,
+) -> Result<Vec<Standing<'a>>, String> {
     let after = |machine: &Standing<'a>| {
         let mut machine = machine.clone();
         let moved: Vec<_> = match software {
@@ -81,7 +88,10 @@ fn take<'a>(machines: &[Standing<'a>], software: Software, hop: &Version, goal: 
         let has_moved = moved.map(|version| *version = hop.clone()).count() > 0;
         let is_refused = |version: &&Version| supports_kubernetes(machine.talos.contract(), version) == Some(false);
         match machine.kubernetes.iter().find(is_refused).filter(|_| has_moved) {
-            Some(version) => Err(format!("Talos {} does not run Kubernetes {version}, as {} would have to", machine.talos, machine.name)),
+            Some(version) => Err(format!(
+                "Talos {} does not run Kubernetes {version}, as {} would have to",
+                machine.talos, machine.name
+            )),
             None => Ok(machine),
         }
     };
@@ -105,7 +115,11 @@ fn stops(software: Software, running: Vec<&Version>, aim: &Aim) -> Result<VecDeq
         let is_of_it = |version: &&Version| version.contract() == minor;
         // One that some machine has already is as good, and spares that machine a step back.
         let best_known = || known.iter().chain(running.iter().copied()).filter(is_of_it).max();
-        let unknown = || format!("Ichor knows no release of {software} {minor} to pass through; name one in spec.upgradeStrategy.via.{field}");
+        let unknown = || {
+            format!(
+                "Ichor knows no release of {software} {minor} to pass through; name one in spec.upgradeStrategy.via.{field}"
+            )
+        };
         aim.via.iter().find(is_of_it).or_else(best_known).cloned().ok_or_else(unknown)
     };
     up.chain(down).map(stop).chain([Ok(aim.version.clone())]).collect()

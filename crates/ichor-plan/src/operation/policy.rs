@@ -18,7 +18,8 @@ pub(crate) fn of_cluster(goal: &Goal, workers: usize) -> Result<Policy, Fault> {
     check::validate(&strategy.health_checks).map_err(in_list("healthChecks"))?;
 
     let spared = strategy.drain.spare_pods.as_ref().map(LabelMatcher::new).transpose();
-    let drain_timeout = strategy.drain.timeout.as_ref().map(|it| parse(&goal.name, "upgradeStrategy.drain.timeout", it));
+    let drain_timeout =
+        strategy.drain.timeout.as_ref().map(|it| parse(&goal.name, "upgradeStrategy.drain.timeout", it));
     let drain = DrainPolicy {
         force: strategy.drain.force,
         spared: spared.map_err(|problem| fault("drain.sparePods", problem))?,
@@ -28,7 +29,9 @@ pub(crate) fn of_cluster(goal: &Goal, workers: usize) -> Result<Policy, Fault> {
     Ok(Policy {
         windows: Windows::new(&strategy.windows).map_err(in_list("windows"))?,
         checks: strategy.health_checks.clone(),
-        max_unavailable: strategy.max_unavailable_of(workers).map_err(|problem| fault("maxUnavailable", problem.into()))?,
+        max_unavailable: strategy
+            .max_unavailable_of(workers)
+            .map_err(|problem| fault("maxUnavailable", problem.into()))?,
         topology_key: strategy.topology_key.clone(),
         canaries: strategy.canary as usize,
         soak: goal.soak,

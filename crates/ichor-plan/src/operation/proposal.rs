@@ -22,7 +22,12 @@ fn is_over(operation: &TalosOperation) -> bool {
 }
 
 /// The operations that the machines need and that do not exist.
-pub(super) fn missing(context: &Context, inputs: &Inputs, subjects: &[Subject], cluster: &mut ClusterStatus) -> Vec<TalosOperation> {
+pub(super) fn missing(
+    context: &Context,
+    inputs: &Inputs,
+    subjects: &[Subject],
+    cluster: &mut ClusterStatus,
+) -> Vec<TalosOperation> {
     let open = |r#type| inputs.operations.iter().filter(move |it| it.spec.r#type == r#type && !is_over(it));
     // An upgrade changes the configs that a rollout would be planned on.
     let is_upgrading = open(OperationType::Upgrade).any(TalosOperation::is_under_way);
@@ -31,7 +36,8 @@ pub(super) fn missing(context: &Context, inputs: &Inputs, subjects: &[Subject], 
         if is_upgrading || open(r#type).next().is_some() || !draft::is_needed(context, subjects, r#type) {
             continue;
         }
-        cluster.proposals = inputs.operations.iter().filter_map(number).fold(cluster.proposals, u32::max).saturating_add(1);
+        cluster.proposals =
+            inputs.operations.iter().filter_map(number).fold(cluster.proposals, u32::max).saturating_add(1);
         let of = inputs.cluster.name_any();
         let name = format!("{}-{word}-{}", of.get(..200).unwrap_or(&of).trim_end_matches('.'), cluster.proposals);
         let mut operation = TalosOperation::new(&name, OperationSpec::new(&of, r#type));
@@ -54,7 +60,8 @@ pub(super) fn follows_abort(inputs: &Inputs, operation: &TalosOperation) -> Opti
 }
 
 pub(super) fn expired(inputs: &Inputs) -> Vec<String> {
-    let mut over: Vec<_> = inputs.operations.iter().filter(|it| is_over(it)).filter_map(|it| Some((number(it)?, it))).collect();
+    let mut over: Vec<_> =
+        inputs.operations.iter().filter(|it| is_over(it)).filter_map(|it| Some((number(it)?, it))).collect();
     over.sort_by_key(|(number, _)| std::cmp::Reverse(*number));
     over.into_iter().skip(HISTORY).map(|(_, operation)| operation.name_any()).collect()
 }

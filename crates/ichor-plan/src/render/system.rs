@@ -96,7 +96,11 @@ fn on_metal(goal: &Goal) -> String {
     if factory.is_none() && schematic.is_none() {
         return talos_config::default_installer(goal.talos.contract()).to_owned();
     }
-    format!("{}/metal-installer/{}", factory.as_deref().unwrap_or(FACTORY), schematic.as_deref().unwrap_or(EMPTY_SCHEMATIC))
+    format!(
+        "{}/metal-installer/{}",
+        factory.as_deref().unwrap_or(FACTORY),
+        schematic.as_deref().unwrap_or(EMPTY_SCHEMATIC)
+    )
 }
 
 fn unattended_install(install: &Install, image: &str) -> Option<Value> {

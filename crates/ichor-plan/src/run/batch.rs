@@ -55,7 +55,8 @@ impl<'a> Engine<'a> {
 
 /// The batches that a leg would take if every machine stayed healthy and no control plane led etcd.
 pub(crate) fn outline(leg: &Leg, fleet: &Fleet, policy: &Policy) -> LegOutline {
-    let all = leg.tasks.iter().filter_map(|(name, task)| Some(Assignment { member: fleet.members.get(&**name)?, task }));
+    let all =
+        leg.tasks.iter().filter_map(|(name, task)| Some(Assignment { member: fleet.members.get(&**name)?, task }));
     let mut queue = queue(all.collect(), fleet, policy, None);
     let count = |count: usize| count.try_into().unwrap_or(u32::MAX);
     let (machines, reboots) = (count(queue.len()), count(queue.iter().filter(|it| it.task.reboots()).count()));
@@ -76,7 +77,12 @@ pub(crate) fn outline(leg: &Leg, fleet: &Fleet, policy: &Policy) -> LegOutline {
 }
 
 /// Those that are down go first, since they cost nothing. The operator's own machine goes as late as it can.
-fn queue<'a>(mut all: Vec<Assignment<'a>>, fleet: &Fleet, policy: &Policy, leader: Option<&str>) -> Vec<Assignment<'a>> {
+fn queue<'a>(
+    mut all: Vec<Assignment<'a>>,
+    fleet: &Fleet,
+    policy: &Policy,
+    leader: Option<&str>,
+) -> Vec<Assignment<'a>> {
     all.sort_by_key(|&Assignment { member, .. }| {
         let is_leader = Some(member.name) == leader;
         let place = (!member.is_down(), is_leader, fleet.hosts_operator(member));

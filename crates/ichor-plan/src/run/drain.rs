@@ -82,7 +82,8 @@ impl<'a> Visit<'_, 'a> {
         let (operator, others): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| Some(&pod.name) == own);
         let fate = |pod: &Pod| policy.map_or(Fate::Stays, |policy| self.fate(pod, policy));
 
-        let blocks = |pod: &&Pod| if let Fate::Blocks(why) = fate(pod) { Some(format!("{} {why}", pod.name)) } else { None };
+        let blocks =
+            |pod: &&Pod| if let Fate::Blocks(why) = fate(pod) { Some(format!("{} {why}", pod.name)) } else { None };
         let blockers: Vec<_> = others.iter().filter_map(blocks).collect();
         if !blockers.is_empty() {
             return Err(Stop::wait(NodeStep::Draining, format!("the drain is blocked, since pod {}", few(&blockers))));
@@ -104,7 +105,8 @@ impl<'a> Visit<'_, 'a> {
             self.engine.turn.work.edits.push(Edit::Evict { pod: pod.name.clone(), uid: pod.uid.clone(), by_deletion });
         }
         let names: Vec<_> = leaving.iter().map(|pod| pod.name.to_string()).collect();
-        let message = if refused.is_empty() { format!("waiting for pods to leave: {}", few(&names)) } else { few(&refused) };
+        let message =
+            if refused.is_empty() { format!("waiting for pods to leave: {}", few(&names)) } else { few(&refused) };
         Err(Stop::wait(NodeStep::Draining, message))
     }
 

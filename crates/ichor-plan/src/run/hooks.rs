@@ -58,7 +58,8 @@ impl<'a> Engine<'a> {
         let (policy, answers) = (&self.order.policy.hooks, self.fleet.answers);
         let index = if phase == HookPhase::Pre { &mut self.run.pre_hooks } else { &mut self.run.post_hooks };
         let short = hook.name.get(..32).unwrap_or(&hook.name).trim_end_matches('-');
-        let job = Name { namespace: policy.namespace.clone(), name: format!("{phase}-{index}-{short}-{}", self.run.id) };
+        let job =
+            Name { namespace: policy.namespace.clone(), name: format!("{phase}-{index}-{short}-{}", self.run.id) };
         self.turn.questions.jobs.insert(job.clone());
         self.run.hook_since.get_or_insert(self.now);
 

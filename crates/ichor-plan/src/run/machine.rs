@@ -144,7 +144,9 @@ impl<'a> Visit<'_, 'a> {
             Sight::Live(live) => Ok(live),
             Sight::NotYet => Err(Stop::wait(self.node.step, self.node.message.clone())),
             // The reason changes from one attempt to the next, and each change would be a write.
-            Sight::Absent(_) if self.was_sent_down() => Err(Stop::wait(NodeStep::Rebooting, "waiting for it to come back")),
+            Sight::Absent(_) if self.was_sent_down() => {
+                Err(Stop::wait(NodeStep::Rebooting, "waiting for it to come back"))
+            }
             Sight::Absent(why) => Err(Stop::wait(self.node.step, format!("it cannot be read: {why}"))),
         }
     }

@@ -52,8 +52,11 @@ impl Engine<'_> {
             }
             if pull.attempts > 0 && failure.is_none() {
                 let (machine, why) = (machine.clone(), last_error(&pull));
-                failure =
-                    Some(if pull.missing { Wait::ImageMissing { machine, why } } else { Wait::PullFailed { machine, why } });
+                failure = Some(if pull.missing {
+                    Wait::ImageMissing { machine, why }
+                } else {
+                    Wait::PullFailed { machine, why }
+                });
             }
             self.run.pulls.insert(machine, pull);
         }

@@ -3,8 +3,12 @@
 
 mod approval;
 mod drift;
+mod failures;
+mod fleet;
 mod founding;
 mod holds;
+mod operations;
 mod render;
 mod rollout;
+mod upgrades;
 mod world;

@@ -1,6 +1,7 @@
 //! A cluster in memory: objects, what the planner would see of the machines, and the loop between them.
 
-use std::collections::BTreeMap;
+mod operations;
+
 use std::sync::LazyLock;
 
 use ichor_api::condition::{ConditionType, Conditions};
@@ -10,6 +11,9 @@ use ichor_plan::*;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use talos_config::{Config, Contract, Patch, SecretsBundle, Source};
+
+pub(crate) use self::operations::Crash;
+use crate::fleet::Fleet;
 
 /// An old contract's bundle has no RSA key, and is made in no time.
 pub(crate) static BUNDLE: LazyLock<String> =
@@ -26,8 +30,11 @@ pub(crate) struct World {
     pub(crate) events: Vec<Event>,
     /// The machines whose kubelets look healthy and renew no lease.
     pub(crate) mute: Vec<&'static str>,
-    /// What each configured machine runs.
-    configs: BTreeMap<String, Config>,
+    pub(crate) fleet: Fleet,
+    pub(crate) holds_lock: bool,
+    /// How many turns have had an operation's calls or edits, and in which of them the operator dies.
+    pub(crate) turns_with_work: usize,
+    pub(crate) crash: Option<(usize, Crash)>,
     still: (String, Timestamp),
 }
 
@@ -48,8 +55,19 @@ impl World {
             ..Inputs::new(TalosCluster::new("demo", serde_json::from_value(spec).unwrap()))
         };
         let now = Timestamp::UNIX_EPOCH;
-        let (observed, configs, still) = (Observed::default(), BTreeMap::new(), (String::new(), now));
-        let mut world = Self { inputs, observed, now, log: vec![], events: vec![], mute: vec![], configs, still };
+        let mut world = Self {
+            inputs,
+            observed: Observed::default(),
+            now,
+            log: vec![],
+            events: vec![],
+            mute: vec![],
+            fleet: Fleet::default(),
+            holds_lock: false,
+            turns_with_work: 0,
+            crash: None,
+            still: (String::new(), now),
+        };
         machines.iter().for_each(|name| world.add_machine(name));
         world
     }
@@ -57,10 +75,16 @@ impl World {
     /// The same, built and at rest.
     pub(crate) fn running(contract: &str, machines: &[&str]) -> Self {
         let mut world = Self::blank(contract, machines);
-        world.run(20);
-        assert_eq!(world.cluster_state().0, "Ready", "{}", world.cluster_state().1);
-        world.log.clear();
+        world.start();
         world
+    }
+
+    /// Builds the cluster.
+    pub(crate) fn start(&mut self) {
+        self.run(20);
+        let count = self.inputs.cluster.status.as_ref().unwrap().ready_machines;
+        assert_eq!(count as usize, self.inputs.machines.len(), "{}", self.cluster_state().1);
+        self.log.clear();
     }
 
     pub(crate) fn add_machine(&mut self, name: &str) {
@@ -85,6 +109,7 @@ impl World {
             identity: Identity { uuid: format!("uuid-{name}"), ..Identity::default() },
             talos_version: self.inputs.cluster.spec.talos_version.parse().unwrap(),
             platform: Some("metal".into()),
+            build: Build::default(),
             disks: vec![disk("/dev/sda", true), disk("/dev/sdb", true), disk("/dev/sr0", false)],
             system_disk: None,
             links: vec![Link {
@@ -146,7 +171,7 @@ impl World {
     }
 
     pub(crate) fn config(&self, name: &str) -> &Config {
-        &self.configs[name]
+        &self.fleet.configs[name]
     }
 
     pub(crate) fn live(&mut self, name: &str) -> &mut Configured {
@@ -179,7 +204,7 @@ impl World {
             live.persistent = Some(live.active.clone());
         }
         live.services[0].healthy = Some(!text.contains(BREAKS_KUBELET));
-        self.configs.insert(name.into(), config.clone());
+        self.fleet.configs.insert(name.into(), config.clone());
     }
 
     pub(crate) fn run(&mut self, seconds: usize) {
@@ -200,6 +225,7 @@ impl World {
     fn record(&mut self) -> Vec<Step> {
         self.now += SignedDuration::from_secs(1);
         self.renew_leases();
+        self.fleet.tick(&mut self.observed);
         if self.still.0 != self.inputs.digest() {
             self.still = (self.inputs.digest(), self.now);
         }
@@ -208,13 +234,36 @@ impl World {
         self.inputs.cluster.status = Some(plan.cluster);
         self.inputs.machines.iter_mut().for_each(|it| it.status = plan.machines.remove(&it.name_any()));
         self.inputs.patches.iter_mut().for_each(|it| it.status = plan.patches.remove(&it.name_any()));
+        for operation in &mut self.inputs.operations {
+            operation.status = plan.operations.remove(&operation.name_any()).or(operation.status.take());
+        }
+        self.inputs.operations.extend(plan.proposals);
         self.events.extend(plan.events);
+        self.holds_lock = plan.needs_lock;
+        self.carry_out(plan.work.into_values(), plan.questions);
 
         if let Some(first) = plan.steps.first() {
             let machines: Vec<_> = plan.steps.iter().map(|step| &*step.machine).collect();
             self.log.push(format!("{} {}", verb(&first.action), machines.join(" ")));
         }
         plan.steps
+    }
+
+    fn carry_out(&mut self, all: impl Iterator<Item = run::Work>, questions: run::Questions) {
+        let mut work = run::Work::default();
+        for run::Work { edits, calls } in all {
+            work.edits.extend(edits);
+            work.calls.extend(calls);
+        }
+        assert!(work.calls.is_empty() || self.holds_lock, "a call without the lock");
+        self.turns_with_work += usize::from(!work.edits.is_empty() || !work.calls.is_empty());
+        let crash = self.crash.take_if(|(turn, _)| *turn == self.turns_with_work).map(|(_, crash)| crash);
+        if crash != Some(Crash::BeforeTheWork) {
+            self.fleet.carry_out(&mut self.observed, work, questions);
+        }
+        if crash.is_some() {
+            self.fleet.restart_operator();
+        }
     }
 
     pub(crate) fn conclude(&mut self, step: &Step, outcome: &Outcome) {
@@ -235,13 +284,26 @@ impl World {
                 let hardware =
                     Hardware { system_disk: Some("/dev/sda".into()), ..self.blank_machine(machine).hardware.clone() };
                 let founded = self.observed.kubernetes.is_some();
-                let service = |id: &str, up: bool| Service { id: id.into(), running: up, healthy: up.then_some(true) };
+                let service = |id: &str, up: bool| Service {
+                    id: id.into(),
+                    running: up,
+                    healthy: up.then_some(true),
+                    changed: None,
+                };
                 let mut services = vec![service("kubelet", true)];
                 services.extend(machine.starts_with("cp").then(|| service("etcd", founded)));
                 let (active, node_name) = (LiveConfig::parse(&config.to_yaml()).unwrap(), Some(machine.clone()));
                 let stage = if founded { Stage::Running } else { Stage::Booting };
-                let live =
-                    Configured { hardware, stage, install_error: None, active, persistent: None, node_name, services };
+                let live = Configured {
+                    hardware,
+                    boot_id: "boot-0".into(),
+                    stage,
+                    install_error: None,
+                    active,
+                    persistent: None,
+                    node_name,
+                    services,
+                };
                 self.swap(machine, Contact::Configured(Box::new(live)));
                 self.set_config(machine, config, false);
             }
@@ -253,7 +315,7 @@ impl World {
                 assert!(self.observed.kubernetes.replace(Kubernetes::default()).is_none(), "a second bootstrap");
                 let live = self.live(machine);
                 live.stage = Stage::Running;
-                live.services[1] = Service { id: "etcd".into(), running: true, healthy: Some(true) };
+                live.services[1] = Service { id: "etcd".into(), running: true, healthy: Some(true), changed: None };
             }
         }
     }
@@ -265,8 +327,7 @@ impl World {
                 |live: &Configured| live.services[0].healthy == Some(true) && !self.mute.contains(&name.as_str());
             if matches!(contact, Contact::Configured(live) if is_renewing(live) || !kubernetes.nodes.contains_key(name))
             {
-                let node = NodeView { ready: true, lacks_network: false, lease_renewed: Some(self.now) };
-                kubernetes.nodes.insert(name.clone(), node);
+                kubernetes.nodes.entry(name.clone()).or_default().lease_renewed = Some(self.now);
             }
         }
     }

@@ -31,7 +31,8 @@ impl Engine<'_> {
             Outcome::Accepted { warnings } => {
                 node.installed |= call.deed == "install";
                 let reason = if call.deed == "survey" { "RemovedAPIInUse" } else { "ConfigWarning" };
-                let warn = |text: &String| Note::Warning { machine: node.name.clone(), reason, text: member.scrub(text) };
+                let warn =
+                    |text: &String| Note::Warning { machine: node.name.clone(), reason, text: member.scrub(text) };
                 self.turn.notes.extend(warnings.iter().map(warn));
                 None
             }
@@ -113,7 +114,8 @@ impl Visit<'_, '_> {
         if let Err(stop) = self.ask(step, doing, deed) {
             return stop;
         }
-        let is_overdue = |call: &&mut CallRecord| call.ended_at.is_some_and(|it| self.engine.has_passed(it, SEQUENCE_PATIENCE));
+        let is_overdue =
+            |call: &&mut CallRecord| call.ended_at.is_some_and(|it| self.engine.has_passed(it, SEQUENCE_PATIENCE));
         if let Some(call) = self.node.call.as_mut().filter(is_overdue) {
             (call.accepted, call.error) = (None, Some("it said yes, and nothing came of it".into()));
         }

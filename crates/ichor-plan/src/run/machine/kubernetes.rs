@@ -30,7 +30,10 @@ impl<'a> Visit<'_, 'a> {
     fn run_images(&mut self, live: &Configured, images: &BTreeMap<Component, String>) -> Result<(), Stop> {
         if !live.names_images(images) {
             if !live.holds_only(&live.active.hash) {
-                return Err(Stop::wait(NodeStep::Configuring, "another config is staged or on trial, and would be lost"));
+                return Err(Stop::wait(
+                    NodeStep::Configuring,
+                    "another config is staged or on trial, and would be lost",
+                ));
             }
             let mut config = live.active.config.clone();
             for (&component, image) in images {

@@ -1,0 +1,200 @@
+//! Whether an operation is approved, and what the engine is to do with it.
+
+use std::collections::BTreeMap;
+
+use ichor_api::operation::{ABORT, OperationPlan, PAUSE, Phase, RETRY};
+use ichor_api::run::{End, Run};
+use ichor_api::strategy::Start;
+use ichor_api::{APPROVE, ResourceExt, TalosOperation};
+
+use super::{Case, draft, find, legs, policy, proposal};
+use crate::fault::Fault;
+use crate::inputs::Inputs;
+use crate::machine::Subject;
+use crate::plan::Context;
+use crate::report::Event;
+use crate::run::{self, Fleet, Member, Order, Policy, Request, Sight};
+use crate::state::State;
+
+/// What every decision about an operation may draw on.
+pub(super) struct Court<'c, 'a> {
+    context: &'c Context<'a>,
+    inputs: &'c Inputs,
+    subjects: &'c [Subject<'a>],
+    fleet: Fleet<'c>,
+    /// Whether the objects are still and every machine has been looked at.
+    is_clear: bool,
+}
+
+impl<'c, 'a> Court<'c, 'a> {
+    pub(super) fn new(
+        context: &'c Context<'a>,
+        inputs: &'c Inputs,
+        subjects: &'c [Subject<'a>],
+        is_clear: bool,
+    ) -> Self {
+        Self { context, inputs, subjects, fleet: fleet(context, subjects), is_clear }
+    }
+
+    /// `ahead` is what the operation must wait for before it starts on a machine.
+    pub(super) fn hear(&self, case: &mut Case, ahead: Option<String>) {
+        let is_called_off = case.object.is_asked_to(ABORT) || case.object.metadata.deletion_timestamp.is_some();
+        if case.status.run.is_none() && is_called_off {
+            case.close(Phase::Aborted, State::Aborted("it was called off".into()), self.context);
+        } else if case.status.run.is_none() && self.is_clear {
+            self.consider(case);
+        }
+        if let Some((plan, mut run)) = case.status.plan.clone().zip(case.status.run.clone()) {
+            self.carry_on(case, &plan, &mut run, is_called_off, ahead);
+            case.status.run = Some(run);
+        }
+    }
+
+    fn policy(&self, operation: &TalosOperation) -> Result<Policy, Fault> {
+        let workers = self.subjects.iter().filter(|it| it.has_joined() && !it.is_control_plane()).count();
+        Ok(policy::for_operation(policy::of_cluster(self.context.goal, workers)?, &operation.spec))
+    }
+
+    pub(super) fn draft(&self, operation: &TalosOperation) -> Result<OperationPlan, State> {
+        let mut plan = draft::draft(self.context, self.subjects, operation)?;
+        if plan.machines.is_empty() {
+            return Ok(plan);
+        }
+        let (legs, policy) = (legs::legs(&operation.spec, &plan, self.subjects, &self.fleet), self.policy(operation)?);
+        plan.legs = legs.iter().map(|leg| run::outline(leg, &self.fleet, &policy)).collect();
+        plan.cautions.extend(proposal::follows_abort(self.inputs, operation));
+        Ok(plan)
+    }
+
+    /// Keeps the plan of an operation that is not approved up to date, and starts it once it is.
+    fn consider(&self, case: &mut Case) {
+        let plan = match self.draft(case.object) {
+            Ok(plan) if plan.machines.is_empty() => {
+                case.status.plan = None;
+                return match proposal::is_proposal(case.object) {
+                    true => case.close(
+                        Phase::Aborted,
+                        State::Superseded("the machines need it no more".into()),
+                        self.context,
+                    ),
+                    false => case.close(Phase::Completed, State::Ready("there was nothing to do".into()), self.context),
+                };
+            }
+            Ok(plan) => plan,
+            Err(state) => return case.state = Some(state),
+        };
+        if self.is_approved(case.object, &plan) {
+            case.status.run = Some(Run::default());
+            case.status.last_retry = case.object.annotations().get(RETRY).cloned();
+            case.events.push(Event::normal(case.name(), "Approved", format!("going ahead with plan {}", plan.hash)));
+        } else {
+            let (operation, cautions) = (case.object.name_any(), plan.cautions.clone());
+            case.state = Some(State::AwaitsApproval { operation, cautions });
+        }
+        case.status.plan = Some(plan);
+    }
+
+    fn is_approved(&self, operation: &TalosOperation, plan: &OperationPlan) -> bool {
+        let (inputs, goal) = (self.inputs, self.context.goal);
+        let is_new = |name: &str| find(self.subjects, name).is_some_and(|subject| subject.status.is_new);
+        let is_plain = plan.cautions.is_empty() && proposal::is_proposal(operation) && !goal.spec.suspend;
+        // Approving a machine approves bringing it to the cluster's release.
+        if is_plain
+            && plan
+                .machines
+                .iter()
+                .all(|it| it.installer.is_some() && it.kubernetes_version.is_none() && is_new(&it.name))
+        {
+            return true;
+        }
+        if let Some(agreed) = &inputs.agreed {
+            return agreed.contains(&plan.hash);
+        }
+        let has_failed = |other: &TalosOperation| other.status.as_ref().is_some_and(|it| it.phase == Phase::Failed);
+        let is_automatic =
+            goal.spec.upgrade_strategy.start == Start::Automatic && !inputs.operations.iter().any(has_failed);
+        let annotations = [operation.annotations(), inputs.cluster.annotations()];
+        is_plain && is_automatic || annotations.iter().any(|annotations| annotations.get(APPROVE) == Some(&plan.hash))
+    }
+
+    fn carry_on(
+        &self,
+        case: &mut Case,
+        plan: &OperationPlan,
+        run: &mut Run,
+        is_called_off: bool,
+        ahead: Option<String>,
+    ) {
+        let (context, operation) = (self.context, case.object);
+        let legs = legs::legs(&operation.spec, plan, self.subjects, &self.fleet);
+        if case.status.superseded.is_none() && self.is_clear {
+            case.status.superseded = legs::superseded(context, self.subjects, plan, run, &legs);
+        }
+        let is_ending = is_called_off || case.status.superseded.is_some();
+        let retry = operation.annotations().get(RETRY);
+        let is_retried = retry.is_some() && retry != case.status.last_retry.as_ref();
+        if run.end == Some(End::Failed) && is_ending {
+            run.end = Some(End::Aborted);
+        } else if run.end == Some(End::Failed) && is_retried {
+            run::retry(run, context.now);
+        }
+        // One that was asked for before the failure was not asked for with that in mind.
+        if run.failed().next().is_none() {
+            case.status.last_retry = retry.cloned();
+        }
+        case.note_skipped_gates(run);
+
+        let (policy, fault) = match self.policy(operation) {
+            Ok(policy) => (policy, None),
+            Err(fault) => (policy::for_operation(policy::unfailing(context.goal), &operation.spec), Some(fault)),
+        };
+        let pause = (fault.as_ref().map(ToString::to_string))
+            .or(context.is_terminating.then(|| "its cluster or namespace is being deleted".into()))
+            .or(context.goal.spec.suspend.then(|| "the cluster is suspended: ichor resume".into()))
+            .or(operation
+                .is_asked_to(PAUSE)
+                .then(|| format!("paused: ichor operation resume {}", operation.name_any())));
+        let ahead = ahead.or((!self.is_clear).then(|| "the machines to be looked at".to_owned()));
+        let request = is_ending.then_some(Request::Abort).or(pause.map(Request::Pause)).or(ahead.map(Request::Queue));
+        let (request, obstacles) = (request.unwrap_or(Request::Go), self.obstacles(plan, run));
+
+        case.turn = run::advance(
+            &Order { name: case.label(), legs, policy, request, obstacles },
+            &self.fleet,
+            run,
+            context.now,
+        );
+        case.conclude(run, fault, context);
+    }
+
+    /// A config is not sent to a machine that the ordinary rollout would hold for more than its impact.
+    fn obstacles(&self, plan: &OperationPlan, run: &Run) -> BTreeMap<String, String> {
+        let to_configure = plan.machines.iter().filter(|it| it.config.is_some() && !run.done.contains(&it.name));
+        let held = to_configure.filter_map(|it| find(self.subjects, &it.name)).filter(|it| it.disruption.is_none());
+        held.map(|subject| (subject.name.to_owned(), subject.state.to_string())).collect()
+    }
+}
+
+fn fleet<'s>(context: &Context<'s>, subjects: &'s [Subject]) -> Fleet<'s> {
+    let kubernetes = context.observed.kubernetes.as_ref();
+    let member = |subject: &'s Subject| {
+        let sight = match (subject.live, subject.contact) {
+            (Some(live), _) => Sight::Live(live),
+            (None, None) => Sight::NotYet,
+            (None, Some(crate::Contact::Unreachable(why))) => Sight::Absent(why.clone()),
+            (None, Some(_)) => Sight::Absent(subject.state.to_string()),
+        };
+        let node = subject.status.node_name.as_ref().and_then(|name| kubernetes?.nodes.get_key_value(name));
+        let member = Member {
+            name: subject.name,
+            endpoint: subject.object.spec.endpoint.clone(),
+            claims_control_plane: subject.is_control_plane(),
+            sight,
+            node: node.map(|(name, node)| (name.as_str(), node)),
+            render: subject.wanted().ok().map(|render| &render.config),
+        };
+        (subject.name, member)
+    };
+    let members = subjects.iter().filter(|subject| subject.is_approved()).map(member).collect();
+    Fleet { members, kubernetes, answers: &context.observed.answers }
+}

@@ -127,6 +127,26 @@ spec:
                 - address
                 - type
                 type: object
+              images:
+                description: Where the machines' installers come from.
+                properties:
+                  factory:
+                    description: >-
+                      The Image Factory's host, with a port or path if it has one. Defaults to
+                      factory.talos.dev.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[^/@\s]+(/[^/@:\s]+)*$
+                    type: string
+                  schematic:
+                    description: |-
+                      The id of the schematic that machines are to run. Each gets the installer for its own platform and Secure Boot
+                      flavour. Without it, each keeps the schematic that it runs.
+                    nullable: true
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                type: object
               kubernetesVersion:
                 description: The Kubernetes release, such as v1.36.3.
                 maxLength: 64
@@ -180,30 +200,469 @@ spec:
                 required:
                 - name
                 type: object
+              suspend:
+                description: >-
+                  Whether Ichor starts nothing on any machine. It still reports, and sees through
+                  what is under way.
+                type: boolean
               talosVersion:
-                description: The Talos release that machines install, such as v1.14.3.
+                description: The Talos release that machines run, such as v1.14.3.
                 maxLength: 64
                 pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$
                 type: string
               upgradeStrategy:
-                description: How changes spread over the machines.
+                description: How changes and operations spread over the machines.
                 properties:
+                  canary:
+                    description: >-
+                      How many workers an operation takes first, to soak before the rest. Defaults to
+                      none.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  drain:
+                    description: How pods leave a machine before it goes down.
+                    properties:
+                      force:
+                        description: >-
+                          Whether pods that no controller would make again are evicted too. Otherwise one
+                          blocks the drain.
+                        type: boolean
+                      sparePods:
+                        description: The pods that are not evicted, and go down with the machine.
+                        nullable: true
+                        properties:
+                          matchExpressions:
+                            description: >-
+                              matchExpressions is a list of label selector requirements. The requirements are
+                              ANDed.
+                            items:
+                              description: >-
+                                A label selector requirement is a selector that contains values, a key, and an
+                                operator that relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector applies to.
+                                  type: string
+                                operator:
+                                  description: >-
+                                    operator represents a key's relationship to a set of values. Valid operators
+                                    are In, NotIn, Exists and DoesNotExist.
+                                  type: string
+                                values:
+                                  description: >-
+                                    values is an array of string values. If the operator is In or NotIn, the values
+                                    array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                    array must be empty. This array is replaced during a strategic merge patch.
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                              matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                              "key", the operator is "In", and the values array contains only "value". The
+                              requirements are ANDed.
+                            type: object
+                        type: object
+                      timeout:
+                        description: >-
+                          How long a drain may take before the operation fails. Without it, a blocked
+                          drain waits for ever.
+                        minLength: 2
+                        nullable: true
+                        pattern: ^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$
+                        type: string
+                    type: object
+                  healthChecks:
+                    description: What must hold before each batch.
+                    items:
+                      description: A CEL expression that objects in the cluster must satisfy.
+                      properties:
+                        apiVersion:
+                          description: The objects' group and version, such as apps/v1.
+                          minLength: 1
+                          type: string
+                        description:
+                          description: What to call the check in messages.
+                          nullable: true
+                          type: string
+                        expr:
+                          description: What must be true of each, in terms of `object` and `status`.
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: Their kind.
+                          minLength: 1
+                          type: string
+                        labelSelector:
+                          description: The objects with these labels, of which there must be one.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                        name:
+                          description: >-
+                            The one object, which must exist. Without this or labelSelector, every object
+                            of the kind, if there is any.
+                          nullable: true
+                          type: string
+                        namespace:
+                          description: Their namespace. Without it, all.
+                          nullable: true
+                          type: string
+                        timeout:
+                          description: >-
+                            How long it may fail before a warning event says so. It never fails the run.
+                            Defaults to 10m.
+                          minLength: 2
+                          nullable: true
+                          pattern: ^([0-9]+[smh])+$
+                          type: string
+                      required:
+                      - apiVersion
+                      - expr
+                      - kind
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give name or labelSelector, not both
+                        rule: "!has(self.name) || self.name == '' || !has(self.labelSelector)"
+                    maxItems: 64
+                    type: array
                   healthTimeout:
                     description: >-
-                      How long a machine may be unhealthy after a change before the change counts as
-                      failed. Defaults to 2m.
+                      How long a machine may be unhealthy after a live change before the change
+                      counts as failed. Defaults to 2m.
                     minLength: 2
                     nullable: true
                     pattern: ^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$
+                    type: string
+                  hookNamespace:
+                    description: The namespace that hooks run in. Defaults to kube-system.
+                    maxLength: 63
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  hooks:
+                    description: Jobs that run in the managed cluster before and after an operation.
+                    properties:
+                      post:
+                        description: >-
+                          After the last machine, and after a failure or an abort. One that fails is only
+                          reported.
+                        items:
+                          description: A Job with one container.
+                          properties:
+                            activeDeadlineSeconds:
+                              description: How long the Job may take. Defaults to 600.
+                              format: int64
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            args:
+                              description: Its arguments.
+                              items:
+                                type: string
+                              type: array
+                            backoffLimit:
+                              description: How often a failed pod is tried again. Defaults to 0.
+                              format: int32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            command:
+                              description: The container's entry point.
+                              items:
+                                type: string
+                              type: array
+                            env:
+                              description: As in a container.
+                              items:
+                                additionalProperties: true
+                                description: Part of a pod, which the API server checks when the Job is made.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            envFrom:
+                              description: As in a container.
+                              items:
+                                additionalProperties: true
+                                description: Part of a pod, which the API server checks when the Job is made.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            image:
+                              description: The container's image.
+                              minLength: 1
+                              type: string
+                            imagePullPolicy:
+                              description: Always, Never or IfNotPresent, which is the default.
+                              enum:
+                              - Always
+                              - Never
+                              - IfNotPresent
+                              nullable: true
+                              type: string
+                            name:
+                              description: Its name, which no other in the list has.
+                              maxLength: 63
+                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            serviceAccountName:
+                              description: The pod's ServiceAccount.
+                              nullable: true
+                              type: string
+                            volumeMounts:
+                              description: As in a container.
+                              items:
+                                additionalProperties: true
+                                description: Part of a pod, which the API server checks when the Job is made.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            volumes:
+                              description: As in a pod.
+                              items:
+                                additionalProperties: true
+                                description: Part of a pod, which the API server checks when the Job is made.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                          required:
+                          - image
+                          - name
+                          type: object
+                        type: array
+                      pre:
+                        description: Before the first machine. If one fails, no machine is touched.
+                        items:
+                          description: A Job with one container.
+                          properties:
+                            activeDeadlineSeconds:
+                              description: How long the Job may take. Defaults to 600.
+                              format: int64
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            args:
+                              description: Its arguments.
+                              items:
+                                type: string
+                              type: array
+                            backoffLimit:
+                              description: How often a failed pod is tried again. Defaults to 0.
+                              format: int32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            command:
+                              description: The container's entry point.
+                              items:
+                                type: string
+                              type: array
+                            env:
+                              description: As in a container.
+                              items:
+                                additionalProperties: true
+                                description: Part of a pod, which the API server checks when the Job is made.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            envFrom:
+                              description: As in a container.
+                              items:
+                                additionalProperties: true
+                                description: Part of a pod, which the API server checks when the Job is made.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            image:
+                              description: The container's image.
+                              minLength: 1
+                              type: string
+                            imagePullPolicy:
+                              description: Always, Never or IfNotPresent, which is the default.
+                              enum:
+                              - Always
+                              - Never
+                              - IfNotPresent
+                              nullable: true
+                              type: string
+                            name:
+                              description: Its name, which no other in the list has.
+                              maxLength: 63
+                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            serviceAccountName:
+                              description: The pod's ServiceAccount.
+                              nullable: true
+                              type: string
+                            volumeMounts:
+                              description: As in a container.
+                              items:
+                                additionalProperties: true
+                                description: Part of a pod, which the API server checks when the Job is made.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            volumes:
+                              description: As in a pod.
+                              items:
+                                additionalProperties: true
+                                description: Part of a pod, which the API server checks when the Job is made.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                          required:
+                          - image
+                          - name
+                          type: object
+                        type: array
+                    type: object
+                  maxUnavailable:
+                    description: "How many workers an operation may have down at once: a number, or a percentage such as 25%. Defaults to 1."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  onFailure:
+                    description: >-
+                      With stop, a machine whose upgrade failed is left as it is. With rollback, it
+                      is put back first.
+                    enum:
+                    - stop
+                    - rollback
+                    type: string
+                  rebootMode:
+                    description: With powercycle, machines reboot through their firmware and not by kexec.
+                    enum:
+                    - default
+                    - powercycle
                     type: string
                   soak:
                     description: >-
-                      How long the first machine to get a change must stay healthy before others get
-                      it. Defaults to 30s.
+                      How long canaries must stay healthy before other machines follow. Defaults to
+                      30s.
                     minLength: 2
                     nullable: true
                     pattern: ^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$
                     type: string
+                  start:
+                    description: >-
+                      Whether an operation that Ichor proposes waits for approval (manual) or starts
+                      by itself (automatic).
+                    enum:
+                    - manual
+                    - automatic
+                    type: string
+                  timeout:
+                    description: >-
+                      How long each step on a machine may take in an operation, the drain aside.
+                      Defaults to 30m.
+                    minLength: 2
+                    nullable: true
+                    pattern: ^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$
+                    type: string
+                  topologyKey:
+                    description: >-
+                      The Node label that names a failure domain. Workers that go down together are
+                      all in one.
+                    maxLength: 317
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  via:
+                    description: >-
+                      The releases to pass through on the way to a later minor, in place of those
+                      that Ichor knows.
+                    properties:
+                      kubernetes:
+                        description: Kubernetes releases.
+                        items:
+                          maxLength: 64
+                          pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$
+                          type: string
+                        maxItems: 32
+                        type: array
+                      talos:
+                        description: Talos releases.
+                        items:
+                          maxLength: 64
+                          pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$
+                          type: string
+                        maxItems: 32
+                        type: array
+                    type: object
+                  windows:
+                    description: When a batch may start. Without any, always.
+                    items:
+                      description: A recurring time in which disruptive work may start.
+                      properties:
+                        duration:
+                          description: How long it stays open, up to 168h.
+                          pattern: ^([0-9]+[smh])+$
+                          type: string
+                        start:
+                          description: >-
+                            When it opens, as five cron fields. The day of the month and the day of the
+                            week must both match.
+                          minLength: 9
+                          type: string
+                        timezone:
+                          default: UTC
+                          description: The IANA time zone of start.
+                          type: string
+                      required:
+                      - duration
+                      - start
+                      type: object
+                    maxItems: 64
+                    type: array
                 type: object
               versionContract:
                 description: |-
@@ -307,6 +766,11 @@ spec:
                   ichor.dev/approve to it to approve them all.
                 nullable: true
                 type: string
+              proposals:
+                description: The number of the last operation that Ichor proposed.
+                format: uint32
+                minimum: 0.0
+                type: integer
               readyMachines:
                 default: 0
                 description: How many machines are ready.
@@ -476,8 +940,8 @@ spec:
                     type: object
                   image:
                     description: |-
-                      The installer's repository, without a tag: the tag follows the cluster's talosVersion. Defaults to Talos's own
-                      installer, which has no extensions.
+                      The installer's repository, without a tag: the tag follows the cluster's talosVersion. Defaults to the one for
+                      the cluster's images.schematic, or else for the schematic that the machine runs.
                     maxLength: 512
                     minLength: 1
                     nullable: true
@@ -511,6 +975,9 @@ spec:
                 - worker
                 nullable: true
                 type: string
+              upgradeHold:
+                description: Whether upgrades and config rollouts that Ichor proposes leave this machine out.
+                type: boolean
             required:
             - clusterRef
             - endpoint
@@ -615,6 +1082,40 @@ spec:
                 required:
                 - hash
                 type: object
+              expected:
+                description: >-
+                  A config that an operation has set out to send. It is no drift, and counts as
+                  applied once it is live.
+                nullable: true
+                properties:
+                  cni:
+                    description: The CNI preset that it was rendered for.
+                    enum:
+                    - flannel
+                    - cilium
+                    - custom
+                    - none
+                    type: string
+                  hash:
+                    description: The SHA-256 of the config's meaning.
+                    type: string
+                  patches:
+                    description: The patches that it was rendered from.
+                    items:
+                      type: string
+                    type: array
+                  schedulable:
+                    description: Whether control planes were schedulable.
+                    type: boolean
+                  versionContract:
+                    description: The contract that it was rendered for.
+                    type: string
+                required:
+                - cni
+                - hash
+                - schedulable
+                - versionContract
+                type: object
               identity:
                 description: The hardware that answered at first contact.
                 nullable: true
@@ -631,6 +1132,15 @@ spec:
                     description: The SMBIOS UUID.
                     type: string
                 type: object
+              installer:
+                description: >-
+                  The installer's repository, as it follows from the cluster's images and what
+                  the machine runs.
+                nullable: true
+                type: string
+              isNew:
+                description: Whether it has been provisioned, and has yet to be seen on the wanted Talos.
+                type: boolean
               nodeName:
                 description: The name of the machine's Node.
                 nullable: true
@@ -889,6 +1399,24 @@ spec:
                 required:
                 - change
                 - since
+                type: object
+              versionless:
+                description: The same without its versions, which tells an upgrade from drift.
+                nullable: true
+                properties:
+                  hash:
+                    description: Its hash without the installer and the versions of Kubernetes's images.
+                    type: string
+                  installer:
+                    description: The hash of the installer's name.
+                    nullable: true
+                    type: string
+                  of:
+                    description: The hash of the whole config.
+                    type: string
+                required:
+                - hash
+                - of
                 type: object
               vipLink:
                 description: The link whose subnet holds the cluster's VIP.
@@ -1169,6 +1697,571 @@ spec:
         required:
         - spec
         title: TalosConfigPatch
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: talosoperations.ichor.dev
+  labels:
+    app.kubernetes.io/name: ichor
+spec:
+  group: ichor.dev
+  names:
+    categories:
+    - ichor
+    kind: TalosOperation
+    plural: talosoperations
+    singular: talosoperation
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterRef.name
+      name: Cluster
+      type: string
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One run of something disruptive on a Talos Linux cluster, with its plan and
+          progress.
+        properties:
+          spec:
+            description: What is to be done.
+            properties:
+              clusterRef:
+                description: The cluster.
+                properties:
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              machines:
+                description: The TalosMachines to reboot, shut down or restart a service on.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 5000
+                minItems: 1
+                type: array
+              service:
+                description: The Talos service to restart, such as kubelet.
+                maxLength: 128
+                minLength: 1
+                nullable: true
+                type: string
+              skipGates:
+                description: >-
+                  The gates that this operation does not wait for. Each leaves an event. Quorum
+                  is never among them.
+                items:
+                  description: Something that an operation waits for unless told not to.
+                  enum:
+                  - window
+                  - healthChecks
+                  - hooks
+                  - drain
+                  type: string
+                maxItems: 16
+                type: array
+              type:
+                description: >-
+                  What to do. An upgrade and a configRollout bring the machines to what the
+                  cluster's objects say.
+                enum:
+                - upgrade
+                - configRollout
+                - reboot
+                - shutdown
+                - serviceRestart
+                - clusterShutdown
+                type: string
+            required:
+            - clusterRef
+            - type
+            type: object
+            x-kubernetes-validations:
+            - message: clusterRef and type cannot change
+              rule: self.clusterRef == oldSelf.clusterRef && self.type == oldSelf.type
+            - message: machines and service cannot change
+              rule: >-
+                self.?machines.orValue([]) == oldSelf.?machines.orValue([]) &&
+                self.?service.orValue('') == oldSelf.?service.orValue('')
+            - message: reboot, shutdown and serviceRestart need machines, and no other type takes them
+              rule: (self.type in ['reboot', 'shutdown', 'serviceRestart']) == has(self.machines)
+            - message: serviceRestart needs a service, and no other type takes one
+              rule: (self.type == 'serviceRestart') == has(self.service)
+          status:
+            description: What an operation will do, and how far it has come.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: Ready once it is complete, and Reconciling or Stalled while they hold.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the object that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: "The aspect: Ready, Reconciling or Stalled, and on machines Reachable, Drifted or RebootRequired."
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              endedAt:
+                description: When it completed or was aborted.
+                format: date-time
+                nullable: true
+                type: string
+              lastRetry:
+                description: The value of the annotation ichor.dev/retry that was last acted on.
+                nullable: true
+                type: string
+              observedGeneration:
+                default: 0
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              phase:
+                default: Pending
+                description: Where it stands.
+                enum:
+                - Pending
+                - Running
+                - Paused
+                - Failed
+                - Completed
+                - Aborted
+                type: string
+              plan:
+                description: >-
+                  What it will do. This follows the cluster until it is approved, and is fixed
+                  from then on.
+                nullable: true
+                properties:
+                  cautions:
+                    description: "Why it needs approval even under start: automatic."
+                    items:
+                      type: string
+                    type: array
+                  hash:
+                    default: ""
+                    description: >-
+                      Set the annotation ichor.dev/approve to this, on the operation or its cluster,
+                      to approve it.
+                    type: string
+                  hops:
+                    description: The releases that an upgrade goes to, in order.
+                    items:
+                      description: One release on an upgrade's path.
+                      properties:
+                        of:
+                          description: Of what.
+                          enum:
+                          - Talos
+                          - Kubernetes
+                          type: string
+                        version:
+                          description: The release.
+                          type: string
+                      required:
+                      - of
+                      - version
+                      type: object
+                    type: array
+                  kubernetesVersion:
+                    description: The Kubernetes release that an upgrade ends at.
+                    nullable: true
+                    type: string
+                  legs:
+                    default: []
+                    description: The passes over those machines, in order.
+                    items:
+                      description: >-
+                        One pass over the machines, as foreseen. The order within it follows etcd's
+                        leader and the machines' health.
+                      properties:
+                        batches:
+                          default: []
+                          description: The machines of each batch. A long list is cut short, and says so.
+                          items:
+                            type: string
+                          type: array
+                        machines:
+                          default: 0
+                          description: On how many machines.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        reboots:
+                          default: 0
+                          description: How many of them reboot.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        title:
+                          default: ""
+                          description: What it does.
+                          type: string
+                      type: object
+                    type: array
+                  machines:
+                    default: []
+                    description: The machines that take part.
+                    items:
+                      description: A machine that takes part in an operation, as it was when that was planned.
+                      properties:
+                        config:
+                          description: The hash of the config that a rollout gives it.
+                          nullable: true
+                          type: string
+                        installer:
+                          description: The installer that an upgrade ends with, unless Talos is as wanted.
+                          nullable: true
+                          type: string
+                        kubernetesVersion:
+                          description: >-
+                            The oldest Kubernetes component that an upgrade finds on it, unless all are as
+                            wanted.
+                          nullable: true
+                          type: string
+                        name:
+                          default: ""
+                          description: The TalosMachine.
+                          type: string
+                        reboot:
+                          description: Whether that config needs a reboot.
+                          type: boolean
+                        replaces:
+                          description: The hash of what that config replaces.
+                          nullable: true
+                          type: string
+                        talosVersion:
+                          description: The Talos release that an upgrade finds it on.
+                          nullable: true
+                          type: string
+                      type: object
+                    type: array
+                  talosVersion:
+                    description: The Talos release that an upgrade ends at.
+                    nullable: true
+                    type: string
+                type: object
+              run:
+                description: How far it has come. Absent until it is approved.
+                nullable: true
+                properties:
+                  calls:
+                    description: How many calls have been made.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  checkingSince:
+                    description: Since when the health checks have been holding up the next batch.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  done:
+                    description: The machines that have finished the present leg.
+                    items:
+                      type: string
+                    type: array
+                  end:
+                    description: How a run ended.
+                    enum:
+                    - Completed
+                    - Failed
+                    - Aborted
+                    nullable: true
+                    type: string
+                  failures:
+                    additionalProperties:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    description: How often each machine has failed before.
+                    type: object
+                  hasMarks:
+                    description: Whether a Node may bear a cordon, taint or label of this run's.
+                    type: boolean
+                  hookFailure:
+                    description: Why a hook before the first machine failed.
+                    nullable: true
+                    type: string
+                  hookSince:
+                    description: Since when the next hook has been running.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  id:
+                    description: Tells this attempt's calls and Jobs from those of any other.
+                    type: string
+                  leg:
+                    description: How many legs are finished.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  nodes:
+                    description: The machines that are being worked on, or have failed.
+                    items:
+                      description: One machine's part in a leg.
+                      properties:
+                        before:
+                          description: What the machine was like beforehand.
+                          properties:
+                            bootID:
+                              default: ""
+                              description: Its boot id.
+                              type: string
+                            faults:
+                              description: The services that were unhealthy, and are not held against the run.
+                              items:
+                                type: string
+                              type: array
+                            images:
+                              additionalProperties:
+                                type: string
+                              description: The images that are to be replaced, by component.
+                              type: object
+                            process:
+                              description: What tells the process that is to be restarted from its successor.
+                              nullable: true
+                              type: string
+                            ready:
+                              default: false
+                              description: Whether its Node was ready. One that was not need not be afterwards.
+                              type: boolean
+                            talosVersion:
+                              default: ""
+                              description: Its Talos release.
+                              type: string
+                          type: object
+                        call:
+                          description: The latest call.
+                          nullable: true
+                          properties:
+                            accepted:
+                              description: Whether the machine said yes. Absent while that is not known.
+                              nullable: true
+                              type: boolean
+                            deed:
+                              description: What it asks for.
+                              type: string
+                            endedAt:
+                              description: When it was found to be no longer under way.
+                              format: date-time
+                              nullable: true
+                              type: string
+                            error:
+                              description: Why it, or the attempt before it, did not go through.
+                              nullable: true
+                              type: string
+                            number:
+                              description: Its number in the run.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - deed
+                          - number
+                          type: object
+                        changes:
+                          description: >-
+                            How many calls may have changed it. With none, a pause gives it back; with any,
+                            a pause sees it through.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        drained:
+                          description: Whether its pods and their volumes have left, as far as they must.
+                          type: boolean
+                        failure:
+                          description: Why it failed.
+                          nullable: true
+                          properties:
+                            message:
+                              description: The cause, for people.
+                              type: string
+                            reason:
+                              description: One word for programs.
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          type: object
+                        installed:
+                          description: Whether the new Talos is written, and starts at the next boot.
+                          type: boolean
+                        message:
+                          description: What it is waiting for.
+                          type: string
+                        name:
+                          description: The machine.
+                          type: string
+                        resumed:
+                          description: Whether it ran out of time before, and is being waited for again.
+                          type: boolean
+                        since:
+                          description: Since when.
+                          format: date-time
+                          type: string
+                        step:
+                          description: Where it stands.
+                          enum:
+                          - Starting
+                          - Draining
+                          - Detaching
+                          - Configuring
+                          - Installing
+                          - Rebooting
+                          - ShuttingDown
+                          - Restarting
+                          - Syncing
+                          - Verifying
+                          - Recording
+                          - RollingBack
+                          type: string
+                      required:
+                      - before
+                      - name
+                      - since
+                      - step
+                      type: object
+                    type: array
+                  postHooks:
+                    description: How many hooks have ended, of those that run after the last.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  preHooks:
+                    description: How many hooks have ended, of those that run before the first machine.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  pulls:
+                    additionalProperties:
+                      description: The fetching of a leg's images on one machine.
+                      properties:
+                        attempts:
+                          description: How many attempts have failed.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        call:
+                          description: The latest call, until they are there.
+                          nullable: true
+                          properties:
+                            accepted:
+                              description: Whether the machine said yes. Absent while that is not known.
+                              nullable: true
+                              type: boolean
+                            deed:
+                              description: What it asks for.
+                              type: string
+                            endedAt:
+                              description: When it was found to be no longer under way.
+                              format: date-time
+                              nullable: true
+                              type: string
+                            error:
+                              description: Why it, or the attempt before it, did not go through.
+                              nullable: true
+                              type: string
+                            number:
+                              description: Its number in the run.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - deed
+                          - number
+                          type: object
+                        done:
+                          description: Whether they are there.
+                          type: boolean
+                        missing:
+                          description: Whether the last failed because an image is not published.
+                          type: boolean
+                        of:
+                          default: ""
+                          description: A hash of the images and the Node. A change in either calls for a new pull.
+                          type: string
+                      type: object
+                    description: The fetching of the present leg's images, by machine.
+                    type: object
+                  soaked:
+                    description: Whether the present leg's canaries have soaked.
+                    type: boolean
+                  soakingSince:
+                    description: Since when the canaries have been healthy.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  startedAt:
+                    description: When it first passed its gates.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              superseded:
+                description: Why it can no longer be carried out as approved.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: TalosOperation
         type: object
     served: true
     storage: true

@@ -12,6 +12,7 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::sync::Arc;
 
+use ichor_engine::alertmanager::Silencer;
 use ichor_engine::install::Modules;
 use ichor_plan::run::Name;
 use kube::Client;
@@ -48,6 +49,7 @@ impl Options {
 pub async fn run(
     client: Client,
     options: Options,
+    silencer: Silencer,
     listener: Option<TcpListener>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), LeadershipLost> {
@@ -60,7 +62,7 @@ pub async fn run(
         tokio::select! {
             lost = election.keep() => lost,
             never = supervisor.run(), if clusters => match never {},
-            never = upgrades::run(client, &options, &health.metrics), if upgrades => match never {},
+            never = upgrades::run(client, &options, silencer, &health.metrics), if upgrades => match never {},
         }
     };
     let serve = async {

@@ -21,9 +21,7 @@ type Labels = Vec<(&'static str, String)>;
 type Durations = Family<Labels, Histogram, fn() -> Histogram>;
 
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
-    // The encoder writes a value as it is.
-    let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    pairs.into_iter().map(|(key, value)| (key, escape(value))).collect()
+    pairs.into_iter().map(|(key, value)| (key, value.to_owned())).collect()
 }
 
 fn upgrade_type(object: &Upgrade) -> &'static str {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use ichor_api::tuppr::{KubernetesUpgrade, TalosUpgrade};
+use ichor_engine::alertmanager::Silencer;
 use ichor_engine::tuppr::{self, Upgrader};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -16,7 +17,7 @@ use crate::metrics::Metrics;
 use crate::supervisor::watch;
 use crate::{Options, pace};
 
-pub(crate) async fn run(client: Client, options: &Options, metrics: &Metrics) -> Infallible {
+pub(crate) async fn run(client: Client, options: &Options, silencer: Silencer, metrics: &Metrics) -> Infallible {
     let waker = Arc::new(Notify::new());
     // Metadata alone, so that an object that cannot be read breaks no watch.
     let mut events = stream::select_all([
@@ -29,7 +30,7 @@ pub(crate) async fn run(client: Client, options: &Options, metrics: &Metrics) ->
         talosconfig_secret: options.talosconfig_secret.clone(),
         own_pod: options.own_pod(),
     };
-    let mut upgrader = Upgrader::new(client, options, waker.clone(), Timestamp::now);
+    let mut upgrader = Upgrader::new(client, options, silencer, waker.clone(), Timestamp::now);
 
     let mut turns = std::pin::pin!(async {
         loop {

@@ -2,8 +2,10 @@
 
 use std::io::{self, IsTerminal};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use ichor_engine::alertmanager::Silencer;
 use ichor_engine::install::Modules;
 use ichor_engine::tuppr::TALOSCONFIG_SECRET;
 use ichor_operator::Options;
@@ -23,6 +25,12 @@ pub(crate) struct Args {
     /// For upgrades: the Secret in the namespace whose key `config` is a talosconfig.
     #[arg(long, value_name = "NAME", default_value = TALOSCONFIG_SECRET)]
     talosconfig_secret: String,
+    /// For upgrades: the Alertmanager in which to hold their silences.
+    #[arg(long, env = "ALERTMANAGER_ADDRESS", value_name = "URL", hide_env_values = true)]
+    alertmanager_address: Option<String>,
+    /// A folder with a file for each HTTP header to send to Alertmanager.
+    #[arg(long, env = "ALERTMANAGER_HEADERS_DIR", value_name = "DIR")]
+    alertmanager_headers_dir: Option<PathBuf>,
     /// Where to serve /metrics, /healthz and /readyz [default: nowhere].
     #[arg(long, value_name = "IP:PORT", value_parser = socket_address)]
     metrics_address: Option<SocketAddr>,
@@ -57,6 +65,8 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
         modules: args.enable,
         talosconfig_secret: args.talosconfig_secret,
     };
+    let silencer = Silencer::new(args.alertmanager_address.as_deref(), args.alertmanager_headers_dir);
+    let silencer = silencer.map_err(anyhow::Error::msg)?;
     let listener = match args.metrics_address {
         Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?),
         None => None,
@@ -65,7 +75,7 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     // kube would retry a refused eviction for minutes, and the loops retry by themselves.
     config.default_retry = false;
     let client = config.try_into().context("using the kubeconfig")?;
-    Ok(ichor_operator::run(client, options, listener, shutdown).await?)
+    Ok(ichor_operator::run(client, options, silencer, listener, shutdown).await?)
 }
 
 /// An IPv6 address needs no brackets, since a pod's manifest cannot know which family its address will have.

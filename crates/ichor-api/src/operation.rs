@@ -49,10 +49,6 @@ pub const FINALIZER: &str = "ichor.dev/operation";
         "message": "clusterRef and type cannot change",
     },
     {
-        "rule": "self.?machines.orValue([]) == oldSelf.?machines.orValue([]) && self.?service.orValue('') == oldSelf.?service.orValue('')",
-        "message": "machines and service cannot change",
-    },
-    {
         "rule": "(self.type in ['reboot', 'shutdown', 'serviceRestart']) == has(self.machines)",
         "message": "reboot, shutdown and serviceRestart need machines, and no other type takes them",
     },
@@ -69,10 +65,12 @@ pub struct OperationSpec {
     /// The TalosMachines to reboot, shut down or restart a service on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 5000), inner(length(min = 1, max = 253)))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "machines cannot change"}]))]
     pub machines: Vec<String>,
     /// The Talos service to restart, such as kubelet.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "service cannot change"}]))]
     pub service: Option<String>,
     /// The gates that this operation does not wait for. Each leaves an event. Quorum is never among them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

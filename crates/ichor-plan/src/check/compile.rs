@@ -49,7 +49,11 @@ pub(super) fn compile(text: &str) -> Result<Arc<Program>, String> {
 fn translate(text: &str) -> Result<Program, String> {
     let parser = Parser::new().max_recursion_depth(DEEPEST).error_recovery_limit(1);
     let mut tree = parser.parse(text).map_err(|failure| {
-        if failure.errors.iter().any(|error| format!("{error:?}").to_lowercase().contains("recursion")) {
+        if failure
+            .errors
+            .iter()
+            .any(|error| format!("{} {:?}", error.msg, error.source).to_lowercase().contains("recursion limit"))
+        {
             return format!("it nests more than {DEEPEST} deep");
         }
         let first = failure.errors.iter().find(|error| error.pos.0 > 0).or(failure.errors.first());
@@ -94,7 +98,8 @@ impl Walk {
                 steps
             }
             Expr::Comprehension(it) => {
-                let (once, outer) = (self.visit(&mut it.iter_range)? + self.visit(&mut it.accu_init)?, self.scope.len());
+                let (once, outer) =
+                    (self.visit(&mut it.iter_range)? + self.visit(&mut it.accu_init)?, self.scope.len());
                 self.scope.extend([it.iter_var.clone(), it.accu_var.clone()]);
                 let round = self.visit(&mut it.loop_cond)? + self.visit(&mut it.loop_step)?;
                 let result = self.visit(&mut it.result)?;
@@ -134,7 +139,8 @@ impl Walk {
         let steps = self.visit(node)?;
         // A list's elements pay for themselves. The interpreter appends to a loop's result without copying it, as long
         // as it finds the two in the shape that the macro gave them.
-        let is_paid = matches!(&node.expr, Expr::List(_)) || matches!(&node.expr, Expr::Ident(it) if it.starts_with('@'));
+        let is_paid =
+            matches!(&node.expr, Expr::List(_)) || matches!(&node.expr, Expr::Ident(it) if it.starts_with('@'));
         if !is_paid {
             *node = call_of(OPERAND, vec![mem::take(node)]);
         }

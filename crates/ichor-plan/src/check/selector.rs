@@ -25,7 +25,8 @@ pub(super) fn of(check: &HealthCheck) -> Result<Option<String>, String> {
 
 fn key(text: &str) -> Result<&str, String> {
     let is_domain = |it: &str| is_word(it, 253) && !it.contains(|it: char| it == '_' || it.is_ascii_uppercase());
-    let is_valid = text.split_once('/').map_or(is_word(text, 63), |(domain, name)| is_domain(domain) && is_word(name, 63));
+    let is_valid =
+        text.split_once('/').map_or(is_word(text, 63), |(domain, name)| is_domain(domain) && is_word(name, 63));
     if is_valid { Ok(text) } else { Err(format!("{text:?} is not a label's key")) }
 }
 

@@ -41,11 +41,14 @@ impl Cron {
     }
 
     pub(super) fn fires_on(&self, day: Date) -> bool {
-        self.months.has(day.month()) && self.days.has(day.day()) && self.weekdays.has(day.weekday().to_sunday_zero_offset())
+        self.months.has(day.month())
+            && self.days.has(day.day())
+            && self.weekdays.has(day.weekday().to_sunday_zero_offset())
     }
 
     pub(super) fn times(&self) -> impl Iterator<Item = Time> {
-        let minutes = move |hour| (0..60).filter(|it| self.minutes.has(*it)).map(move |it| Time::constant(hour, it, 0, 0));
+        let minutes =
+            move |hour| (0..60).filter(|it| self.minutes.has(*it)).map(move |it| Time::constant(hour, it, 0, 0));
         (0..24).filter(|hour| self.hours.has(*hour)).flat_map(minutes)
     }
 }

@@ -43,13 +43,14 @@ impl Workload {
         let selector = LabelSelector::deserialize(&object["spec"]["selector"]).ok();
         let Some(selector) = selector.and_then(|it| Selector::try_from(it).ok()) else { return Ok(workload) };
 
-        let (pods, own) = (Api::<Pod>::namespaced(client.clone(), namespace), ListParams::default().labels_from(&selector));
+        let (pods, own) =
+            (Api::<Pod>::namespaced(client.clone(), namespace), ListParams::default().labels_from(&selector));
         let pods = call(format!("listing the pods of {title}"), pods.list(&own)).await.map_err(|it| describe(&it))?;
         let synced = metadata.managed_fields.iter().flatten().find(|entry| {
             entry.manager.as_deref() == Some(FIELD_MANAGER) && entry.operation.as_deref() == Some("Apply")
         });
         let synced = synced.and_then(|entry| entry.time.as_ref());
-        let unready = pods.iter().filter(|pod| is_unready(pod));
+        let unready = pods.items.iter().filter(|pod| is_unready(pod));
         let older = unready.clone().filter(|pod| synced.is_none() || pod.metadata.creation_timestamp.as_ref() < synced);
         let generation = metadata.generation.unwrap_or_default();
         workload.before = Before { generation, unready: unready.count(), long_unready: older.count() };

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
 use ichor_api::tuppr::{MatchType, Matcher, Silence};
 use ichor_plan::silence::{Hold, Keeper, Lease, Notice};
 use jiff::Timestamp;
@@ -121,7 +121,9 @@ impl Server {
         let exchange = async {
             let transport = |error| ApiError::from(error).to_string();
             let reply = self.client.send(request).await.map_err(transport)?;
-            if !reply.status().is_success() {
+            if reply.status() == StatusCode::BAD_REQUEST {
+                return Err("Alertmanager refused it as invalid: check the matchers".into());
+            } else if !reply.status().is_success() {
                 return Err(format!("Alertmanager answered {}", reply.status()));
             }
             let bytes = reply.into_body().collect_bytes().await.map_err(transport)?;

@@ -5,6 +5,8 @@ pub(crate) mod admin;
 mod alarms;
 mod checks;
 mod edits;
+#[cfg(test)]
+mod gate_tests;
 mod kinds;
 mod lease;
 mod managed;

@@ -1,4 +1,5 @@
 //! The drivers, against simulated machines.
 #![cfg(test)]
 
+mod silences;
 mod steps;

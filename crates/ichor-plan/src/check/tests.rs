@@ -120,6 +120,8 @@ fn a_check_that_can_never_be_evaluated_is_refused() {
     let requirement = |it| json!({"labelSelector": {"matchExpressions": [it]}});
     for (fields, flaw) in [
         (expr("status.a =="), "line 1"),
+        (expr(&"a?(b[-!c.d(".repeat(8)), "line 1"),
+        (expr(&"a.".repeat(2048)), "nests"),
         (expr("status.?a.hasValue()"), "line 1"),
         (expr("spec.replicas == 1"), "spec is not declared"),
         (expr("[1].all(x, true) && x == 1"), "x is not declared"),

@@ -1,6 +1,4 @@
-//! `cargo xtask demo`: the real CLI, from five blank simulated machines to a caught drift.
-
-mod stage;
+//! `cargo xtask demo`: the real CLI, from five blank simulated machines through an upgrade to a caught drift.
 
 use std::fs;
 use std::time::Instant;
@@ -8,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context as _, Result};
 use serde_json::Value;
 
-use self::stage::Stage;
+use crate::stage::Stage;
 use crate::{cargo, tools};
 
 const PATCH: &str = include_str!("../../examples/inotify.yaml");
@@ -24,7 +22,7 @@ pub(crate) fn run(exit: bool) -> Result<()> {
     let tools = tools::ensure()?;
     let binaries = cargo::build_binaries()?;
     let began = Instant::now();
-    let stage = Stage::set_up(&tools, &binaries)?;
+    let stage = Stage::set_up("demo", &tools, &[&binaries], 5, "v1.14.3")?;
 
     let shown = show(&stage, began).and_then(|()| {
         if exit {
@@ -49,6 +47,10 @@ fn show(stage: &Stage, began: Instant) -> Result<()> {
     stage.show("kubectl apply -f inotify.yaml")?;
     stage.show("kubectl -n ichor-system wait talosconfigpatch/inotify --for condition=Ready --timeout 2m")?;
     stage.show("ichor status")?;
+
+    heading("An upgrade takes the control planes one at a time, etcd's leader last, and then the workers.");
+    stage.show("ichor upgrade talos v1.14.4 --yes")?;
+    stage.show("kubectl get nodes --output wide")?;
 
     heading("Someone edits a node by hand. Ichor reports where, and leaves the edit until a person decides.");
     let worker = &nodes[3];

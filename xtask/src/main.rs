@@ -5,6 +5,7 @@ mod cargo;
 mod demo;
 mod process;
 mod schema_check;
+mod stage;
 mod tools;
 
 use std::ffi::OsString;
@@ -16,9 +17,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Time the release build beside the real talosctl
-    Bench,
-    /// Build a cluster on five simulated machines, patch it, and catch a drift
+    /// Time the release build
+    Bench {
+        /// Run only this benchmark
+        only: Option<bench::Benchmark>,
+    },
+    /// Build a cluster on five simulated machines, patch and upgrade it, and catch a drift
     Demo {
         /// End at once instead of staying up until Ctrl-C
         #[arg(long)]
@@ -45,7 +49,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Bench => bench::run(),
+        Task::Bench { only } => bench::run(only),
         Task::Demo { exit } => demo::run(exit),
         Task::SchemaCheck { file } => schema_check::run(&file),
         Task::Test { .. } => {

@@ -220,8 +220,6 @@ impl World {
         } else {
             machine.end_sequence((code != 0).then(|| format!("task \"upgrade\" failed: exit code {code}")), now);
         }
-        if code != 0 {
-            self.record_event(id, "install-failed");
-        }
+        self.record_event(id, if code == 0 { "installed" } else { "install-failed" });
     }
 }

@@ -1,4 +1,4 @@
-//! The simulator that the demo plays on, and the commands that it runs there.
+//! The simulator that the demo and the benchmark play on, and the commands that they run there.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -18,12 +18,10 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use crate::process;
 use crate::tools::Tools;
 
-const TALOS_VERSION: &str = "v1.14.3";
-
-pub(super) struct Stage {
+pub(crate) struct Stage {
     dir: PathBuf,
     /// What comes before the user's own `PATH`.
-    programs: [PathBuf; 2],
+    programs: Vec<PathBuf>,
     path: OsString,
     interrupted: Arc<AtomicBool>,
     simulator: Option<RefCell<Child>>,
@@ -31,11 +29,11 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    /// Starts five machines in the folder `demo` beside the binaries, in place of whatever the last demo left there.
-    pub(super) fn set_up(tools: &Tools, binaries: &Path) -> Result<Self> {
-        let dir = binaries.join("demo");
+    /// Starts machines in the folder `name` inside the first of `binaries`, in place of whatever was left there.
+    pub(crate) fn set_up(name: &str, tools: &Tools, binaries: &[&Path], machines: usize, talos: &str) -> Result<Self> {
+        let dir = binaries.first().context("no binaries")?.join(name);
         let lock = File::create(dir.with_extension("lock"))?;
-        lock.try_lock().context("another demo is running")?;
+        lock.try_lock().with_context(|| format!("another {name} is running"))?;
         if dir.exists() {
             fs::remove_dir_all(&dir)?;
         }
@@ -45,30 +43,32 @@ impl Stage {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, interrupted.clone())?;
         }
-        let path = env::join_paths([binaries.to_owned()].into_iter().chain(env::split_paths(&tools.path())))?;
-        let programs = [binaries.to_owned(), tools.bin_dir().to_owned()];
+        let binaries = binaries.iter().map(|folder| folder.to_path_buf());
+        let path = env::join_paths(binaries.clone().chain(env::split_paths(&tools.path())))?;
+        let programs = binaries.chain([tools.bin_dir().to_owned()]).collect();
         let mut stage = Self { dir, programs, path, interrupted, simulator: None, _lock: lock };
 
         let log = File::create(stage.path("simulator.log"))?;
-        let mut simulator = stage.command(&format!("talos-sim up --dir sim --nodes 5 --talos-version {TALOS_VERSION}"));
+        let mut simulator =
+            stage.command(&format!("talos-sim up --dir sim --nodes {machines} --talos-version {talos}"));
         stage.simulator =
             Some(simulator.stdout(log.try_clone()?).stderr(log).spawn().context("starting talos-sim")?.into());
         Ok(stage)
     }
 
-    pub(super) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.dir.join(name)
     }
 
     /// The machines' addresses, once they all listen.
-    pub(super) fn addresses(&self) -> Result<Vec<String>> {
+    pub(crate) fn addresses(&self) -> Result<Vec<String>> {
         self.wait_until(|| self.path("sim/nodes.json").exists())?;
         let nodes: Vec<Value> = serde_json::from_str(&fs::read_to_string(self.path("sim/nodes.json"))?)?;
         Ok(nodes.iter().filter_map(|node| node["address"].as_str()).map(str::to_owned).collect())
     }
 
     /// Prints a command as it would be typed, and runs it.
-    pub(super) fn show(&self, line: &str) -> Result<()> {
+    pub(crate) fn show(&self, line: &str) -> Result<()> {
         if self.is_interrupted() {
             bail!("interrupted");
         }
@@ -77,22 +77,22 @@ impl Stage {
         process::run(&mut self.command(line))
     }
 
-    pub(super) fn read(&self, line: &str) -> Result<String> {
+    pub(crate) fn read(&self, line: &str) -> Result<String> {
         process::read(&mut self.command(line))
     }
 
     /// The lines that give another shell the demo's programs and credentials.
-    pub(super) fn exports(&self) -> String {
-        let [binaries, tools] = self.programs.each_ref().map(|folder| folder.display());
+    pub(crate) fn exports(&self) -> String {
+        let programs: Vec<_> = self.programs.iter().map(|folder| folder.display().to_string()).collect();
         let configs = self.configs().map(|(name, path)| format!("  export {name}='{}'\n", path.display()));
-        format!("  export PATH='{binaries}:{tools}':$PATH\n{}", configs.concat())
+        format!("  export PATH='{}':$PATH\n{}", programs.join(":"), configs.concat())
     }
 
-    pub(super) fn is_interrupted(&self) -> bool {
+    pub(crate) fn is_interrupted(&self) -> bool {
         self.interrupted.load(Ordering::Relaxed)
     }
 
-    pub(super) fn wait_for_interrupt(&self) -> Result<()> {
+    pub(crate) fn wait_for_interrupt(&self) -> Result<()> {
         self.wait_until(|| self.is_interrupted())
     }
 
@@ -110,7 +110,7 @@ impl Stage {
         [("KUBECONFIG", self.path("demo/kubeconfig")), ("TALOSCONFIG", self.path("demo/talosconfig"))]
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub(crate) fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).current_dir(&self.dir).env("PATH", &self.path).envs(self.configs());

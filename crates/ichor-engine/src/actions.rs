@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use ichor_api::cluster::ClusterSpec;
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
-use ichor_api::{APPROVE, ResourceExt, TalosMachine};
+use ichor_api::operation::{ABORT, Gate, OperationSpec, PAUSE, Phase, RETRY};
+use ichor_api::{APPROVE, ResourceExt, TalosCluster, TalosMachine, TalosOperation};
+use jiff::Timestamp;
 use kube::Api;
-use kube::api::{Patch, PatchParams, PostParams};
-use serde_json::json;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use serde_json::{Value, json};
 
 use crate::Error;
 use crate::kubernetes::{Kind, call};
@@ -48,24 +51,135 @@ pub async fn add_machine(api: &Api<TalosMachine>, name: &str, cluster: &str, end
 
 /// Gives the machine this spec, unless its spec or the hardware behind it is no longer what the person was shown.
 pub async fn set_spec(api: &Api<TalosMachine>, shown: &TalosMachine, spec: &MachineSpec) -> Result<(), Error> {
-    let test = |path, value| json!({"op": "test", "path": path, "value": value});
-    let mut operations = vec![test("/metadata/generation", json!(shown.metadata.generation))];
     let identity = shown.status.as_ref().and_then(|status| status.identity.as_ref());
-    operations.extend(identity.map(|identity| test("/status/identity", json!(identity))));
-    operations.push(json!({"op": "replace", "path": "/spec", "value": spec}));
+    let test = identity.map(|identity| json!({"op": "test", "path": "/status/identity", "value": identity}));
+    edit(api, shown, test.into_iter().chain([set("/spec", json!(spec))])).await.map(drop)
+}
 
-    let name = shown.name_any();
-    let edit = async {
-        let patch = serde_json::from_value(operations.into()).map_err(kube::Error::SerdeError)?;
-        api.patch(&name, &PatchParams::default(), &Patch::<()>::Json(patch)).await
-    };
-    call(format!("editing TalosMachine {name}"), edit).await.map(drop)
+/// Gives the machine this installer's repository, unless its spec has changed since it was read.
+pub async fn set_installer(api: &Api<TalosMachine>, read: &TalosMachine, image: &str) -> Result<TalosMachine, Error> {
+    edit(api, read, [set("/spec/install/image", json!(image))]).await
+}
+
+/// Gives the cluster the versions and images of `spec`, unless its own spec has changed since it was read.
+pub async fn set_versions(
+    api: &Api<TalosCluster>,
+    read: &TalosCluster,
+    spec: &ClusterSpec,
+) -> Result<TalosCluster, Error> {
+    let mut edits = vec![
+        set("/spec/talosVersion", json!(spec.talos_version)),
+        set("/spec/kubernetesVersion", json!(spec.kubernetes_version)),
+    ];
+    edits.extend((spec.images != read.spec.images).then(|| set("/spec/images", json!(spec.images))));
+    edit(api, read, edits).await
+}
+
+/// Has Ichor start nothing on the cluster's machines, or go on.
+pub async fn set_suspended(api: &Api<TalosCluster>, name: &str, suspend: bool) -> Result<(), Error> {
+    merge(api, name, json!({"spec": {"suspend": suspend.then_some(true)}})).await.map(drop)
 }
 
 /// Approves the plan with this hash, on a machine or a cluster.
 pub async fn approve_plan<K: Kind>(api: &Api<K>, name: &str, plan: &str) -> Result<(), Error> {
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {APPROVE: plan}}}));
-    call(format!("annotating {} {name}", K::kind(&())), api.patch(name, &PatchParams::default(), &patch))
-        .await
-        .map(drop)
+    merge(api, name, json!({"metadata": {"annotations": {APPROVE: plan}}})).await.map(drop)
+}
+
+/// An operation under a name of its own. Nothing comes of it until its plan is approved.
+pub fn new_operation(spec: OperationSpec, now: Timestamp) -> TalosOperation {
+    let cluster = spec.cluster_ref.name.get(..200).unwrap_or(&spec.cluster_ref.name).trim_end_matches('.');
+    let kind = spec.r#type.to_string().to_lowercase();
+    TalosOperation::new(&format!("{cluster}-{kind}-{:x}", now.as_millisecond()), spec.clone())
+}
+
+/// Adds an operation.
+pub async fn add_operation(api: &Api<TalosOperation>, operation: &TalosOperation) -> Result<(), Error> {
+    let what = format!("creating TalosOperation {}", operation.name_any());
+    call(what, api.create(&PostParams::default(), operation)).await.map(drop)
+}
+
+/// Deletes an operation. One that is under way is aborted first.
+pub async fn withdraw_operation(api: &Api<TalosOperation>, name: &str) -> Result<(), Error> {
+    call(format!("deleting TalosOperation {name}"), api.delete(name, &DeleteParams::default())).await.map(drop)
+}
+
+/// What a person can say to an operation.
+#[derive(Clone, Copy, Debug)]
+pub enum Word<'a> {
+    /// Carry out the plan with this hash.
+    Approve(&'a str),
+    /// Start on no further machine.
+    Pause,
+    /// Go on after a pause, or try again after a failure.
+    Resume,
+    /// Clean up and end.
+    Abort,
+}
+
+impl Word<'_> {
+    /// The annotations that say it to this operation. One without a value is to be removed.
+    fn annotations(self, operation: &TalosOperation, now: Timestamp) -> BTreeMap<&'static str, Option<String>> {
+        let has_failed = operation.status.as_ref().is_some_and(|status| status.phase == Phase::Failed);
+        match self {
+            Self::Approve(plan) => [(APPROVE, Some(plan.to_owned()))].into(),
+            Self::Pause => [(PAUSE, Some("true".into()))].into(),
+            Self::Resume if has_failed => [(PAUSE, None), (RETRY, Some(now.to_string()))].into(),
+            Self::Resume => [(PAUSE, None)].into(),
+            Self::Abort => [(ABORT, Some("true".into()))].into(),
+        }
+    }
+
+    /// Says it to an operation that is in no Kubernetes API.
+    pub fn write_on(self, operation: &mut TalosOperation, now: Timestamp) {
+        for (key, value) in self.annotations(operation, now) {
+            match value {
+                Some(value) => operation.annotations_mut().insert(key.to_owned(), value),
+                None => operation.annotations_mut().remove(key),
+            };
+        }
+    }
+}
+
+/// Says a word to an operation, and has it skip these gates besides those that it does already.
+pub async fn tell_operation(
+    api: &Api<TalosOperation>,
+    operation: &TalosOperation,
+    word: Word<'_>,
+    skip_gates: &[Gate],
+) -> Result<TalosOperation, Error> {
+    let annotations = word.annotations(operation, Timestamp::now());
+    let mut patch = json!({"metadata": {"uid": operation.uid(), "annotations": annotations}});
+    if !skip_gates.is_empty() {
+        patch["spec"] = json!({"skipGates": with_gates(&operation.spec.skip_gates, skip_gates)});
+    }
+    merge(api, &operation.name_any(), patch).await
+}
+
+/// Both lists of gates, with each gate once.
+pub fn with_gates(skipped: &[Gate], more: &[Gate]) -> Vec<Gate> {
+    let mut gates = Vec::new();
+    for gate in skipped.iter().chain(more) {
+        gates.extend((!gates.contains(gate)).then_some(*gate));
+    }
+    gates
+}
+
+fn set(path: &str, value: Value) -> Value {
+    json!({"op": "add", "path": path, "value": value})
+}
+
+/// The generation guards the edit. The resource version would also change with every status.
+async fn edit<K: Kind>(api: &Api<K>, read: &K, edits: impl IntoIterator<Item = Value>) -> Result<K, Error> {
+    let unchanged = json!({"op": "test", "path": "/metadata/generation", "value": read.meta().generation});
+    let (name, edits) = (read.name_any(), std::iter::once(unchanged).chain(edits).collect());
+    let edit = async {
+        let patch = serde_json::from_value(edits).map_err(kube::Error::SerdeError)?;
+        api.patch(&name, &PatchParams::default(), &Patch::<()>::Json(patch)).await
+    };
+    call(format!("editing {} {name}", K::kind(&())), edit).await
+}
+
+async fn merge<K: Kind>(api: &Api<K>, name: &str, patch: Value) -> Result<K, Error> {
+    let what = format!("editing {} {name}", K::kind(&()));
+    call(what, api.patch(name, &PatchParams::default(), &Patch::Merge(patch))).await
 }

@@ -29,6 +29,14 @@ pub(crate) fn factory_of(repository: &str) -> Option<&str> {
 }
 
 impl Hardware {
+    /// The repository that keeps its platform, Secure Boot flavour and schematic, unless the default one does.
+    pub fn own_installer(&self) -> Option<String> {
+        let schematic = self.build.schematic.as_deref().unwrap_or(EMPTY_SCHEMATIC);
+        let is_metal = self.platform.as_deref().is_none_or(|platform| ["metal", "container"].contains(&platform));
+        let is_plain = is_metal && !self.build.secure_boot && schematic == EMPTY_SCHEMATIC;
+        (!is_plain).then(|| self.factory_installer(FACTORY, schematic))
+    }
+
     /// The repository of a schematic's installer for this machine's platform and Secure Boot flavour.
     pub(crate) fn factory_installer(&self, factory: &str, schematic: &str) -> String {
         let platform = match self.platform.as_deref().unwrap_or("metal") {

@@ -118,10 +118,12 @@ pub fn preview(inputs: &Inputs, observed: &Observed, now: Timestamp) -> Result<O
         held: plan.as_ref().err().cloned(),
         plan: plan.ok(),
     };
-    let operations = crate::operation::foresee(&context, inputs, &subjects).into_iter().map(foreseen).collect();
+    let operations: Vec<_> = crate::operation::foresee(&context, inputs, &subjects).into_iter().map(foreseen).collect();
     subjects.retain(Subject::is_approved);
 
-    let mut previews = group(subjects.iter().map(|subject| (subject.name, verdict(subject))));
+    let planned = operations.iter().flat_map(|operation| &operation.plan).flat_map(|plan| &plan.machines);
+    let rolled_out: BTreeSet<_> = planned.filter(|it| it.config.is_some()).map(|it| it.name.as_str()).collect();
+    let mut previews = group(subjects.iter().map(|it| (it.name, verdict(it, rolled_out.contains(it.name)))));
     let plan = |subject: &Subject| {
         let pending = subject.status.pending.as_ref().filter(|pending| pending.needs_approval)?;
         Some((subject.name.to_owned(), pending.plan.clone()))
@@ -144,7 +146,7 @@ pub fn compare(old: &BTreeMap<String, Config>, new: &BTreeMap<String, Config>, r
     group(names.into_iter().map(|name| (name.as_str(), verdict(name))))
 }
 
-fn verdict(subject: &Subject) -> Verdict {
+fn verdict(subject: &Subject, is_rolled_out: bool) -> Verdict {
     let why = subject.state.to_string();
     let is_approvable = subject.status.pending.as_ref().is_some_and(|pending| pending.needs_approval);
     let is_free = subject.want.is_some() || is_approvable && !matches!(subject.state, State::Duplicate { .. });
@@ -160,7 +162,7 @@ fn verdict(subject: &Subject) -> Verdict {
             let running = live.hardware.talos_version.contract();
             let differences: BTreeSet<_> =
                 live.configs().flat_map(|it| deltas(&it.config, &render.config, running)).collect();
-            change(differences.into_iter().collect(), (!is_free).then_some(why), caution)
+            change(differences.into_iter().collect(), (!is_free && !is_rolled_out).then_some(why), caution)
         }
         (_, Some(Contact::Blank(blank)), Ok(_)) if is_free => {
             let disk = subject.object.spec.install.disk.as_ref().filter(|_| blank.hardware.system_disk.is_none());

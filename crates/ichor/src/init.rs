@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ichor_api::condition::{Condition, ConditionType, Truth};
-use ichor_api::{APPROVE, ResourceExt, TalosMachine};
-use ichor_engine::install;
+use ichor_api::{APPROVE, ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::kubernetes::{admin_client, call};
+use ichor_engine::{Pass, install};
 use ichor_plan::{Blank, awaiting_approval, choose_disk};
 use jiff::Timestamp;
 use kube::{Api, Client};
@@ -23,6 +23,7 @@ use self::state_dir::{MENDABLE, Phase, Record, StateDir};
 use crate::local_loop::LocalLoop;
 use crate::machine::describe;
 use crate::machine::inspect::blank_machine;
+use crate::operation::show;
 use crate::output;
 use crate::progress::Progress;
 
@@ -35,6 +36,34 @@ struct Run<'a> {
     bundle: SecretsBundle,
     /// The reason for which the last run stalled, and which the user has therefore been told of.
     known_stall: Option<String>,
+}
+
+/// Why the machine gets no further.
+struct Stall {
+    reason: String,
+    message: String,
+    /// The hash that would approve going on, and what that would do.
+    pending: Option<(String, String)>,
+}
+
+impl Stall {
+    fn new(machine: &TalosMachine, stalled: &Condition, operation: Option<&TalosOperation>) -> Self {
+        // There is no cluster yet for these commands to talk to.
+        let name = output::optional(operation.map(ResourceExt::name_any));
+        let commands = [
+            format!("ichor machine release {}", machine.name_any()),
+            format!("ichor operation approve {name}"),
+            format!("ichor operation resume|abort {name}"),
+        ];
+        let message = commands.iter().fold(stalled.message.clone(), |text, it| text.replace(it, "run init again"));
+
+        let resend = format!("It will be sent its config again:\n{}", describe::change(machine));
+        let resend = awaiting_approval(machine).map(|pending| (pending.plan.clone(), resend));
+        let proposed = operation
+            .filter(|operation| show::state(operation).0 == "ApprovalRequired")
+            .and_then(|it| show::plan(it).map(|plan| (plan.hash.clone(), show::proposal(&name, it.spec.r#type, plan))));
+        Self { reason: stalled.reason.clone(), message, pending: resend.or(proposed) }
+    }
 }
 
 pub(crate) async fn run(args: &Args, namespace: &str) -> Result<()> {
@@ -71,6 +100,7 @@ async fn begin<'a>(args: &'a Args, namespace: &str, mut state: StateDir) -> Resu
         None => SecretsBundle::generate(objects.contract, Timestamp::now())?,
     };
     ichor_plan::check_blank_machine(&objects.inputs(&bundle), &objects.machine, &blank).map_err(anyhow::Error::msg)?;
+    check_no_downgrade(args, &blank)?;
     if args.dry_run {
         return objects.print().map(|()| None);
     }
@@ -78,7 +108,7 @@ async fn begin<'a>(args: &'a Args, namespace: &str, mut state: StateDir) -> Resu
     if args.endpoint.is_none() && args.vip.is_none() && objects.cluster.spec.control_plane.count > 1 {
         output::note("warning: without --endpoint or --vip, the cluster's API is lost whenever this machine is");
     }
-    args.consent.ask(&consequence(args, &blank)?)?;
+    args.consent.ask(&consequence(args, &blank, &objects)?)?;
     let record = Record::new(facts, &objects, &bundle);
     state.lock()?;
     ensure!(state.record_to_resume()?.is_none(), "another `ichor init` has begun in the same folder");
@@ -87,13 +117,34 @@ async fn begin<'a>(args: &'a Args, namespace: &str, mut state: StateDir) -> Resu
     Ok(Some(Run { args, state, record, objects, bundle, known_stall: None }))
 }
 
-fn consequence(args: &Args, Blank { hardware, .. }: &Blank) -> Result<String> {
-    if let Some(disk) = &hardware.system_disk {
-        return Ok(format!("{} will be configured, and keeps the Talos that it has on {disk}.", args.node));
+/// Talos installs nothing over itself, so an older release could only be reached by a downgrade.
+fn check_no_downgrade(args: &Args, Blank { hardware, .. }: &Blank) -> Result<()> {
+    let (node, has) = (&args.node, &hardware.talos_version);
+    match hardware.system_disk.as_ref().zip(args.talos_version.as_ref()) {
+        Some((disk, wanted)) if wanted < has => bail!(
+            "{node} has Talos {has} on {disk}, so {wanted} would be a downgrade; leave out --talos-version to keep {has}, \
+             or wipe the disk to install {wanted}"
+        ),
+        _ => Ok(()),
     }
-    let disk = choose_disk(&args.install_disk, &hardware.disks).map_err(anyhow::Error::msg)?;
-    let size = indicatif::DecimalBytes(disk.size);
-    Ok(format!("Talos will be installed on {}, erasing {} ({size}, {}).", args.node, disk.dev_path, disk.model))
+}
+
+fn consequence(args: &Args, Blank { hardware, .. }: &Blank, objects: &Objects) -> Result<String> {
+    let (node, has, wanted) = (&args.node, hardware.talos_version.to_string(), &objects.cluster.spec.talos_version);
+    let action = match &hardware.system_disk {
+        Some(disk) if has == *wanted => {
+            format!("{node} will be configured, and keeps the Talos that it has on {disk}.")
+        }
+        Some(disk) => format!("{node} will be configured, and the Talos {has} on {disk} upgraded to {wanted}."),
+        None => {
+            let disk = choose_disk(&args.install_disk, &hardware.disks).map_err(anyhow::Error::msg)?;
+            let size = indicatif::DecimalBytes(disk.size);
+            format!("Talos will be installed on {node}, erasing {} ({size}, {}).", disk.dev_path, disk.model)
+        }
+    };
+    let installer =
+        objects.machine.spec.install.image.as_ref().map(|image| format!("\nIts installer is {image}:{wanted}."));
+    Ok(action + &output::optional(installer))
 }
 
 fn resume<'a>(args: &'a Args, namespace: &str, mut state: StateDir, record: Record) -> Result<Option<Run<'a>>> {
@@ -144,38 +195,44 @@ impl Run<'_> {
     /// What stalls the machine ends the run. If it needs only a person's word, the next run asks for that.
     async fn build(&mut self, progress: &Progress) -> Result<()> {
         let mut approved = None;
-        while let Some((machine, stall)) = self.drive(approved, progress).await? {
-            // There is no cluster yet for `ichor machine release` to talk to.
-            let release = format!("ichor machine release {}", machine.name_any());
-            let message = format!("{}: {}", self.args.node, stall.message.replace(&release, "run init again"));
-            let pending = awaiting_approval(&machine).filter(|_| self.known_stall.take() == Some(stall.reason));
-            let Some(pending) = pending else { bail!(message) };
-            let question = format!("{message}\nIt will be sent its config again:\n{}", describe::change(&machine));
-            progress.suspend(|| self.args.consent.ask(question.trim_end()))?;
-            approved = Some(pending.plan.clone());
+        while let Some(stall) = self.drive(approved, progress).await? {
+            let message = format!("{}: {}", self.args.node, stall.message);
+            let pending = stall.pending.filter(|_| self.known_stall.take() == Some(stall.reason));
+            let Some((plan, consequence)) = pending else { bail!(message) };
+            progress.suspend(|| self.args.consent.ask(format!("{message}\n{consequence}").trim_end()))?;
+            approved = Some(plan);
         }
         Ok(())
     }
 
     /// Runs the loop until the machine is as ready as it can get, or stalls.
-    async fn drive(&self, approved: Option<String>, progress: &Progress) -> Result<Option<(TalosMachine, Condition)>> {
+    async fn drive(&self, approved: Option<String>, progress: &Progress) -> Result<Option<Stall>> {
         let mut inputs = self.objects.inputs(&self.bundle);
         for machine in &mut inputs.machines {
             machine.annotations_mut().extend(approved.clone().map(|plan| (APPROVE.to_owned(), plan)));
         }
+        inputs.agreed = Some(approved.into_iter().collect());
         let mut local = LocalLoop::new(inputs, &self.state.progress_path(), format!("init/{}", self.args.cluster))?;
-        while let Some(machine) = local.turn(progress).await?.inputs.machines.pop() {
-            let conditions = machine.status.clone().unwrap_or_default().conditions;
-            if let Some(stall) = conditions.get(ConditionType::Stalled) {
-                return Ok(Some((machine, stall.clone())));
+        local.retry_operations()?;
+        loop {
+            let Pass { inputs, is_at_rest, .. } = local.turn(progress).await?;
+            let Some(machine) = inputs.machines.first() else { return Ok(None) };
+            let open = inputs.operations.iter().find(|operation| !show::phase(operation).is_over());
+            if let Some(upgrade) = open.filter(|operation| operation.is_under_way()) {
+                show::report(progress, upgrade);
+                continue;
             }
-            match conditions.get(ConditionType::Ready) {
-                Some(ready) if ready.status == Truth::True || ready.reason == "CNIMissing" => break,
-                Some(ready) => progress.report(&format!("{}: {}", self.args.node, ready.message)),
-                None => {}
+            progress.show_rows(vec![]);
+            let conditions = machine.status.clone().unwrap_or_default().conditions;
+            match (conditions.get(ConditionType::Stalled), conditions.get(ConditionType::Ready)) {
+                // The upgrade has just been proposed.
+                (Some(stalled), _) if stalled.reason == "UpgradeRequired" && !is_at_rest => {}
+                (Some(stalled), _) => return Ok(Some(Stall::new(machine, stalled, open))),
+                (_, Some(ready)) if ready.status == Truth::True || ready.reason == "CNIMissing" => return Ok(None),
+                (_, Some(ready)) => progress.report(&format!("{}: {}", self.args.node, ready.message)),
+                (_, None) => {}
             }
         }
-        Ok(None)
     }
 
     /// The objects go in without statuses. The operator's first contact finds the machine as they describe it.

@@ -1,10 +1,13 @@
 //! The operator's loop, run in this process on objects that are in no Kubernetes API.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use ichor_api::TalosOperation;
+use ichor_engine::actions::Word;
 use ichor_engine::files::FileStore;
 use ichor_engine::kubernetes::KubeCluster;
 use ichor_engine::talos::TalosMachines;
@@ -31,6 +34,16 @@ impl LocalLoop {
         let managed = KubeCluster::new(holder, changed.clone(), None);
         let reconciler = Reconciler::new(store, machines, managed, Timestamp::now);
         Ok(Self { reconciler, changed, recheck: Duration::ZERO })
+    }
+
+    /// Adds, annotates or removes the recorded operations.
+    pub(crate) fn edit_operations(&self, edit: impl FnOnce(&mut BTreeMap<String, TalosOperation>)) -> Result<()> {
+        Ok(self.reconciler.store().edit_operations(edit)?)
+    }
+
+    /// Has the operations that failed in an earlier run tried again.
+    pub(crate) fn retry_operations(&self) -> Result<()> {
+        self.edit_operations(|all| all.values_mut().for_each(|it| Word::Resume.write_on(it, Timestamp::now())))
     }
 
     /// The objects with their recorded progress, and what every machine shows. Nothing is recorded or changed.

@@ -5,9 +5,11 @@ pub(crate) mod describe;
 pub(crate) mod inspect;
 
 use anyhow::Result;
+use ichor_api::operation::OperationType;
 use ichor_api::{ResourceExt, TalosMachine};
 
 use crate::connection::{self, Connection};
+use crate::operation::request::OnMachines;
 use crate::output::{self, Output};
 
 #[derive(clap::Subcommand)]
@@ -32,6 +34,18 @@ pub(crate) enum Command {
     Reject(decide::Reject),
     /// Approve the change that a machine is held at, such as the overwriting of drift.
     Release(decide::Release),
+    /// Drain and reboot machines, as many at once as etcd and the upgrade strategy allow.
+    Reboot(OnMachines),
+    /// Drain machines and power them off.
+    Shutdown(OnMachines),
+    /// Restart one of Talos's services on machines.
+    Restart {
+        /// The service: kubelet, or an extension's.
+        #[arg(long, value_name = "ID")]
+        service: String,
+        #[command(flatten)]
+        machines: OnMachines,
+    },
 }
 
 pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()> {
@@ -47,6 +61,11 @@ pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()>
         Command::Approve(args) => decide::approve(args, connection).await,
         Command::Reject(args) => decide::reject(args, connection).await,
         Command::Release(args) => decide::release(args, connection).await,
+        Command::Reboot(machines) => machines.run(OperationType::Reboot, None, connection).await,
+        Command::Shutdown(machines) => machines.run(OperationType::Shutdown, None, connection).await,
+        Command::Restart { service, machines } => {
+            machines.run(OperationType::ServiceRestart, Some(service), connection).await
+        }
     }
 }
 

@@ -10,11 +10,13 @@ mod local_loop;
 mod machine;
 mod migrate;
 mod objects;
+mod operation;
 mod operator;
 mod output;
 mod progress;
 mod prompt;
 mod status;
+mod upgrade;
 
 use std::process::ExitCode;
 
@@ -40,11 +42,23 @@ enum Command {
     Init(Box<init::Args>),
     /// Install Ichor's API and operator into a cluster.
     Install(install::Args),
-    /// Show a cluster, its machines and its patches.
+    /// Show a cluster, its machines, its patches and its open operations.
     Status(status::Args),
-    /// Look at, add and approve machines.
+    /// Look at, add, approve and reboot machines.
     #[command(subcommand)]
     Machine(machine::Command),
+    /// Upgrade Talos or Kubernetes.
+    #[command(subcommand)]
+    Upgrade(upgrade::Command),
+    /// Look at, approve, pause, resume and abort upgrades, reboots and other operations.
+    #[command(subcommand)]
+    Operation(operation::Command),
+    /// Have Ichor start nothing on a cluster's machines. It sees through what it has begun on one.
+    Suspend(operation::Suspension),
+    /// End a suspension.
+    Resume(operation::Suspension),
+    /// Power off a whole cluster: the workers, and then all control planes at once.
+    Shutdown(operation::request::OnCluster),
     #[command(flatten)]
     Objects(objects::Command),
     /// Generate, patch, validate, compare and migrate plain Talos config files.
@@ -75,6 +89,11 @@ fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Install(args) => online(install::run(args, &connection)),
         Command::Status(args) => online(status::run(args, &connection)),
         Command::Machine(command) => online(machine::run(command, &connection)),
+        Command::Upgrade(command) => online(upgrade::run(command, &connection)),
+        Command::Operation(command) => online(operation::run(command, &connection)),
+        Command::Suspend(args) => online(operation::set_suspended(args, true, &connection)),
+        Command::Resume(args) => online(operation::set_suspended(args, false, &connection)),
+        Command::Shutdown(args) => online(args.run(&connection)),
         Command::Operator(args) => online(operator::run(args, &connection)),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -6,11 +6,14 @@ mod explain;
 mod plan;
 mod render;
 mod source;
+mod workspace;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 
+pub(crate) use self::source::Files;
+pub(crate) use self::workspace::Workspace;
 use crate::connection::Connection;
 use crate::online;
 

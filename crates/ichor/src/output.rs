@@ -85,6 +85,19 @@ pub(crate) fn headed<const N: usize>(headings: [&str; N], rows: impl IntoIterato
     table(std::iter::once(headings.map(str::to_owned)).chain(rows))
 }
 
+/// The first few names, and how many more there are.
+pub(crate) fn some_of(names: &[String]) -> String {
+    const NAMED: usize = 8;
+    match names.split_at_checked(NAMED).filter(|(_, rest)| !rest.is_empty()) {
+        Some((first, rest)) => format!("{} and {} more", first.join(", "), rest.len()),
+        None => names.join(", "),
+    }
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// A value that may be absent, as a cell.
 pub(crate) fn optional(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()

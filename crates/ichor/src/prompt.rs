@@ -4,11 +4,11 @@ use anyhow::{Result, bail};
 
 use crate::output;
 
-#[derive(clap::Args)]
+#[derive(Clone, Copy, clap::Args)]
 pub(crate) struct Consent {
     /// Do not ask first.
     #[arg(short, long)]
-    yes: bool,
+    pub(crate) yes: bool,
 }
 
 impl Consent {
@@ -28,5 +28,16 @@ impl Consent {
             bail!("nothing was changed");
         }
         Ok(())
+    }
+
+    /// As [`Self::ask`], for a command that handles Ctrl-C, which then no longer ends a read.
+    pub(crate) async fn ask_until_interrupted(self, consequence: String) -> Result<()> {
+        let (reply, answer) = tokio::sync::oneshot::channel();
+        // The runtime would wait for a thread of its own to end.
+        std::thread::spawn(move || reply.send(self.ask(&consequence)));
+        tokio::select! {
+            answer = answer => answer?,
+            Ok(()) = tokio::signal::ctrl_c() => bail!("interrupted"),
+        }
     }
 }

@@ -6,8 +6,8 @@ use ichor_engine::kubernetes::KubeStore;
 use serde_json::json;
 
 use crate::connection::Connection;
-use crate::machine;
 use crate::output::{self, Output};
+use crate::{machine, operation};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,10 +22,13 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let cluster = connection.cluster(args.cluster.as_deref()).await?;
     let store = KubeStore::new(connection.client().await?, &connection.namespace, &cluster.name_any());
     let (machines, patches) = store.members().await?;
-    args.output.print(&json!({"cluster": cluster, "machines": machines, "patches": patches}), || {
+    let operations = operation::list_open(connection, Some(&cluster.name_any())).await?;
+    let all = json!({"cluster": cluster, "machines": machines, "patches": patches, "operations": operations});
+    args.output.print(&all, || {
         let mut sections = vec![summary(&cluster)];
         sections.extend((!machines.is_empty()).then(|| machine::table(&machines)));
         sections.extend((!patches.is_empty()).then(|| patch_table(&patches)));
+        sections.extend((!operations.is_empty()).then(|| operation::show::table(&operations)));
         sections.join("\n")
     })
 }
@@ -37,8 +40,9 @@ fn summary(cluster: &TalosCluster) -> String {
         "Talos {}, Kubernetes {}, contract {}",
         spec.talos_version, spec.kubernetes_version, spec.version_contract
     );
+    let suspended = if spec.suspend { " (suspended: ichor resume)" } else { "" };
     output::table([
-        ["Cluster".into(), cluster.name_any()],
+        ["Cluster".into(), cluster.name_any() + suspended],
         ["Endpoint".into(), spec.endpoint.url()],
         ["Versions".into(), versions],
         ["State".into(), format!("{reason}: {message}")],

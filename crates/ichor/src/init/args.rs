@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// The disk to install on: a path below /dev, wwid=VALUE, serial=VALUE or busPath=VALUE.
     #[arg(long, value_name = "PATH")]
     pub(super) install_disk: DiskSelector,
-    /// The installer's repository, without a tag [default: Talos's own, which has no extensions].
+    /// The installer's repository, without a tag [default: that of the image that the machine has booted].
     #[arg(long, value_name = "REPO", value_parser = repository)]
     pub(super) install_image: Option<String>,
     /// The machine's host name, and the name of its object [default: Talos chooses; the object is CLUSTER-cp-1].

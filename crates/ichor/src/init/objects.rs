@@ -33,12 +33,15 @@ pub(super) struct Facts {
     identity: Identity,
     booted_version: String,
     vip_link: Option<String>,
+    /// The installer of its platform, Secure Boot flavour and schematic, unless the default one is that.
+    installer: Option<String>,
 }
 
 impl Facts {
     pub(super) fn of(Blank { hardware, .. }: &Blank, vip: Option<IpAddr>) -> Self {
         let vip_link = vip.and_then(|vip| hardware.link_towards(vip)).map(str::to_owned);
-        Self { identity: hardware.identity.clone(), booted_version: hardware.talos_version.to_string(), vip_link }
+        let (identity, booted_version) = (hardware.identity.clone(), hardware.talos_version.to_string());
+        Self { identity, booted_version, vip_link, installer: hardware.own_installer() }
     }
 }
 
@@ -172,6 +175,7 @@ fn cluster_spec(args: &Args, talos: &Version, contract: Contract) -> ClusterSpec
 }
 
 fn machine(args: &Args, facts: &Facts) -> TalosMachine {
+    let image = args.install_image.clone().or(facts.installer.clone());
     let spec = MachineSpec {
         cluster_ref: args.cluster.as_str().into(),
         endpoint: args.node.clone(),
@@ -179,7 +183,7 @@ fn machine(args: &Args, facts: &Facts) -> TalosMachine {
         role: Some(Role::ControlPlane),
         hostname: args.hostname.clone(),
         node_labels: BTreeMap::new(),
-        install: Install { disk: Some(args.install_disk.clone()), image: args.install_image.clone(), wipe: false },
+        install: Install { disk: Some(args.install_disk.clone()), image, wipe: false },
         network: MachineNetwork { vip_link: facts.vip_link.clone() },
         identity: Some(facts.identity.clone()),
         upgrade_hold: false,

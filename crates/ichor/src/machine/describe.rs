@@ -23,11 +23,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let machine: TalosMachine = connection.get(&connection.api().await?, &args.name).await?;
-    let about_it = ListParams::default().fields(&format!("involvedObject.uid={}", machine.uid().unwrap_or_default()));
-    // Reading events is a right of its own, and the rest is worth showing without them.
-    let events = call("listing events", connection.api::<Event>().await?.list(&about_it)).await;
-    let events = events.map_or_else(|error| ichor_engine::describe(&error), |list| event_table(list.items));
-
+    let events = recent_events(connection, &machine).await?;
     args.output.print(&machine, || {
         let status = machine.status.clone().unwrap_or_default();
         let mut sections = vec![summary(&machine), condition_table(&status.conditions.0)];
@@ -35,6 +31,14 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
         sections.push(events);
         sections.join("\n")
     })
+}
+
+/// A table of an object's recent events.
+pub(crate) async fn recent_events(connection: &Connection, object: &impl ResourceExt) -> Result<String> {
+    let about_it = ListParams::default().fields(&format!("involvedObject.uid={}", object.uid().unwrap_or_default()));
+    // Reading events is a right of its own, and the rest is worth showing without them.
+    let events = call("listing events", connection.api::<Event>().await?.list(&about_it)).await;
+    Ok(events.map_or_else(|error| ichor_engine::describe(&error), |list| event_table(list.items)))
 }
 
 /// The machine's pending change, indented to stand under a heading.

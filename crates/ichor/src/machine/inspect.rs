@@ -30,6 +30,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     let value = json!({
         "talosVersion": hardware.talos_version.to_string(),
         "platform": hardware.platform,
+        "secureBoot": hardware.build.secure_boot,
+        "schematic": hardware.build.schematic,
         "identity": hardware.identity,
         "certificateFingerprint": certificate,
         "systemDisk": hardware.system_disk,
@@ -40,6 +42,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         let summary = output::table([
             ["Talos".into(), hardware.talos_version.to_string()],
             ["Platform".into(), output::optional(hardware.platform.as_ref())],
+            ["Secure Boot".into(), if hardware.build.secure_boot { "on" } else { "off" }.into()],
+            ["Schematic".into(), output::optional(hardware.build.schematic.as_ref())],
             ["Installed on".into(), output::optional(hardware.system_disk.as_ref())],
             ["UUID".into(), hardware.identity.uuid.clone()],
             ["Serial".into(), hardware.identity.serial.clone()],

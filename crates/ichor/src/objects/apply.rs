@@ -17,10 +17,10 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 use talos_config::SecretsBundle;
 
-use super::direct::Workspace;
-use super::source::{Files, Source, counted, stand_in_bundle};
+use super::Workspace;
+use super::source::{Files, Source, stand_in_bundle};
 use crate::connection::Connection;
-use crate::output;
+use crate::output::{self, counted};
 use crate::prompt::Consent;
 
 #[derive(clap::Args)]
@@ -36,20 +36,26 @@ pub(crate) struct Args {
     /// With --direct, also overwrite this machine's drift, or install it again. May be repeated.
     #[arg(long, value_name = "NAME", requires = "direct")]
     pub(super) release: Vec<String>,
-    /// With --direct, how long to wait for the machines.
-    #[arg(long, value_name = "DURATION", default_value = "1h")]
-    pub(super) timeout: SignedDuration,
+    /// With --direct and --yes, also go ahead with the operation of this plan, despite its cautions. May be repeated.
+    #[arg(long, value_name = "HASH", requires = "direct")]
+    pub(super) approve: Vec<String>,
+    /// With --direct, call off the operation that an earlier run left unfinished, and do nothing else.
+    #[arg(long, requires = "direct", conflicts_with_all = ["release", "approve"])]
+    abort: bool,
+    /// With --direct, how long to wait for the machines [default: 1h, or no limit if the plan has an operation].
+    #[arg(long, value_name = "DURATION")]
+    pub(super) timeout: Option<SignedDuration>,
     #[command(flatten)]
     pub(super) consent: Consent,
 }
 
 pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
-    let source = args.files.load(&connection.namespace)?;
     if args.direct {
-        let inputs = source.inputs(source.cluster(args.files.cluster.as_deref())?)?;
-        return Workspace::new(&args.files, args.state_dir.as_deref(), inputs).apply(&source, args).await;
+        let (workspace, source) = Workspace::load(&args.files, args.state_dir.as_deref(), &connection.namespace)?;
+        return if args.abort { workspace.abort(args).await } else { workspace.apply(&source, args).await };
     }
 
+    let source = args.files.load(&connection.namespace)?;
     let chosen = |cluster: &str| args.files.cluster.as_ref().is_none_or(|name| name == cluster);
     let manifests = &source.manifests;
     let clusters: Vec<_> = manifests.clusters.keys().filter(|(_, name)| chosen(name)).collect();

@@ -6,16 +6,17 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ichor_engine::input;
-use ichor_plan::{Preview, Verdict};
+use ichor_plan::{Outlook, Preview, Verdict};
 use talos_config::{Config, Contract};
 
 pub(super) use self::print::text;
-use super::direct::Workspace;
-use super::source::{Files, Source, some_of, stand_in_bundle};
+use super::Workspace;
+use super::source::{Files, Source, stand_in_bundle};
 use crate::diagnostic::Diagnostic;
-use crate::{config, online, output};
+use crate::output::{self, some_of};
+use crate::{config, online};
 
 const DIFFERENCES: u8 = 3;
 
@@ -45,25 +46,30 @@ enum Format {
 }
 
 pub(super) fn run(args: &Args, namespace: &str) -> Result<ExitCode> {
-    let source = args.files.load(namespace)?;
-    let previews = match &args.against {
-        Some(other) => offline(args, &source, other, namespace)?,
+    let outlook = match &args.against {
+        Some(other) => {
+            Outlook { previews: offline(args, &args.files.load(namespace)?, other, namespace)?, operations: vec![] }
+        }
         None => {
-            let inputs = source.inputs(source.cluster(args.files.cluster.as_deref())?)?;
-            online(Workspace::new(&args.files, args.state_dir.as_deref(), inputs).preview(&source))?
+            let (workspace, source) = Workspace::load(&args.files, args.state_dir.as_deref(), namespace)?;
+            online(workspace.preview(&source))?
         }
     };
     match args.output {
-        Some(Format::Json) => output::verbatim(&format!("{}\n", serde_json::to_string_pretty(&previews)?)),
-        Some(Format::Yaml) => output::verbatim(&output::yaml(&previews)?),
-        Some(Format::Markdown) => output::say(&print::markdown(&previews)),
-        None => output::say(&text(&previews)),
+        Some(Format::Json) => output::verbatim(&format!("{}\n", serde_json::to_string_pretty(&outlook)?)),
+        Some(Format::Yaml) => output::verbatim(&output::yaml(&outlook)?),
+        Some(Format::Markdown) => output::say(&print::markdown(&outlook)),
+        None => output::say(&text(&outlook)),
     }?;
 
+    let Outlook { previews, operations } = outlook;
     let is_unknown = |preview: &&Preview| matches!(preview.verdict, Verdict::Unknown { .. });
     let unknown: Vec<_> = previews.iter().filter(is_unknown).flat_map(|preview| preview.machines.clone()).collect();
     ensure!(unknown.is_empty(), "could not compare {}", some_of(&unknown));
-    let differs = previews.iter().any(|preview| preview.verdict != Verdict::Same);
+    if let Some((name, why)) = operations.iter().find_map(|it| Some((&it.name, it.held.as_ref()?))) {
+        bail!("could not plan {name}: {why}");
+    }
+    let differs = !operations.is_empty() || previews.iter().any(|preview| preview.verdict != Verdict::Same);
     Ok(if differs && args.exit_code { ExitCode::from(DIFFERENCES) } else { ExitCode::SUCCESS })
 }
 

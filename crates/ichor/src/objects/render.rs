@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use ichor_api::ResourceExt;
 use ichor_engine::files;
 
-use super::source::{self, Files, counted, some_of, stand_in_bundle};
-use crate::output;
+use super::source::{self, Files, stand_in_bundle};
+use crate::output::{self, counted, some_of};
 
 #[derive(clap::Args)]
 #[group(id = "where", required = true, multiple = false, args = ["machine", "out"])]

@@ -9,25 +9,24 @@ use ichor_plan::{Fault, Finding, Inputs, ObjectName, Renders};
 use talos_config::{Contract, SecretsBundle};
 
 use crate::diagnostic::Diagnostic;
-use crate::{keys, output};
-
-const MACHINES_NAMED: usize = 8;
+use crate::keys;
+use crate::output::{self, counted, some_of};
 
 #[derive(clap::Args)]
 pub(crate) struct Files {
     /// Files and folders of objects, or - for standard input. Objects of other kinds are skipped.
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
-    pub(super) paths: Vec<PathBuf>,
+    pub(crate) paths: Vec<PathBuf>,
     /// The secrets bundle. Secret manifests in the folder `secrets` beside it are read too.
     #[arg(long, value_name = "FILE")]
-    pub(super) secrets: Option<PathBuf>,
+    pub(crate) secrets: Option<PathBuf>,
     /// The cluster [default: the only one in the files].
     #[arg(long, value_name = "NAME")]
-    pub(super) cluster: Option<String>,
+    pub(crate) cluster: Option<String>,
 }
 
 /// The objects in some files.
-pub(super) struct Source {
+pub(crate) struct Source {
     pub(super) manifests: Manifests,
     pub(super) bundle: Option<SecretsBundle>,
 }
@@ -135,16 +134,4 @@ impl Source {
 /// Keys that protect nothing and are never shown. An old contract's have no RSA key, which takes a second to make.
 pub(super) fn stand_in_bundle() -> Result<SecretsBundle> {
     Ok(SecretsBundle::generate(Contract::new(1, 6), jiff::Timestamp::now())?)
-}
-
-/// The first few names, and how many more there are.
-pub(super) fn some_of(names: &[String]) -> String {
-    match names.split_at_checked(MACHINES_NAMED).filter(|(_, rest)| !rest.is_empty()) {
-        Some((first, rest)) => format!("{} and {} more", first.join(", "), rest.len()),
-        None => names.join(", "),
-    }
-}
-
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -210,7 +210,8 @@ fn plan_groups_machines_with_the_same_change_and_masks_secrets() {
     }
     assert_eq!(folder.ichor("plan -f objects --against main --exit-code").0.status.code(), Some(3));
     assert_mentions(&folder.ichor("plan -f objects --against main -o markdown").ok(), &["`w1, w2`\n\n````diff\n"]);
-    let groups: Value = serde_json::from_str(&folder.ichor("plan -f objects --against main -o json").ok()).unwrap();
+    let plan: Value = serde_json::from_str(&folder.ichor("plan -f objects --against main -o json").ok()).unwrap();
+    let groups = &plan["previews"];
     assert_eq!([&groups[1]["machines"], &groups[1]["impact"]], [&json!(["w1", "w2"]), &json!("Reboot")]);
     folder.ichor("plan -f objects --against rendered").fails("--secrets");
 }

@@ -1,29 +1,57 @@
 //! A plan for people.
 
 use ichor_api::machine::Impact;
-use ichor_plan::{Delta, Preview, Verdict};
+use ichor_api::operation::Phase;
+use ichor_plan::{Delta, Foreseen, Outlook, Preview, Verdict};
 
-use crate::objects::source::{counted, some_of};
-use crate::output::shortened;
+use crate::operation::show;
+use crate::output::{counted, shortened, some_of};
 
-pub(in crate::objects) fn text(previews: &[Preview]) -> String {
-    let section = |preview: &Preview| {
-        let details: String = details(&preview.verdict).iter().map(|line| format!("  {line}\n")).collect();
-        format!("{}: {}\n{details}\n", some_of(&preview.machines), headline(&preview.verdict))
+/// Some machines or an operation, what becomes of that, and the details.
+struct Section {
+    subject: String,
+    headline: String,
+    details: Vec<String>,
+}
+
+pub(in crate::objects) fn text(outlook: &Outlook) -> String {
+    let section = |Section { subject, headline, details }| {
+        let details: String = details.iter().map(|line| format!("  {line}\n")).collect();
+        format!("{subject}: {headline}\n{details}\n")
     };
-    previews.iter().map(section).chain([summary(previews)]).collect()
+    sections(outlook).map(section).chain([summary(outlook)]).collect()
 }
 
 /// Whatever users or machines wrote stays inside a fence that it cannot close.
-pub(super) fn markdown(previews: &[Preview]) -> String {
-    let section = |preview: &Preview| {
-        let details = details(&preview.verdict).join("\n");
+pub(super) fn markdown(outlook: &Outlook) -> String {
+    let section = |Section { subject, headline, details }| {
+        let details = details.join("\n");
         let longest_run = details.split(|letter| letter != '`').map(str::len).max().unwrap_or_default();
         let fence = "`".repeat(longest_run.max(2) + 1);
         let block = if details.is_empty() { String::new() } else { format!("\n\n{fence}diff\n{details}\n{fence}") };
-        format!("\n\n**{}**: `{}`{block}", headline(&preview.verdict), some_of(&preview.machines).replace('`', "'"))
+        format!("\n\n**{headline}**: `{}`{block}", subject.replace('`', "'"))
     };
-    std::iter::once(format!("### Ichor plan\n\n{}", summary(previews))).chain(previews.iter().map(section)).collect()
+    std::iter::once(format!("### Ichor plan\n\n{}", summary(outlook))).chain(sections(outlook).map(section)).collect()
+}
+
+fn sections(outlook: &Outlook) -> impl Iterator<Item = Section> {
+    let has_operations = !outlook.operations.is_empty();
+    let of_machines = move |Preview { machines, verdict, .. }: &Preview| {
+        let headline =
+            if has_operations && *verdict == Verdict::Same { "no change of config" } else { headline(verdict) };
+        Section { subject: some_of(machines), headline: headline.into(), details: details(verdict) }
+    };
+    outlook.previews.iter().map(of_machines).chain(outlook.operations.iter().map(of_operation))
+}
+
+fn of_operation(Foreseen { name, r#type, phase, plan, held }: &Foreseen) -> Section {
+    let stands = match phase {
+        Phase::Pending => "",
+        Phase::Failed => ", which failed and is to be tried again",
+        _ => ", which has begun",
+    };
+    let details = plan.iter().flat_map(show::plan_lines).chain(held.iter().map(|why| format!("! held: {why}")));
+    Section { subject: name.clone(), headline: format!("{}{stands}", show::title(*r#type)), details: details.collect() }
 }
 
 fn headline(verdict: &Verdict) -> &'static str {
@@ -73,13 +101,19 @@ fn sides(Delta { path, old, new, impact }: &Delta, greatest: Impact) -> impl Ite
     [('-', old), ('+', new)].into_iter().filter_map(side)
 }
 
-fn summary(previews: &[Preview]) -> String {
+fn summary(Outlook { previews, operations }: &Outlook) -> String {
     let count =
         |is: fn(&Verdict) -> bool| previews.iter().filter(|it| is(&it.verdict)).map(|it| it.machines.len()).sum();
     let (install, change) =
         (count(|it| matches!(it, Verdict::Install { .. })), count(|it| matches!(it, Verdict::Change { .. })));
+    let legs = operations.iter().flat_map(|operation| &operation.plan).flat_map(|plan| &plan.legs);
+    let reboots = counted(legs.map(|leg| leg.reboots as usize).sum(), "reboot");
+    let operations = match operations.len() {
+        0 => String::new(),
+        count => format!("; {} with {reboots}", counted(count, "operation")),
+    };
     format!(
-        "{} to install, {change} to change, {} unchanged.",
+        "{} to install, {change} to change, {} unchanged{operations}.",
         counted(install, "machine"),
         count(|it| *it == Verdict::Same)
     )

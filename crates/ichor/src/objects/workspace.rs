@@ -1,0 +1,83 @@
+//! A cluster's objects in files, and the folder that stands in for their statuses.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use ichor_api::ResourceExt;
+use ichor_engine::files;
+use ichor_plan::{Inputs, Observed, Outlook};
+use jiff::Timestamp;
+
+use super::source::{Files, Source};
+use crate::local_loop::LocalLoop;
+
+const FOLDER: &str = ".ichor";
+
+pub(crate) struct Workspace {
+    pub(super) inputs: Inputs,
+    folder: PathBuf,
+}
+
+/// The right to record progress in a workspace.
+pub(super) struct Lock {
+    _file: File,
+    /// The folder's name in the cluster lock. It outlives a run, so that one which was killed locks out no successor.
+    holder: String,
+}
+
+impl Workspace {
+    pub(crate) fn load(files: &Files, state_dir: Option<&Path>, namespace: &str) -> Result<(Self, Source)> {
+        let source = files.load(namespace)?;
+        let mut inputs = source.inputs(source.cluster(files.cluster.as_deref())?)?;
+        // No annotation in the files, and no `start: automatic`, stands in for the person at this terminal.
+        inputs.agreed = Some([].into());
+        let beside_bundle = files.secrets.as_ref().map_or(FOLDER.into(), |bundle| bundle.with_file_name(FOLDER));
+        Ok((Self { inputs, folder: state_dir.map_or(beside_bundle, Path::to_owned) }, source))
+    }
+
+    pub(crate) fn cluster_name(&self) -> String {
+        self.inputs.cluster.name_any()
+    }
+
+    fn path(&self, ending: &str) -> PathBuf {
+        let cluster = &self.inputs.cluster;
+        self.folder.join(format!("{}_{}.{ending}", cluster.namespace().unwrap_or_default(), cluster.name_any()))
+    }
+
+    /// The objects with their recorded progress, and what every machine shows.
+    pub(super) async fn look(&self) -> Result<(Inputs, Observed)> {
+        LocalLoop::new(self.inputs.clone(), &self.path("json"), String::new())?.look().await
+    }
+
+    pub(super) async fn preview(&self, source: &Source) -> Result<Outlook> {
+        // Errors are shown in their files before anything is dialled.
+        source.render(&self.inputs)?;
+        let (inputs, observed) = self.look().await?;
+        Ok(ichor_plan::preview(&inputs, &observed, Timestamp::now())?)
+    }
+
+    /// The operator's loop, on the inputs as they are now.
+    pub(super) fn start(&self, lock: &Lock) -> Result<LocalLoop> {
+        LocalLoop::new(self.inputs.clone(), &self.path("json"), lock.holder.clone())
+    }
+
+    /// Keeps a second run out of the folder.
+    pub(super) fn lock(&self) -> Result<Lock> {
+        let writing = || format!("writing to {}", self.folder.display());
+        // Another folder that was there already may hold what does belong in Git.
+        let is_own = !self.folder.exists() || self.folder.ends_with(FOLDER);
+        fs::create_dir_all(&self.folder).with_context(writing)?;
+        let file = File::create(self.path("lock")).with_context(writing)?;
+        file.try_lock().with_context(|| format!("another `ichor` is using {}", self.folder.display()))?;
+
+        let (ignore, holder) = (self.folder.join(".gitignore"), self.path("holder"));
+        if is_own && !ignore.exists() {
+            files::write(&ignore, "*\n")?;
+        }
+        if !holder.exists() {
+            files::write(&holder, &format!("direct/{}-{}", Timestamp::now().as_microsecond(), std::process::id()))?;
+        }
+        Ok(Lock { _file: file, holder: files::read(&holder)?.unwrap_or_default() })
+    }
+}

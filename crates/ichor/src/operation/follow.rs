@@ -1,0 +1,267 @@
+//! Follows the operator's work through an API that goes away whenever a control plane does.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use ichor_api::condition::ConditionType;
+use ichor_api::operation::{ABORT, OperationType, Phase, RETRY};
+use ichor_api::{APPROVE, ResourceExt, TalosMachine, TalosOperation};
+use ichor_engine::actions::{self, Word};
+use ichor_engine::kubernetes::{Kind, call};
+use ichor_plan::Contact;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::ListParams;
+use kube::{Api, Client};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::show::{self, phase};
+use super::{Launch, Waiting};
+use crate::connection::Connection;
+use crate::output::{self, some_of};
+use crate::progress::Progress;
+
+pub(crate) const PACE: Duration = Duration::from_millis(250);
+
+/// A connection to a machine that has gone down may hang, and a new one may lead to another.
+const REPLY_PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long an operator may take to start, or to take over from another.
+const OPERATOR_PATIENCE: Duration = Duration::from_secs(10);
+
+const NO_OPERATOR: &str = "no operator is running; start one (ichor install --image REF, or ichor operator), or work \
+                           from the files (ichor apply --direct, or -f and --secrets)";
+
+/// The end of `--timeout`.
+#[derive(Clone, Copy)]
+pub(crate) struct Deadline(Option<(Instant, SignedDuration)>);
+
+impl Deadline {
+    pub(crate) fn after(limit: Option<SignedDuration>) -> Self {
+        Self(limit.and_then(|limit| Some((Instant::now().checked_add(limit.unsigned_abs())?, limit))))
+    }
+
+    /// Does the work with progress on show. If time or the user's patience ends first, the error ends in `advice`.
+    pub(crate) async fn watch<T>(self, advice: &str, work: impl AsyncFnOnce(&Progress) -> Result<T>) -> Result<T> {
+        let progress = Progress::start();
+        let expiry = async {
+            let Some((end, limit)) = self.0 else { return std::future::pending().await };
+            sleep_until(end).await;
+            limit
+        };
+        let ended = tokio::select! {
+            result = work(&progress) => Ok(result),
+            limit = expiry => Err(format!("gave up after {limit:#}")),
+            Ok(()) = tokio::signal::ctrl_c() => Err("interrupted".to_owned()),
+        };
+        let waiting_for = progress.stop();
+        ended.map_err(|why| anyhow!("{why} ({waiting_for}){advice}"))?
+    }
+}
+
+pub(crate) struct Follower {
+    client: Client,
+    namespace: String,
+    no_wait: bool,
+    pub(crate) deadline: Deadline,
+    /// When an operator was last known, or presumed, to run.
+    operator_seen: Cell<Instant>,
+}
+
+impl Follower {
+    pub(crate) async fn new(connection: &Connection, waiting: &Waiting) -> Result<Self> {
+        Ok(Self {
+            client: connection.client().await?,
+            namespace: connection.namespace.clone(),
+            no_wait: waiting.no_wait,
+            deadline: waiting.deadline(),
+            operator_seen: Cell::new(Instant::now()),
+        })
+    }
+
+    pub(crate) fn api<K: Kind>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// Lists objects, or says why not. An API server that is starting gives any error, 404 included, so none is final.
+    pub(crate) async fn list<K: Kind>(&self, which: &ListParams, progress: &Progress) -> Option<Vec<K>> {
+        let api = self.api::<K>();
+        let why = match timeout(REPLY_PATIENCE, call("asking", api.list(which))).await {
+            Ok(Ok(list)) => return Some(list.items),
+            Ok(Err(error)) if !error.is_passing() => format!(" ({})", ichor_engine::describe(&error)),
+            _ => String::new(),
+        };
+        progress.report(&format!("waiting for the Kubernetes API{why}"));
+        self.operator_seen.set(Instant::now());
+        None
+    }
+
+    /// One object, unless the API does not answer.
+    pub(crate) async fn get<K: Kind>(&self, name: &str, progress: &Progress) -> Result<Option<K>> {
+        let found = self.list(&named(name), progress).await;
+        found.map(|mut found| found.pop().with_context(|| format!("{} {name} was deleted", K::kind(&())))).transpose()
+    }
+
+    /// Whether any operator holds its Lease. One who may not read Leases is given the benefit of the doubt.
+    async fn has_operator(&self) -> bool {
+        let (leases, which) = (Api::<Lease>::all(self.client.clone()), named("ichor-operator"));
+        let Ok(Ok(leases)) = timeout(REPLY_PATIENCE, leases.list(&which)).await else { return true };
+        leases.into_iter().filter_map(|lease| lease.spec).any(|spec| {
+            let lasts = i64::from(spec.lease_duration_seconds.unwrap_or_default());
+            let is_fresh = spec.renew_time.is_some_and(|it| Timestamp::now().as_second() - it.0.as_second() < lasts);
+            is_fresh && spec.holder_identity.is_some_and(|holder| !holder.is_empty())
+        })
+    }
+
+    /// Fails once there has been no operator for longer than a handover takes.
+    pub(crate) async fn check_operator(&self) -> Result<()> {
+        if self.operator_seen.get().elapsed() < OPERATOR_PATIENCE {
+            Ok(())
+        } else if self.has_operator().await {
+            self.operator_seen.set(Instant::now());
+            Ok(())
+        } else {
+            bail!(NO_OPERATOR)
+        }
+    }
+
+    /// Waits for an operator, so that nothing is edited in vain, or starts by surprise when one turns up.
+    pub(crate) async fn require_operator(&self) -> Result<()> {
+        let wait = async |progress: &Progress| {
+            while !self.has_operator().await {
+                progress.report("waiting for an operator");
+                self.check_operator().await?;
+                sleep(PACE).await;
+            }
+            Ok(())
+        };
+        self.deadline.watch("; nothing was changed", wait).await
+    }
+
+    /// Waits until the operator has planned the operation.
+    pub(crate) async fn planned(&self, name: &str) -> Result<TalosOperation> {
+        let wait = async |progress: &Progress| loop {
+            if let Some(operation) = self.get::<TalosOperation>(name, progress).await? {
+                let (reason, message) = show::state(&operation);
+                if phase(&operation) != Phase::Pending || reason == "ApprovalRequired" {
+                    return Ok(operation);
+                } else if is_stalled(&operation) || reason == "Unreachable" {
+                    bail!(message);
+                }
+                progress.report(&message);
+            }
+            self.check_operator().await?;
+            sleep(PACE).await;
+        };
+        self.deadline.watch("; nothing was approved", wait).await
+    }
+
+    /// Shows the plan, asks, and approves that very plan. One that needs no approval is only shown.
+    pub(crate) async fn approve(&self, operation: TalosOperation, launch: &Launch) -> Result<TalosOperation> {
+        let Some(plan) = show::plan(&operation) else { return Ok(operation) };
+        let skipped = actions::with_gates(&operation.spec.skip_gates, &launch.skip_gate);
+        let proposal = show::proposal(&operation.name_any(), operation.spec.r#type, plan) + &show::skipping(&skipped);
+        if phase(&operation) == Phase::Pending || skipped != operation.spec.skip_gates {
+            launch.consent.ask_until_interrupted(proposal).await?;
+            Ok(actions::tell_operation(&self.api(), &operation, Word::Approve(&plan.hash), &launch.skip_gate).await?)
+        } else {
+            output::note(&proposal);
+            Ok(operation)
+        }
+    }
+
+    /// Shows the operation's progress until it ends, and fails unless it ends as was asked.
+    pub(crate) async fn follow(&self, operation: &TalosOperation) -> Result<()> {
+        let name = operation.name_any();
+        if self.no_wait {
+            return output::say(&format!(
+                "{name} is left to the operator. To see how it goes: ichor operation describe {name}"
+            ));
+        }
+        let advice = format!("; the operator goes on with {name}: ichor operation describe|pause|abort {name}");
+        output::say(&self.deadline.watch(&advice, async |progress| self.until_ended(operation, progress).await).await?)
+    }
+
+    async fn until_ended(&self, asked: &TalosOperation, progress: &Progress) -> Result<String> {
+        let (name, mut last, mut answered) = (asked.name_any(), asked.clone(), Instant::now());
+        let going_down = self.going_down(asked, progress).await;
+        loop {
+            if let Some(operation) = self.get(&name, progress).await? {
+                if let Some(ending) = ending(asked, &operation) {
+                    return ending;
+                }
+                (last, answered) = (operation, Instant::now());
+                match self.check_operator().await {
+                    // Its own machine may be rebooting, or its pod moving.
+                    Err(absent) => progress.report(&format!("waiting, since {absent}")),
+                    Ok(()) if matches!(phase(&last), Phase::Running | Phase::Paused) => show::report(progress, &last),
+                    Ok(()) => progress.report("waiting for the operator to take it up"),
+                }
+            } else if !going_down.is_empty() && answered.elapsed() > REPLY_PATIENCE && are_silent(&going_down).await {
+                return last_word(&last, &going_down);
+            }
+            sleep(PACE).await;
+        }
+    }
+
+    /// The machines that a shutdown powers off. The API may go with them.
+    async fn going_down(&self, operation: &TalosOperation, progress: &Progress) -> Vec<TalosMachine> {
+        let is_shutdown = matches!(operation.spec.r#type, OperationType::Shutdown | OperationType::ClusterShutdown);
+        let Some(plan) = show::plan(operation).filter(|_| is_shutdown) else { return vec![] };
+        let mut machines: Vec<TalosMachine> = self.list(&ListParams::default(), progress).await.unwrap_or_default();
+        machines.retain(|machine| plan.machines.iter().any(|planned| planned.name == machine.name_any()));
+        machines
+    }
+}
+
+fn named(name: &str) -> ListParams {
+    ListParams::default().fields(&format!("metadata.name={name}"))
+}
+
+/// Whether the operator has said, of the operation as it is now, that it needs a person.
+pub(crate) fn is_stalled(operation: &TalosOperation) -> bool {
+    let stalled = operation.status.as_ref().and_then(|status| status.conditions.get(ConditionType::Stalled));
+    stalled.is_some_and(|stalled| Some(stalled.observed_generation) == operation.metadata.generation)
+}
+
+/// What to tell of an operation that there is no more point in waiting for.
+fn ending(asked: &TalosOperation, operation: &TalosOperation) -> Option<Result<String>> {
+    let (name, status, (reason, message)) = (operation.name_any(), operation.status.as_ref()?, show::state(operation));
+    let retry = operation.annotations().get(RETRY);
+    let is_to_retry = retry.is_some() && retry != status.last_retry.as_ref();
+    let is_as_approved = status.plan.as_ref().map(|plan| &plan.hash) == operation.annotations().get(APPROVE);
+    Some(match status.phase {
+        Phase::Completed => Ok(format!("{name} is complete.")),
+        Phase::Aborted if asked.is_asked_to(ABORT) => Ok(format!("{name} is aborted.")),
+        Phase::Aborted => Err(anyhow!("{name} did not complete: {message}")),
+        _ if operation.is_asked_to(ABORT) => return None,
+        Phase::Failed if !is_to_retry && is_stalled(operation) => Err(anyhow!("{name} failed: {message}")),
+        Phase::Pending if reason != "ApprovalRequired" && is_stalled(operation) => Err(anyhow!("{name}: {message}")),
+        Phase::Pending if reason == "ApprovalRequired" && !is_as_approved => {
+            Err(anyhow!("the plan of {name} has changed, so it has not started: ichor operation approve {name}"))
+        }
+        _ => return None,
+    })
+}
+
+async fn are_silent(machines: &[TalosMachine]) -> bool {
+    let look = |endpoint: String| async move { ichor_engine::talos::look(&endpoint).await };
+    let looks: JoinSet<_> = machines.iter().map(|machine| look(machine.spec.endpoint.clone())).collect();
+    looks.join_all().await.iter().all(|contact| matches!(contact, Contact::Unreachable(_)))
+}
+
+/// All that can be known of a shutdown that took the API with it.
+fn last_word(last: &TalosOperation, machines: &[TalosMachine]) -> Result<String> {
+    let (name, (reason, message)) = (last.name_any(), show::state(last));
+    if !["Progressing", "ApprovalRequired", "Unknown"].contains(&&*reason) {
+        bail!("neither the Kubernetes API nor the machines answer, and {name} was last seen held up: {message}");
+    }
+    let names: Vec<_> = machines.iter().map(ResourceExt::name_any).collect();
+    Ok(format!(
+        "The Kubernetes API has gone, and nothing answers at {}: as far as can be told from here, the shutdown is done.\n\
+         {name} records its end once the cluster is powered on again.",
+        some_of(&names)
+    ))
+}

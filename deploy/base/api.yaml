@@ -423,7 +423,6 @@ spec:
                             env:
                               description: As in a container.
                               items:
-                                additionalProperties: true
                                 description: Part of a pod, which the API server checks when the Job is made.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -431,7 +430,6 @@ spec:
                             envFrom:
                               description: As in a container.
                               items:
-                                additionalProperties: true
                                 description: Part of a pod, which the API server checks when the Job is made.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -461,7 +459,6 @@ spec:
                             volumeMounts:
                               description: As in a container.
                               items:
-                                additionalProperties: true
                                 description: Part of a pod, which the API server checks when the Job is made.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -469,7 +466,6 @@ spec:
                             volumes:
                               description: As in a pod.
                               items:
-                                additionalProperties: true
                                 description: Part of a pod, which the API server checks when the Job is made.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -509,7 +505,6 @@ spec:
                             env:
                               description: As in a container.
                               items:
-                                additionalProperties: true
                                 description: Part of a pod, which the API server checks when the Job is made.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -517,7 +512,6 @@ spec:
                             envFrom:
                               description: As in a container.
                               items:
-                                additionalProperties: true
                                 description: Part of a pod, which the API server checks when the Job is made.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -547,7 +541,6 @@ spec:
                             volumeMounts:
                               description: As in a container.
                               items:
-                                additionalProperties: true
                                 description: Part of a pod, which the API server checks when the Job is made.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -555,7 +548,6 @@ spec:
                             volumes:
                               description: As in a pod.
                               items:
-                                additionalProperties: true
                                 description: Part of a pod, which the API server checks when the Job is made.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
@@ -1766,12 +1758,18 @@ spec:
                 maxItems: 5000
                 minItems: 1
                 type: array
+                x-kubernetes-validations:
+                - message: machines cannot change
+                  rule: self == oldSelf
               service:
                 description: The Talos service to restart, such as kubelet.
                 maxLength: 128
                 minLength: 1
                 nullable: true
                 type: string
+                x-kubernetes-validations:
+                - message: service cannot change
+                  rule: self == oldSelf
               skipGates:
                 description: >-
                   The gates that this operation does not wait for. Each leaves an event. Quorum
@@ -1805,10 +1803,6 @@ spec:
             x-kubernetes-validations:
             - message: clusterRef and type cannot change
               rule: self.clusterRef == oldSelf.clusterRef && self.type == oldSelf.type
-            - message: machines and service cannot change
-              rule: >-
-                self.?machines.orValue([]) == oldSelf.?machines.orValue([]) &&
-                self.?service.orValue('') == oldSelf.?service.orValue('')
             - message: reboot, shutdown and serviceRestart need machines, and no other type takes them
               rule: (self.type in ['reboot', 'shutdown', 'serviceRestart']) == has(self.machines)
             - message: serviceRestart needs a service, and no other type takes one

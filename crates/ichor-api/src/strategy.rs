@@ -281,5 +281,9 @@ pub struct Hook {
 
 /// Part of a pod, which the API server checks when the Job is made.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
-pub struct AsInPod(pub Map<String, Value>);
+pub struct AsInPod(#[schemars(schema_with = "any_object")] pub Map<String, Value>);
+
+/// A map's own schema would have the API server prune what is inside its values.
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}

@@ -16,6 +16,8 @@ const RENEW_DEADLINE: Duration = Duration::from_secs(90);
 const LEASE_DURATION: Duration = Duration::from_secs(120);
 const RENEW_INTERVAL: Duration = Duration::from_secs(15);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// Short, since a drain that moves the operator waits for its successor.
+const STANDBY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// This operator may no longer act.
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +58,7 @@ impl Election {
                 tracing::info!("standing by: {obstacle}");
                 last_obstacle = obstacle;
             }
-            sleep(RETRY_INTERVAL).await;
+            sleep(STANDBY_INTERVAL).await;
         }
         has_read();
         tracing::info!("leading");

@@ -45,7 +45,7 @@ pub(super) fn wish(object: &TalosUpgrade, inputs: &Inputs, nodes: &Nodes) -> Wis
             && !is_as_another_wants(object, inputs, member, node);
         if straggles {
             wish.stragglers.push(member.name.to_owned());
-        } else if member.live().is_some() {
+        } else {
             wish.exempt.push(member.name.to_owned());
         }
         tasks.insert(member.name.to_owned(), Task::Install(installer));
@@ -108,10 +108,10 @@ fn straggles(object: &TalosUpgrade, installer: &Installer, member: &Member, node
     }
 }
 
-/// Two objects that select one Node would otherwise take it back and forth.
+/// Of two objects that select one Node, the one that started last has its way, or they would take it back and forth.
 fn is_as_another_wants(object: &TalosUpgrade, inputs: &Inputs, member: &Member, node: &NodeView) -> bool {
     let running = member.live().map(|live| live.hardware.talos_version.to_string());
-    let started = |it: &TalosUpgrade| it.status.as_ref()?.progress.history.first().map(|run| run.started_at);
+    let started = |it: &TalosUpgrade| it.status.as_ref()?.progress.started_at;
     inputs.upgrades.iter().any(|other| {
         matches!(other, Upgrade::Talos(other) if started(other) > started(object)
             && running.as_deref() == Some(target(&other.spec, node))

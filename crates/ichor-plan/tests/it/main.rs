@@ -10,5 +10,6 @@ mod holds;
 mod operations;
 mod render;
 mod rollout;
+mod tuppr;
 mod upgrades;
 mod world;

@@ -116,7 +116,7 @@ pub(crate) enum Note {
     Started,
     #[error("running the health checks")]
     ChecksStarted,
-    #[error("the health checks passed after {0:#}")]
+    #[error("the health checks passed after {}s", .0.as_secs())]
     ChecksPassed(SignedDuration),
     #[error("the health check {name} still does not pass: {why}")]
     ChecksOverdue { index: usize, name: String, why: String },

@@ -32,6 +32,9 @@ pub struct Run {
     /// How often each machine has failed before.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub failures: BTreeMap<String, u32>,
+    /// By machine, the boot in which its new Talos was written. A second install would overwrite the running one.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub installed: BTreeMap<String, String>,
     /// The fetching of the present leg's images, by machine.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pulls: BTreeMap<String, Pull>,
@@ -121,9 +124,6 @@ pub struct NodeRun {
     /// Whether it ran out of time before, and is being waited for again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resumed: bool,
-    /// Whether the new Talos is written, and starts at the next boot.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub installed: bool,
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
@@ -142,7 +142,6 @@ impl NodeRun {
             changes: 0,
             drained: false,
             resumed: false,
-            installed: false,
             failure: None,
         }
     }
@@ -193,6 +192,12 @@ pub struct Before {
     pub talos_version: String,
     /// Whether its Node was ready. One that was not need not be afterwards.
     pub ready: bool,
+    /// Whether it was down and its turn is a repair, which needs no drain.
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_down: bool,
+    /// The extensions' services that were running.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<String>,
     /// The services that were unhealthy, and are not held against the run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<String>,

@@ -238,6 +238,6 @@ impl<'a> Subject<'a> {
 
     /// Whether it is approved and has been configured.
     pub(crate) fn has_joined(&self) -> bool {
-        self.is_approved() && (self.status.applied.is_some() || self.live.is_some())
+        self.is_approved() && (self.status.applied.is_some() || self.status.node_name.is_some() || self.live.is_some())
     }
 }

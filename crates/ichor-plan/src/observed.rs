@@ -80,6 +80,8 @@ pub struct Configured {
     pub persistent: Option<LiveConfig>,
     /// The name of its Node.
     pub node_name: Option<String>,
+    /// Whether Talos finds a static pod, such as the API server, not ready.
+    pub lacks_static_pods: bool,
     /// Talos's services.
     pub services: Vec<Service>,
 }

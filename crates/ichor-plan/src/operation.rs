@@ -15,13 +15,16 @@ mod proposal;
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::operation::{OperationPlan, OperationType};
 use ichor_api::{ResourceExt, TalosOperation};
+use jiff::Timestamp;
 
 pub(crate) use self::case::Case;
 use self::court::Court;
 use crate::fault::Fault;
 use crate::inputs::Inputs;
 use crate::machine::Subject;
+use crate::observed::Observed;
 use crate::plan::Context;
+use crate::run::{self, Order, Request};
 use crate::state::State;
 use crate::{founding, rollout};
 
@@ -34,10 +37,33 @@ pub(crate) struct Docket<'a> {
 }
 
 impl<'a> Docket<'a> {
-    /// The operations of a cluster that cannot be planned.
-    pub(crate) fn stalled(inputs: &'a Inputs, fault: &Fault) -> Self {
-        let cases = open_cases(inputs).into_iter().map(|case| Case { state: Some(fault.clone().into()), ..case });
-        Self { cases: cases.collect(), ..Self::default() }
+    /// The operations of a cluster that cannot be planned. They can still be called off, which needs no plan.
+    pub(crate) fn stalled(
+        inputs: &'a Inputs,
+        subjects: &[Subject],
+        observed: &Observed,
+        fault: &Fault,
+        now: Timestamp,
+    ) -> Self {
+        let mut cases = open_cases(inputs);
+        for case in &mut cases {
+            case.state = Some(fault.clone().into());
+            let Some(mut run) = case.status.run.clone().filter(|_| case.is_called_off()) else { continue };
+            let policy =
+                policy::for_operation(policy::unfailing(&inputs.cluster.spec.upgrade_strategy), &case.object.spec);
+            let order =
+                Order { name: case.label(), legs: vec![], policy, request: Request::Abort, obstacles: [].into() };
+            run.end = None;
+            case.turn = run::advance(&order, &court::fleet(observed, subjects), &mut run, now);
+            case.conclude(&run, None, now);
+            case.status.run = Some(run);
+        }
+        Self { cases, ..Self::default() }
+    }
+
+    /// Remembers in the cluster what must outlive its operations.
+    pub(crate) fn record(&self, cluster: &mut ClusterStatus) {
+        self.cases.iter().for_each(|case| proposal::note_halt(case, cluster));
     }
 
     /// Whether every operation is over, or waits for a person.
@@ -48,7 +74,7 @@ impl<'a> Docket<'a> {
 
     /// The operation that has the cluster to itself.
     pub(crate) fn busy(&self) -> Option<String> {
-        self.cases.iter().find(|case| case.turn.needs_lock()).map(Case::label)
+        self.cases.iter().find(|case| case.turn.needs_lock() || case.has_machines_in_hand()).map(Case::label)
     }
 }
 
@@ -57,10 +83,9 @@ fn open_cases(inputs: &Inputs) -> Vec<Case<'_>> {
     let mut cases: Vec<_> =
         inputs.operations.iter().map(Case::new).filter(|case| !case.status.phase.is_over()).collect();
     cases.sort_by_key(|case| {
-        let is_idle = case.status.run.as_ref().is_none_or(|run| run.working().next().is_none());
         let (object, r#type) = (case.object, case.object.spec.r#type);
         let rank = (proposal::is_proposal(object), r#type == OperationType::ConfigRollout);
-        (is_idle, rank, object.creation_timestamp(), &object.metadata.name)
+        (!case.has_machines_in_hand(), rank, object.creation_timestamp(), &object.metadata.name)
     });
     cases
 }

@@ -133,9 +133,12 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
         Ok(context) => (decide(context, inputs, clock, &mut cluster), None),
         Err(fault) => {
             let stalled = inputs.machines.iter().map(|machine| Subject::new(machine, None, fault.clone().into()));
-            ((stalled.collect(), Docket::stalled(inputs, &fault)), Some(fault))
+            let stalled: Vec<_> = stalled.collect();
+            let docket = Docket::stalled(inputs, &stalled, observed, &fault, clock.now);
+            ((stalled, docket), Some(fault))
         }
     };
+    docket.record(&mut cluster);
 
     let under_way =
         fault.is_none() && (rollout::is_under_way(&subjects) || subjects.iter().any(founding::is_joining_etcd));

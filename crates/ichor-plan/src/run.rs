@@ -80,7 +80,10 @@ pub(crate) fn advance(order: &Order, fleet: &Fleet, run: &mut Run, now: Timestam
     let end = engine.proceed();
     let cleanup = engine.settle_marks();
     match end.and_then(|end| cleanup.map(|()| end)) {
-        Ok(end) => engine.run.end = Some(end),
+        Ok(end) => {
+            engine.run.end = Some(end);
+            engine.warn_of_leftovers();
+        }
         Err(wait) => engine.turn.wait = Some(wait),
     }
     engine.turn
@@ -88,10 +91,10 @@ pub(crate) fn advance(order: &Order, fleet: &Fleet, run: &mut Run, now: Timestam
 
 /// Has a run that failed start again where it stopped, with its gates and hooks anew.
 pub(crate) fn retry(run: &mut Run, now: Timestamp) {
-    let Run { leg, done, mut nodes, mut failures, soaked, has_marks, .. } = std::mem::take(run);
+    let Run { leg, done, mut nodes, mut failures, installed, soaked, has_marks, .. } = std::mem::take(run);
     nodes.iter().for_each(|node| *failures.entry(node.name.clone()).or_default() += 1);
     nodes.retain_mut(|node| machine::resume(node, now));
-    *run = Run { leg, done, nodes, failures, soaked, has_marks, ..Run::default() };
+    *run = Run { leg, done, nodes, failures, installed, soaked, has_marks, ..Run::default() };
 }
 
 impl<'a> Engine<'a> {
@@ -142,6 +145,22 @@ impl<'a> Engine<'a> {
             self.turn.notes.extend(self.run.pulls.remove(name).map(|_| Note::FoundDone(name.clone())));
         }
         Ok(pending)
+    }
+
+    /// What a run that was cut short has left on machines for their next boot.
+    fn warn_of_leftovers(&mut self) {
+        for (&name, member) in &self.fleet.members {
+            let Some(live) = member.live() else { continue };
+            let is_staged =
+                |new: &NewConfig| live.active.hash != new.hash && live.configs().any(|it| it.hash == new.hash);
+            let (reason, what) = match self.leg().and_then(|leg| leg.tasks.get(name)) {
+                _ if self.run.installed.get(name) == Some(&live.boot_id) => ("InstalledNotRebooted", "Talos installed"),
+                Some(Task::Configure(new)) if is_staged(new) => ("StagedNotRebooted", "config staged"),
+                _ => continue,
+            };
+            let text = format!("has the new {what}, and takes it up when it next boots");
+            self.turn.notes.push(Note::Warning { machine: name.to_owned(), reason, text });
+        }
     }
 
     fn finish_leg(&mut self) {

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
@@ -32,6 +34,9 @@ pub struct ClusterStatus {
     /// The number of the last operation that Ichor proposed.
     #[serde(skip_serializing_if = "is_default")]
     pub proposals: u32,
+    /// By type, the last proposal if it failed or was called off. The next one then needs approval.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub halted: BTreeMap<String, String>,
 }
 
 /// The founding of etcd. Talos would let a second machine found a second cluster, so the choice is recorded first.

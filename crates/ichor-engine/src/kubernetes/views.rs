@@ -95,7 +95,12 @@ fn pod(pod: Pod) -> run::Pod {
         let own = volume.ephemeral.as_ref().map(|_| format!("{}-{}", name.name, volume.name));
         own.or_else(|| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone()))
     });
+    let is_tolerant = spec.tolerations.iter().flatten().any(|toleration| {
+        ["", "node.kubernetes.io/unschedulable"].contains(&toleration.key.as_deref().unwrap_or_default())
+            && ["", "NoSchedule"].contains(&toleration.effect.as_deref().unwrap_or_default())
+    });
     run::Pod {
+        tolerant_since: metadata.creation_timestamp.filter(|_| is_tolerant).and_then(|time| timestamp(time.0)),
         uid: metadata.uid.unwrap_or_default(),
         labels: metadata.labels.unwrap_or_default(),
         owner,

@@ -56,6 +56,7 @@ pub(super) async fn configured(node: &Node) -> Result<Contact, Unreadable> {
         active,
         persistent,
         node_name,
+        lacks_static_pods: status.unmet_conditions.iter().any(|condition| condition.starts_with("staticPods")),
         services,
     })))
 }

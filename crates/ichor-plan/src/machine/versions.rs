@@ -46,12 +46,17 @@ impl Subject<'_> {
     /// Whether any component is at another release than is wanted, or left for Talos to choose.
     pub(crate) fn needs_kubernetes(&self, context: &Context, live: &Configured) -> bool {
         let wanted = &context.goal.kubernetes;
+        self.lacks_images(live) || self.kubernetes_versions(context, live).iter().any(|version| version != wanted)
+    }
+
+    /// Whether its config leaves any component's release to Talos.
+    pub(crate) fn lacks_images(&self, live: &Configured) -> bool {
         let components = if self.is_control_plane() { &Component::ALL[..] } else { &[Component::Kubelet] };
         let is_unnamed = |&component: &Component| {
-            let is_rendered = self.wanted().is_ok_and(|render| render.config.image(component).is_some());
+            let is_rendered = self.wanted().ok().is_none_or(|render| render.config.image(component).is_some());
             is_rendered && live.active.config.image(component).and_then(|image| image.version()).is_none()
         };
-        components.iter().any(is_unnamed) || self.kubernetes_versions(context, live).iter().any(|it| it != wanted)
+        components.iter().any(is_unnamed)
     }
 
     /// Gives a render the versions that the machine has, where they are not yet the wanted ones.

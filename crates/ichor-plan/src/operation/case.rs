@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use ichor_api::operation::{OperationStatus, OperationType, Phase};
+use ichor_api::operation::{ABORT, OperationStatus, OperationType, Phase};
 use ichor_api::run::{End, Run};
 use ichor_api::{ResourceExt, TalosOperation};
+use jiff::Timestamp;
 
 use crate::fault::Fault;
 use crate::machine::Subject;
-use crate::plan::Context;
 use crate::report::{Event, ObjectName};
 use crate::run::{self, Deed, Turn, few};
 use crate::state::State;
@@ -42,8 +42,16 @@ impl<'a> Case<'a> {
         self.name().to_string()
     }
 
-    pub(super) fn close(&mut self, phase: Phase, state: State, context: &Context) {
-        (self.status.phase, self.status.ended_at, self.state) = (phase, Some(context.now), Some(state));
+    pub(super) fn is_called_off(&self) -> bool {
+        self.object.is_asked_to(ABORT) || self.object.metadata.deletion_timestamp.is_some()
+    }
+
+    pub(super) fn has_machines_in_hand(&self) -> bool {
+        self.status.run.as_ref().is_some_and(|run| run.working().next().is_some())
+    }
+
+    pub(super) fn close(&mut self, phase: Phase, state: State, now: Timestamp) {
+        (self.status.phase, self.status.ended_at, self.state) = (phase, Some(now), Some(state));
     }
 
     pub(super) fn note_skipped_gates(&mut self, run: &Run) {
@@ -54,16 +62,16 @@ impl<'a> Case<'a> {
     }
 
     /// Tells how the run stands after its turn.
-    pub(super) fn conclude(&mut self, run: &Run, fault: Option<Fault>, context: &Context) {
+    pub(super) fn conclude(&mut self, run: &Run, fault: Option<Fault>, now: Timestamp) {
         for note in std::mem::take(&mut self.turn.notes) {
             let (reason, is_warning) = note.reason();
             self.events.push(Event { is_warning, ..Event::normal(self.name(), reason, note.to_string()) });
         }
         match (run.end, self.turn.wait.clone()) {
-            (Some(End::Completed), _) => self.close(Phase::Completed, State::Ready("done".into()), context),
+            (Some(End::Completed), _) => self.close(Phase::Completed, State::Ready("done".into()), now),
             (Some(End::Aborted), _) => {
                 let superseded = self.status.superseded.clone().map(State::Superseded);
-                self.close(Phase::Aborted, superseded.unwrap_or(State::Aborted("it was called off".into())), context);
+                self.close(Phase::Aborted, superseded.unwrap_or(State::Aborted("it was called off".into())), now);
             }
             (Some(End::Failed), _) => {
                 let causes = run.failed().map(|(node, failure)| format!("{}: {}", node.name, failure.message));

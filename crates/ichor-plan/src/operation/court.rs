@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ichor_api::operation::{ABORT, OperationPlan, PAUSE, Phase, RETRY};
+use ichor_api::operation::{OperationPlan, PAUSE, Phase, RETRY};
 use ichor_api::run::{End, Run};
 use ichor_api::strategy::Start;
 use ichor_api::{APPROVE, ResourceExt, TalosOperation};
@@ -11,6 +11,7 @@ use super::{Case, draft, find, legs, policy, proposal};
 use crate::fault::Fault;
 use crate::inputs::Inputs;
 use crate::machine::Subject;
+use crate::observed::{Contact, Observed};
 use crate::plan::Context;
 use crate::report::Event;
 use crate::run::{self, Fleet, Member, Order, Policy, Request, Sight};
@@ -33,14 +34,14 @@ impl<'c, 'a> Court<'c, 'a> {
         subjects: &'c [Subject<'a>],
         is_clear: bool,
     ) -> Self {
-        Self { context, inputs, subjects, fleet: fleet(context, subjects), is_clear }
+        Self { context, inputs, subjects, fleet: fleet(context.observed, subjects), is_clear }
     }
 
     /// `ahead` is what the operation must wait for before it starts on a machine.
     pub(super) fn hear(&self, case: &mut Case, ahead: Option<String>) {
-        let is_called_off = case.object.is_asked_to(ABORT) || case.object.metadata.deletion_timestamp.is_some();
+        let is_called_off = case.is_called_off();
         if case.status.run.is_none() && is_called_off {
-            case.close(Phase::Aborted, State::Aborted("it was called off".into()), self.context);
+            case.close(Phase::Aborted, State::Aborted("it was called off".into()), self.context.now);
         } else if case.status.run.is_none() && self.is_clear {
             self.consider(case);
         }
@@ -52,7 +53,9 @@ impl<'c, 'a> Court<'c, 'a> {
 
     fn policy(&self, operation: &TalosOperation) -> Result<Policy, Fault> {
         let workers = self.subjects.iter().filter(|it| it.has_joined() && !it.is_control_plane()).count();
-        Ok(policy::for_operation(policy::of_cluster(self.context.goal, workers)?, &operation.spec))
+        let bystanders = self.subjects.iter().filter(|it| draft::takes_part(it)).map(|it| it.name.to_owned()).collect();
+        let policy = Policy { bystanders, ..policy::of_cluster(self.context.goal, workers)? };
+        Ok(policy::for_operation(policy, &operation.spec))
     }
 
     pub(super) fn draft(&self, operation: &TalosOperation) -> Result<OperationPlan, State> {
@@ -62,7 +65,7 @@ impl<'c, 'a> Court<'c, 'a> {
         }
         let (legs, policy) = (legs::legs(&operation.spec, &plan, self.subjects, &self.fleet), self.policy(operation)?);
         plan.legs = legs.iter().map(|leg| run::outline(leg, &self.fleet, &policy)).collect();
-        plan.cautions.extend(proposal::follows_abort(self.inputs, operation));
+        plan.cautions.extend(proposal::follows_halt(self.inputs, operation));
         Ok(plan)
     }
 
@@ -75,9 +78,11 @@ impl<'c, 'a> Court<'c, 'a> {
                     true => case.close(
                         Phase::Aborted,
                         State::Superseded("the machines need it no more".into()),
-                        self.context,
+                        self.context.now,
                     ),
-                    false => case.close(Phase::Completed, State::Ready("there was nothing to do".into()), self.context),
+                    false => {
+                        case.close(Phase::Completed, State::Ready("there was nothing to do".into()), self.context.now)
+                    }
                 };
             }
             Ok(plan) => plan,
@@ -134,19 +139,22 @@ impl<'c, 'a> Court<'c, 'a> {
         let retry = operation.annotations().get(RETRY);
         let is_retried = retry.is_some() && retry != case.status.last_retry.as_ref();
         if run.end == Some(End::Failed) && is_ending {
-            run.end = Some(End::Aborted);
-        } else if run.end == Some(End::Failed) && is_retried {
+            run.end = None;
+        } else if run.end == Some(End::Failed) && is_retried && ahead.is_none() {
             run::retry(run, context.now);
         }
         // One that was asked for before the failure was not asked for with that in mind.
-        if run.failed().next().is_none() {
+        if run.end.is_none() && run.failed().next().is_none() {
             case.status.last_retry = retry.cloned();
         }
         case.note_skipped_gates(run);
 
         let (policy, fault) = match self.policy(operation) {
             Ok(policy) => (policy, None),
-            Err(fault) => (policy::for_operation(policy::unfailing(context.goal), &operation.spec), Some(fault)),
+            Err(fault) => (
+                policy::for_operation(policy::unfailing(&context.goal.spec.upgrade_strategy), &operation.spec),
+                Some(fault),
+            ),
         };
         let pause = (fault.as_ref().map(ToString::to_string))
             .or(context.is_terminating.then(|| "its cluster or namespace is being deleted".into()))
@@ -164,7 +172,7 @@ impl<'c, 'a> Court<'c, 'a> {
             run,
             context.now,
         );
-        case.conclude(run, fault, context);
+        case.conclude(run, fault, context.now);
     }
 
     /// A config is not sent to a machine that the ordinary rollout would hold for more than its impact.
@@ -175,13 +183,13 @@ impl<'c, 'a> Court<'c, 'a> {
     }
 }
 
-fn fleet<'s>(context: &Context<'s>, subjects: &'s [Subject]) -> Fleet<'s> {
-    let kubernetes = context.observed.kubernetes.as_ref();
+pub(super) fn fleet<'s>(observed: &'s Observed, subjects: &'s [Subject]) -> Fleet<'s> {
+    let kubernetes = observed.kubernetes.as_ref();
     let member = |subject: &'s Subject| {
         let sight = match (subject.live, subject.contact) {
             (Some(live), _) => Sight::Live(live),
             (None, None) => Sight::NotYet,
-            (None, Some(crate::Contact::Unreachable(why))) => Sight::Absent(why.clone()),
+            (None, Some(Contact::Unreachable(why))) => Sight::Absent(why.clone()),
             (None, Some(_)) => Sight::Absent(subject.state.to_string()),
         };
         let node = subject.status.node_name.as_ref().and_then(|name| kubernetes?.nodes.get_key_value(name));
@@ -196,5 +204,5 @@ fn fleet<'s>(context: &Context<'s>, subjects: &'s [Subject]) -> Fleet<'s> {
         (subject.name, member)
     };
     let members = subjects.iter().filter(|subject| subject.is_approved()).map(member).collect();
-    Fleet { members, kubernetes, answers: &context.observed.answers }
+    Fleet { members, kubernetes, answers: &observed.answers }
 }

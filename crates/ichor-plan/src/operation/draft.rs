@@ -74,6 +74,7 @@ fn upgrade(context: &Context, subjects: &[Subject]) -> Result<OperationPlan, Sta
             kubernetes: subject.kubernetes_versions(context, live),
             needs_talos: subject.needs_talos(goal, live),
             needs_kubernetes: subject.needs_kubernetes(context, live),
+            lacks_images: subject.lacks_images(live),
         };
         if standing.needs_talos || standing.needs_kubernetes {
             let machine = planned_upgrade(subject, live, &standing)?;

@@ -29,6 +29,8 @@ pub(super) struct Standing<'a> {
     pub(super) kubernetes: Vec<Version>,
     pub(super) needs_talos: bool,
     pub(super) needs_kubernetes: bool,
+    /// Whether its config leaves Kubernetes's release to Talos, so that a new Talos would bring another.
+    pub(super) lacks_images: bool,
 }
 
 /// The wanted release of one software, and those that the user would have it pass through.
@@ -86,6 +88,10 @@ fn take<'a>(
         };
         let moved = moved.into_iter().filter(|version| takes_hop(version, hop, goal));
         let has_moved = moved.map(|version| *version = hop.clone()).count() > 0;
+        if has_moved && software == Software::Talos && machine.lacks_images {
+            return Err(format!("the config of {} leaves Kubernetes's release to Talos", machine.name));
+        }
+        machine.lacks_images &= !has_moved;
         let is_refused = |version: &&Version| supports_kubernetes(machine.talos.contract(), version) == Some(false);
         match machine.kubernetes.iter().find(is_refused).filter(|_| has_moved) {
             Some(version) => Err(format!(

@@ -2,7 +2,7 @@
 
 use ichor_api::operation::{Gate, OperationSpec, OperationType};
 use ichor_api::patch::LabelMatcher;
-use ichor_api::strategy::OnFailure;
+use ichor_api::strategy::{OnFailure, UpgradeStrategy};
 
 use crate::check;
 use crate::fault::Fault;
@@ -37,13 +37,12 @@ pub(crate) fn of_cluster(goal: &Goal, workers: usize) -> Result<Policy, Fault> {
         soak: goal.soak,
         drain: Some(drain),
         timeout: parse(&goal.name, "upgradeStrategy.timeout", strategy.timeout())?,
-        ..unfailing(goal)
+        ..unfailing(strategy)
     })
 }
 
 /// Enough to see a machine through and to clean up, whatever is wrong with the rest.
-pub(super) fn unfailing(goal: &Goal) -> Policy {
-    let strategy = &goal.spec.upgrade_strategy;
+pub(super) fn unfailing(strategy: &UpgradeStrategy) -> Policy {
     let hooks = HookPolicy {
         jobs: strategy.hooks.clone(),
         namespace: strategy.hook_namespace().to_owned(),

@@ -1,10 +1,10 @@
 //! The operations that Ichor proposes by itself: one of each type at a time, numbered.
 
 use ichor_api::cluster::ClusterStatus;
-use ichor_api::operation::{ABORT, OperationSpec, OperationType, PROPOSED};
+use ichor_api::operation::{OperationSpec, OperationType, PROPOSED, Phase};
 use ichor_api::{ResourceExt, TalosOperation};
 
-use super::draft;
+use super::{Case, draft};
 use crate::inputs::Inputs;
 use crate::machine::Subject;
 use crate::plan::Context;
@@ -28,7 +28,8 @@ pub(super) fn missing(
     subjects: &[Subject],
     cluster: &mut ClusterStatus,
 ) -> Vec<TalosOperation> {
-    let open = |r#type| inputs.operations.iter().filter(move |it| it.spec.r#type == r#type && !is_over(it));
+    let open =
+        |r#type| inputs.operations.iter().filter(move |it| it.spec.r#type == r#type && !is_over(it) && !is_leaving(it));
     // An upgrade changes the configs that a rollout would be planned on.
     let is_upgrading = open(OperationType::Upgrade).any(TalosOperation::is_under_way);
     let mut proposals = Vec::new();
@@ -52,11 +53,31 @@ pub(super) fn is_proposal(operation: &TalosOperation) -> bool {
     number(operation).is_some()
 }
 
+/// Whether it is on its way out with no machine in hand. Its cleanup may be waiting for what its successor mends.
+fn is_leaving(operation: &TalosOperation) -> bool {
+    let Some((status, run)) = operation.status.as_ref().and_then(|it| Some((it, it.run.as_ref()?))) else {
+        return false;
+    };
+    status.superseded.is_some() && run.working().next().is_none()
+}
+
+/// Remembers a proposal that failed or was called off, since the object may be deleted.
+pub(super) fn note_halt(case: &Case, cluster: &mut ClusterStatus) {
+    let (r#type, name) = (case.object.spec.r#type.to_string(), case.object.name_any());
+    if !is_proposal(case.object) {
+        return;
+    }
+    if case.is_called_off() || case.status.phase == Phase::Failed {
+        cluster.halted.insert(r#type, name);
+    } else if case.status.run.is_some() {
+        cluster.halted.remove(&r#type);
+    }
+}
+
 /// An abort would mean nothing if the next proposal started by itself.
-pub(super) fn follows_abort(inputs: &Inputs, operation: &TalosOperation) -> Option<String> {
-    let earlier = inputs.operations.iter().filter(|it| it.spec.r#type == operation.spec.r#type && is_over(it));
-    let last = earlier.filter_map(|it| Some((number(it)?, it))).max_by_key(|(number, _)| *number)?.1;
-    last.is_asked_to(ABORT).then(|| format!("{} was aborted", last.name_any()))
+pub(super) fn follows_halt(inputs: &Inputs, operation: &TalosOperation) -> Option<String> {
+    let halted = inputs.cluster.status.as_ref()?.halted.get(&operation.spec.r#type.to_string())?;
+    Some(format!("{halted} was aborted"))
 }
 
 pub(super) fn expired(inputs: &Inputs) -> Vec<String> {

@@ -81,6 +81,8 @@ pub struct Pod {
     pub owner: Owner,
     /// Whether it has succeeded or failed.
     pub is_finished: bool,
+    /// When it was made, if it tolerates a cordon and so may come back to a Node that is being drained.
+    pub tolerant_since: Option<Timestamp>,
     /// When it was to be gone, if it is being deleted.
     pub deleted_at: Option<Timestamp>,
     /// Whether it has an `emptyDir` volume.

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use ichor_api::operation::LegOutline;
+use jiff::Timestamp;
 
-use super::fleet::{Fleet, Member};
+use super::fleet::{Fleet, Member, Sight};
 use super::order::{Leg, Policy, Task};
 use super::wait::Wait;
 use super::{Assignment, Engine};
@@ -23,24 +24,27 @@ impl<'a> Engine<'a> {
             return Ok(take(&queue, 1, fleet, policy));
         }
 
-        let members = self.leg().into_iter().flat_map(|leg| leg.tasks.keys());
-        let workers = members.filter_map(|name| fleet.members.get(name.as_str())).filter(|it| !it.is_control_plane());
         let waiting: BTreeSet<_> = pending.iter().map(|it| it.member.name).collect();
-        let done: Vec<_> = workers.filter(|worker| !waiting.contains(worker.name)).collect();
-        // What a shutdown leaves behind is down on purpose.
-        let is_sick = |worker: &&&Member| worker.is_down() && !matches!(first.task, Task::Shutdown);
-        let sick: Vec<_> = done.iter().filter(is_sick).collect();
+        let others = || fleet.members.values().filter(|it| !it.is_control_plane() && !waiting.contains(it.name));
+        let is_in_leg = |worker: &&Member| self.leg().is_some_and(|leg| leg.tasks.contains_key(worker.name));
+        let done: Vec<_> = others().filter(is_in_leg).collect();
+        let counted = others().filter(|worker| is_in_leg(worker) || policy.bystanders.contains(worker.name));
+        // What a shutdown leaves behind is down on purpose, and a worker that is down already can cost nothing.
+        let is_free = matches!(first.task, Task::Shutdown) || first.member.is_down();
+        let is_sick = |worker: &&Member| worker.is_down() || matches!(worker.sight, Sight::Absent(_));
+        let sick: Vec<_> = counted.filter(|worker| !is_free && is_sick(worker)).collect();
         let unavailable = || Wait::Unavailable(sick.iter().map(|worker| worker.name.to_owned()).collect());
 
         let mut limit = policy.max_unavailable.saturating_sub(sick.len());
         if policy.canaries > done.len() {
             limit = limit.min(policy.canaries - done.len());
         } else if policy.canaries > 0 && !self.run.soaked {
-            if !sick.is_empty() {
+            if done.iter().any(is_sick) && !is_free {
                 self.run.soaking_since = None;
                 return Err(unavailable());
             }
-            let until = *self.run.soaking_since.get_or_insert(self.now) + policy.soak;
+            let until =
+                self.run.soaking_since.get_or_insert(self.now).checked_add(policy.soak).unwrap_or(Timestamp::MAX);
             if self.now < until {
                 return Err(Wait::Soaking(until));
             }

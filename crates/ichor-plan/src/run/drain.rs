@@ -2,6 +2,7 @@
 
 use ichor_api::run::NodeStep;
 use jiff::SignedDuration;
+use serde_json::Value;
 
 use super::answers::{Owner, Pod};
 use super::machine::{Stop, Visit};
@@ -9,6 +10,7 @@ use super::order::DrainPolicy;
 use super::wait::few;
 use super::work::{Edit, Subject};
 use super::{Assignment, Engine};
+use crate::observed::NodeView;
 
 /// A volume that stays attached for longer is not going to leave while the machine is up.
 const DETACH_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
@@ -20,7 +22,7 @@ impl Engine<'_> {
     pub(super) fn clears(&self, assignment @ Assignment { member, task }: Assignment) -> bool {
         let has_others = self.fleet.kubernetes.is_some_and(|kubernetes| kubernetes.nodes.len() > 1);
         let has_reason = self.order.policy.drain.is_some() || self.moves_operator_off(assignment);
-        task.needs_care() && member.node.is_some() && has_others && has_reason && !assignment.is_repair(self.fleet)
+        task.needs_care() && member.node.is_some() && has_others && has_reason
     }
 
     fn moves_operator_off(&self, Assignment { member, .. }: Assignment) -> bool {
@@ -28,8 +30,15 @@ impl Engine<'_> {
         let is_other = |name: &str| member.node.is_none_or(|(own, _)| own != name);
         self.order.policy.leaves_own_node
             && self.fleet.hosts_operator(member)
-            && nodes.any(|(name, node)| is_other(name) && node.ready && !node.unschedulable)
+            && nodes.any(|(name, node)| is_other(name) && can_host_operator(node))
     }
+}
+
+/// The operator's pod tolerates the control planes' taint, and no other.
+fn can_host_operator(node: &NodeView) -> bool {
+    let is_tolerated =
+        |it: &Value| it["effect"] == "PreferNoSchedule" || it["key"] == "node-role.kubernetes.io/control-plane";
+    node.ready && !node.unschedulable && node.taints.iter().all(is_tolerated)
 }
 
 /// What a drain does about a pod.
@@ -43,9 +52,9 @@ enum Fate {
 impl<'a> Visit<'_, 'a> {
     pub(super) fn drain(&mut self) -> Result<(), Stop> {
         let (fleet, policy) = (self.engine.fleet, &self.engine.order.policy);
-        if self.node.drained {
+        if self.node.drained || self.node.before.was_down {
             return Ok(());
-        } else if fleet.kubernetes.is_none() && !policy.works_blind && !self.assignment().is_repair(fleet) {
+        } else if fleet.kubernetes.is_none() && !policy.works_blind {
             return Err(Stop::wait(NodeStep::Draining, "waiting for the cluster's Kubernetes API"));
         }
         if let Some((name, node)) = self.member.node.filter(|_| self.engine.clears(self.assignment())) {
@@ -54,7 +63,9 @@ impl<'a> Visit<'_, 'a> {
                 return Err(Stop::wait(NodeStep::Draining, self.with_refusal("cordoning", name)));
             }
             let pods = self.pods(NodeStep::Draining)?;
-            self.evict(pods)?;
+            if self.node.step < NodeStep::Detaching {
+                self.evict(pods)?;
+            }
             if policy.drain.as_ref().is_some_and(|drain| drain.waits_for_volumes) {
                 self.await_volumes(name, pods)?;
             }
@@ -116,8 +127,10 @@ impl<'a> Visit<'_, 'a> {
         let is_given_up = pod.deleted_at.is_some_and(|deleted| {
             self.member.is_down() || policy.skip_wait_after.is_some_and(|after| self.engine.has_passed(deleted, after))
         });
+        // Evicting it again would only bring the next.
+        let has_returned = pod.deleted_at.is_none() && pod.tolerant_since.is_some_and(|made| made > self.node.since);
         match pod.owner {
-            _ if pod.is_finished || is_spared || is_given_up => Fate::Stays,
+            _ if pod.is_finished || is_spared || is_given_up || has_returned => Fate::Stays,
             Owner::Kubelet => Fate::Stays,
             Owner::DaemonSet if policy.ignore_daemon_sets => Fate::Stays,
             Owner::DaemonSet => Fate::Blocks("belongs to a DaemonSet"),

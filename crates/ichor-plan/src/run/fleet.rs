@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use talos_config::{Config, MachineType};
 
 use super::answers::Answers;
-use crate::observed::{Configured, Kubernetes, NodeView};
+use crate::observed::{Configured, ETCD, KUBELET, Kubernetes, NodeView};
 
 pub(crate) struct Fleet<'a> {
     /// By the name that legs and [`Observed::machines`](crate::Observed) use. Every control plane must be among them.
@@ -48,12 +48,19 @@ impl<'a> Member<'a> {
         self.live().map(|live| live.faults(self.is_control_plane())).unwrap_or_default()
     }
 
-    /// Whether it runs no pods. A Node that only lacks a CNI is as well as it can be.
+    /// Whether its Node is not ready or, where that cannot be seen, Talos says why it would not be. A Node that only
+    /// lacks a CNI is as well as it can be.
     pub(super) fn is_down(&self) -> bool {
         match self.node {
             Some((_, node)) => !node.ready && !node.lacks_network,
-            None => self.live().is_none() || !self.faults().is_empty(),
+            None => self.live().is_none_or(|live| {
+                live.lacks_static_pods && self.is_control_plane() || !live.is_healthy(KUBELET) || self.lacks_etcd()
+            }),
         }
+    }
+
+    pub(super) fn lacks_etcd(&self) -> bool {
+        self.is_control_plane() && self.live().is_some_and(|live| !live.is_healthy(ETCD))
     }
 
     /// A machine's own words, without what they quote of its secrets.

@@ -23,8 +23,7 @@ impl<'a> Engine<'a> {
             Request::Go | Request::Abort => {}
         }
 
-        let repair = pending.iter().copied().find(|it| it.member.live().is_some() && it.is_repair(self.fleet));
-        if let Some(repair) = repair {
+        if let Some(repair) = pending.iter().copied().find(Assignment::is_repair) {
             self.check_can_start(&[repair])?;
             self.check_quorum(repair)?;
             return Ok(vec![repair]);

@@ -55,6 +55,7 @@ impl<'a> Engine<'a> {
 
     /// Once the hook has ended, returns why it failed if it did.
     fn run_hook(&mut self, phase: HookPhase, hook: &Hook) -> Result<Option<String>, Wait> {
+        self.fleet.kubernetes.ok_or(Wait::KubernetesUnreachable)?;
         let (policy, answers) = (&self.order.policy.hooks, self.fleet.answers);
         let index = if phase == HookPhase::Pre { &mut self.run.pre_hooks } else { &mut self.run.post_hooks };
         let short = hook.name.get(..32).unwrap_or(&hook.name).trim_end_matches('-');

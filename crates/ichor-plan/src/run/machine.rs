@@ -51,17 +51,20 @@ pub(super) fn resume(node: &mut NodeRun, now: Timestamp) -> bool {
 }
 
 impl<'a> Engine<'a> {
-    pub(super) fn start_machine(&mut self, Assignment { member, task }: Assignment) {
+    pub(super) fn start_machine(&mut self, assignment @ Assignment { member, task }: Assignment) {
         let Some(live) = member.live() else { return };
         let images = match task {
             Task::Retag(retag) => retag.components,
             _ => &[],
         };
         let image = |&component| Some((component, live.active.config.image(component)?.reference));
+        let extensions = live.services.iter().filter(|service| service.running && service.id.starts_with("ext-"));
         let before = Before {
             boot_id: live.boot_id.clone(),
             talos_version: live.hardware.talos_version.to_string(),
             ready: member.node.is_some_and(|(_, node)| node.ready),
+            was_down: assignment.is_repair() && member.is_down(),
+            extensions: extensions.map(|service| service.id.clone()).collect(),
             faults: member.faults(),
             process: None,
             images: images.iter().filter_map(image).map(|(it, image)| (it.name().to_owned(), image)).collect(),
@@ -156,6 +159,7 @@ impl<'a> Visit<'_, 'a> {
         let failure = match result {
             Ok(()) if self.node.failure.is_some() => return self.end_rollback("RolledBack", "it has been put back"),
             Ok(()) => {
+                self.engine.run.installed.remove(&self.node.name);
                 self.engine.run.done.push(self.node.name.clone());
                 self.engine.turn.notes.push(Note::MachineDone(self.node.name.clone()));
                 return false;
@@ -193,10 +197,7 @@ impl<'a> Visit<'_, 'a> {
         };
         let silence = if let Sight::Absent(why) = &self.member.sight { format!(" ({why})") } else { String::new() };
         let message = format!("gave up after {limit:#}: {}{silence}", self.node.message);
-        let is_late = self.engine.has_passed(self.node.since, limit) && !matches!(self.member.sight, Sight::NotYet);
-        // A call that has just been made is given the time to end.
-        let is_calling = self.engine.turn.work.calls.iter().any(|call| call.machine == self.node.name);
-        (is_late && !is_calling).then(|| Failure { reason: TIMEOUT.into(), message })
+        self.is_late(limit).then(|| Failure { reason: TIMEOUT.into(), message })
     }
 
     /// Only what was changed and can still be reached can be put back.

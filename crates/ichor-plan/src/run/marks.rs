@@ -55,15 +55,16 @@ impl<'a> Engine<'a> {
         let (run, policy) = (&self.run, &self.order.policy);
         let is_going = run.started_at.is_some() && self.order.request == Request::Go && self.ending().is_none();
         let done: BTreeSet<_> = run.done.iter().collect();
-        let working: BTreeSet<_> = run.working().map(|node| &node.name).collect();
+        let working: BTreeMap<_, _> = run.working().map(|node| (&node.name, node)).collect();
 
         let tasks = self.leg().or(self.order.legs.last()).into_iter().flat_map(|leg| &leg.tasks);
         let marks = tasks.filter_map(|(name, task)| {
-            let (member, is_working) = (self.fleet.members.get(name.as_str())?, working.contains(name));
+            let (member, is_working) = (self.fleet.members.get(name.as_str())?, working.contains_key(name));
             let (node, view) = member.node?;
             let keeps_cordon = self.has_signed(view, CORDONED_BY);
+            let is_drained = working.get(name).is_some_and(|node| !node.before.was_down);
             let marks = Marks {
-                cordon: is_working && (keeps_cordon || self.clears(Assignment { member, task })),
+                cordon: is_drained && (keeps_cordon || self.clears(Assignment { member, task })),
                 label: is_working && policy.working_label.is_some(),
                 taint: is_going && !done.contains(name) && policy.pending_taint.is_some(),
             };

@@ -1,6 +1,6 @@
 //! What a front door hands to the engine. It is built anew each turn, and must name the same legs throughout a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ichor_api::patch::LabelMatcher;
 use ichor_api::strategy::{HealthCheck, Hooks, RebootMode};
@@ -95,6 +95,8 @@ pub(crate) struct Policy {
     pub(crate) pre_pull: bool,
     /// How many workers may be down at once. At least 1.
     pub(crate) max_unavailable: usize,
+    /// The workers that count against that even in a leg that has nothing for them.
+    pub(crate) bystanders: BTreeSet<String>,
     pub(crate) topology_key: Option<String>,
     pub(crate) canaries: usize,
     pub(crate) soak: SignedDuration,
@@ -168,6 +170,7 @@ impl Default for Policy {
             hooks: HookPolicy::default(),
             pre_pull: true,
             max_unavailable: 1,
+            bystanders: BTreeSet::new(),
             topology_key: None,
             canaries: 0,
             soak: SignedDuration::ZERO,

@@ -13,10 +13,9 @@ impl<'a> Engine<'a> {
             return Ok(());
         }
         let can_mend = matches!(task, Task::Reboot | Task::Configure(_));
-        let has_etcd = member.live().is_some_and(|live| live.is_healthy(crate::observed::ETCD));
         let views = self.etcd()?;
         // Without a healthy member there is no quorum to lose, and a reboot may be what brings it back.
-        if can_mend && !has_etcd && !views.values().any(|view| view.is_healthy) {
+        if can_mend && member.lacks_etcd() && !views.values().any(|view| view.is_healthy) {
             return Ok(());
         }
         can_spare(views, member.name).map_err(|why| Wait::Quorum { machine: member.name.to_owned(), why })

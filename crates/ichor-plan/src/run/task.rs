@@ -8,7 +8,7 @@ use super::Assignment;
 use super::fleet::{Fleet, Member};
 use super::order::{Installer, Leg, NewConfig, Retag, Task};
 use super::work::ImageUse;
-use crate::observed::{Configured, ETCD};
+use crate::observed::Configured;
 
 /// The first Talos whose installer runs beside the live system, and that leaves all checks to its caller.
 const LIFECYCLE_API: Contract = Contract::new(1, 13);
@@ -125,12 +125,8 @@ impl Configured {
 
 impl Assignment<'_> {
     /// Whether this may be what mends a machine that is down, which no gate must stand in the way of.
-    pub(super) fn is_repair(&self, fleet: &Fleet) -> bool {
-        let is_down = self.member.is_down() || self.member.faults().iter().any(|fault| fault == ETCD);
-        match self.task {
-            Task::Configure(NewConfig { reboot: false, .. }) => is_down || fleet.kubernetes.is_none(),
-            Task::Configure(_) | Task::Reboot | Task::Restart(_) => is_down,
-            _ => false,
-        }
+    pub(super) fn is_repair(&self) -> bool {
+        let can_mend = matches!(self.task, Task::Configure(_) | Task::Reboot | Task::Restart(_));
+        can_mend && self.member.live().is_some() && (self.member.is_down() || self.member.lacks_etcd())
     }
 }

@@ -1,6 +1,7 @@
 //! When a machine or the operator fails in the middle of an operation.
 
 use ichor_api::operation::{ABORT, Phase, RETRY};
+use ichor_plan::Service;
 use ichor_plan::run::Owner;
 use serde_json::json;
 
@@ -132,4 +133,79 @@ fn an_abort_tells_of_a_machine_that_is_installed_and_not_rebooted() {
 
     world.complete();
     assert_eq!(world.fleet.did("install").len(), 3);
+}
+
+#[test]
+fn a_resumed_machine_is_not_installed_twice_even_if_its_log_has_forgotten() {
+    let mut world = upgrading("v1.13", &["cp-1", "cp-2", "cp-3"], json!({"timeout": "20s"}));
+    world.until(|world| !world.fleet.did("install").is_empty());
+    world.live("cp-3").services[1].healthy = Some(false);
+    world.until_phase(Phase::Failed);
+    world.live("cp-3").services[1].healthy = Some(true);
+    world.fleet.fault("forget cp");
+    world.annotate(RETRY, "1");
+    world.until_phase(Phase::Completed);
+    assert_eq!(world.fleet.did("install").len(), 3);
+}
+
+#[test]
+fn deleting_a_failed_upgrade_neither_restarts_it_nor_frees_its_budget() {
+    let mut world = upgrading("v1.13", &MACHINES, json!({"timeout": "20s", "start": "automatic"}));
+    world.until(|world| world.fleet.did("reboot").len() == 2);
+    world.fleet.fault("sick-on v1.13.9");
+    world.until_phase(Phase::Failed);
+    world.inputs.operations.clear();
+    world.run(30);
+    assert_state(world.operation_state(), "ApprovalRequired", &["demo-upgrade-1"]);
+    world.approve_operation();
+    world.run(30);
+    assert_state(world.operation_state(), "TooManyUnavailable", &["w-1"]);
+    assert_eq!(world.fleet.did("reboot"), ["cp-1", "w-1"]);
+}
+
+#[test]
+fn an_outage_of_the_api_makes_no_reboot_a_repair() {
+    let mut world = World::running("v1.13", &MACHINES);
+    world.edit(json!({"upgradeStrategy": {"windows": [{"start": "0 12 * * *", "duration": "1h"}]}}));
+    let side = Service { id: "ext-backup".into(), running: true, healthy: Some(false), changed: None };
+    world.live("w-1").services.push(side);
+    world.request("reboot", json!({"type": "reboot", "machines": ["w-1"]}));
+    world.approve_operation();
+    world.observed.kubernetes = None;
+    world.run(20);
+    assert_eq!(world.fleet.log, NOTHING);
+}
+
+#[test]
+fn a_config_that_takes_the_api_down_can_be_mended() {
+    let mut world = World::running("v1.13", &["cp-1", "w-1"]);
+    let broken = |value: &str| json!({"layer": "role", "target": {"role": "controlplane"}, "patch": format!("machine: {{env: {{A: {value}}}}}")});
+    world.patch("env", broken("wrong"));
+    world.run(6);
+    world.approve_operation();
+    world.until(|world| !world.fleet.did("reboot").is_empty());
+    let kubernetes = world.observed.kubernetes.take();
+    world.until_message("waiting for its Node");
+    world.live("cp-1").lacks_static_pods = true;
+
+    world.patch("env", broken("right"));
+    world.run(8);
+    world.approve_operation();
+    world.until(|world| world.fleet.did("reboot").len() == 2);
+    world.observed.kubernetes = kubernetes;
+    world.until_phase(Phase::Completed);
+    assert!(world.config("cp-1").to_yaml().contains("A: right") && world.cordoned().is_empty());
+}
+
+#[test]
+fn a_broken_spec_keeps_the_lock_and_still_lets_an_abort_clean_up() {
+    let mut world = upgrading("v1.13", &MACHINES, json!({}));
+    world.fleet.pods.insert("cp-1".into(), vec![pod("db", Owner::Controller)]);
+    world.fleet.fault("budget db");
+    world.until_message("may not leave");
+    world.edit(json!({"certSANs": ["not a name"]}));
+    assert!(world.holds_lock);
+    world.annotate(ABORT, "true");
+    world.until_phase(Phase::Aborted);
+    assert_eq!((world.cordoned(), world.holds_lock), (vec![], false));
 }

@@ -22,7 +22,7 @@ pub(crate) struct Fleet {
     pub(crate) pods: BTreeMap<String, Vec<Pod>>,
     pub(crate) volumes: BTreeMap<String, Vec<Volume>>,
     pub(crate) leader: String,
-    /// Each is `fault subject`: `hang`, `fall-back`, `fail-install`, `sick-on` (a version) and `unpublished` (part of
+    /// Each is `fault subject`: `hang`, `fall-back`, `fail-install`, `forget` (its log), `sick-on` (a version) and `unpublished` (part of
     /// an image); `budget` and `linger` (a pod); `fail-job` (part of its name); `unhealthy checks`.
     pub(crate) faults: BTreeSet<String>,
     staged: BTreeMap<String, Config>,
@@ -218,7 +218,7 @@ impl Fleet {
                 return missing.map(|(image, _)| Outcome::Invalid(format!("{image}: not found")));
             }
             // As the driver does, which asks the machine's log.
-            Deed::RunInstaller(_) if self.written.contains_key(name) => return None,
+            Deed::RunInstaller(_) if self.written.contains_key(name) && !self.has("forget", name) => return None,
             Deed::RunInstaller(_) if self.has("fail-install", name) => {
                 return Some(Outcome::Invalid("disk full".into()));
             }

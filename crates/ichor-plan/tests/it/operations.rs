@@ -352,3 +352,16 @@ fn a_cluster_shuts_down_workers_first_and_then_all_control_planes_at_once() {
     world.until_phase(Phase::Completed);
     assert_eq!(world.fleet.did("shutdown").len(), 5);
 }
+
+#[test]
+fn a_drain_ends_though_a_pod_comes_back_and_the_operator_has_nowhere_to_go() {
+    let mut world = rebooting_worker(json!({}), vec![pod("web", Owner::Controller), pod("ichor", Owner::Controller)]);
+    let own = OwnPod { name: pod("ichor", Owner::Controller).name, node: "w-1".into() };
+    world.observed.kubernetes.as_mut().unwrap().own_pod = Some(own);
+    world.node("cp-1").taints.push(json!({"key": "dedicated", "effect": "NoSchedule"}));
+    world.until(|world| !world.fleet.did("evict").is_empty());
+    let successor = Pod { tolerant_since: Some(world.now), ..pod("web-2", Owner::Controller) };
+    world.fleet.pods.get_mut("w-1").unwrap().push(successor);
+    world.until_phase(Phase::Completed);
+    assert_eq!(world.fleet.did("evict"), ["web"]);
+}

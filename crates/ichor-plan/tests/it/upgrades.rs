@@ -226,3 +226,15 @@ fn a_contract_rises_only_when_every_machine_can_follow() {
     assert_state(world.state("cp-1"), "ContractRefused", &["TalosConfigPatch/legacy"]);
     assert!(!world.config("cp-1").to_yaml().contains("KubeletConfig"));
 }
+
+#[test]
+fn images_that_were_left_to_talos_are_named_before_talos_moves() {
+    let mut world = World::running("v1.12", &["cp-1"]);
+    world.edit_by_hand("cp-1", "cluster: {scheduler: {image: {$patch: delete}}}");
+    world.machine("cp-1").status = None;
+    world.edit(json!({"talosVersion": "v1.13.9"}));
+    assert_eq!(hops(&world), ["Kubernetes v1.34.1", "Talos v1.13.9"]);
+    assert_state(world.operation_state(), "ApprovalRequired", &["no record of configuring cp-1"]);
+    world.complete();
+    assert_eq!(world.fleet.did("retag"), ["kube-scheduler cp-1 v1.34.1"]);
+}

@@ -255,7 +255,10 @@ impl World {
             work.edits.extend(edits);
             work.calls.extend(calls);
         }
-        assert!(work.calls.is_empty() || self.holds_lock, "a call without the lock");
+        assert!(
+            work.calls.is_empty() || self.holds_lock || self.observed.kubernetes.is_none(),
+            "a call without the lock"
+        );
         self.turns_with_work += usize::from(!work.edits.is_empty() || !work.calls.is_empty());
         let crash = self.crash.take_if(|(turn, _)| *turn == self.turns_with_work).map(|(_, crash)| crash);
         if crash != Some(Crash::BeforeTheWork) {
@@ -299,6 +302,7 @@ impl World {
                     boot_id: "boot-0".into(),
                     stage,
                     install_error: None,
+                    lacks_static_pods: false,
                     active,
                     persistent: None,
                     node_name,

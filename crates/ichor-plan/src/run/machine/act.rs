@@ -29,7 +29,9 @@ impl Engine<'_> {
         }
         match outcome {
             Outcome::Accepted { warnings } => {
-                node.installed |= call.deed == "install";
+                if call.deed == "install" {
+                    self.run.installed.insert(node.name.clone(), node.before.boot_id.clone());
+                }
                 let reason = if call.deed == "survey" { "RemovedAPIInUse" } else { "ConfigWarning" };
                 let warn =
                     |text: &String| Note::Warning { machine: node.name.clone(), reason, text: member.scrub(text) };
@@ -46,7 +48,7 @@ impl Engine<'_> {
 
     /// Whether a run that is called off can leave the machine. It cannot while that is about to go down, or the next
     /// run would find it healthy and take another down beside it.
-    pub(super) fn lets_go(&mut self, member: &Member, node: &mut NodeRun) -> bool {
+    pub(super) fn lets_go(&self, member: &Member, node: &mut NodeRun) -> bool {
         let is_as_before = match member.sight {
             Sight::Live(live) => live.boot_id == node.before.boot_id,
             Sight::NotYet => true,
@@ -57,16 +59,13 @@ impl Engine<'_> {
             Some(ended) => {
                 let is_down_soon = Deed::takes_down(&call.deed) && call.accepted != Some(false) && is_as_before;
                 let is_busy = member.live().is_some_and(|live| live.stage == Stage::Busy);
-                is_down_soon && (is_busy || !self.has_passed(ended, SEQUENCE_PATIENCE))
+                is_down_soon
+                    && !self.has_passed(ended, if is_busy { self.order.policy.timeout } else { SEQUENCE_PATIENCE })
             }
         };
         if node.call.as_ref().is_some_and(may_act) {
             node.message = "waiting for the call that is under way".into();
             return false;
-        }
-        if node.installed && is_as_before {
-            let text = "has the new Talos installed, and starts it when it next boots".into();
-            self.turn.notes.push(Note::Warning { machine: node.name.clone(), reason: "InstalledNotRebooted", text });
         }
         true
     }
@@ -90,7 +89,8 @@ impl Visit<'_, '_> {
             return Err(waiting);
         }
         // A timeout that has run out ends the attempts too.
-        if earlier.is_some() && self.node.step >= step && self.is_out_of_time() {
+        let is_out_of_time = self.engine.has_passed(self.node.since, self.engine.order.policy.timeout);
+        if earlier.is_some() && self.node.step >= step && is_out_of_time {
             return Err(waiting);
         }
 
@@ -102,8 +102,19 @@ impl Visit<'_, '_> {
         Err(waiting)
     }
 
-    fn is_out_of_time(&self) -> bool {
-        self.engine.has_passed(self.node.since, self.engine.order.policy.timeout)
+    /// A call is given the time to end, and a machine that was sent down late in its step the time to come back.
+    pub(super) fn is_late(&self, limit: SignedDuration) -> bool {
+        let is_as_before = self.member.live().is_some_and(|it| !self.has_rebooted(it) && it.stage != Stage::Busy);
+        let allowance = if is_as_before { SEQUENCE_PATIENCE.min(limit) } else { limit };
+        let has_had_time = self.node.call.as_ref().is_none_or(|call| {
+            let is_going = Deed::takes_down(&call.deed) && call.accepted != Some(false);
+            call.ended_at.is_some_and(|ended| !is_going || self.engine.has_passed(ended, allowance))
+        });
+        has_had_time && self.engine.has_passed(self.node.since, limit) && !matches!(self.member.sight, Sight::NotYet)
+    }
+
+    pub(super) fn is_installed(&self) -> bool {
+        self.engine.run.installed.get(&self.node.name) == Some(&self.node.before.boot_id)
     }
 
     /// Asks for a deed whose effect the caller does not see yet, and asks anew if a yes was followed by nothing.
@@ -139,7 +150,10 @@ impl Visit<'_, '_> {
     /// Returns once the machine is as healthy as it was before, in the boot that it is in now.
     pub(super) fn verify(&self, live: &Configured) -> Result<(), Stop> {
         let (before, wait) = (&self.node.before, |message: String| Err(Stop::wait(NodeStep::Verifying, message)));
-        let faults: Vec<_> = self.member.faults().into_iter().filter(|fault| !before.faults.contains(fault)).collect();
+        let mut faults: Vec<_> =
+            self.member.faults().into_iter().filter(|fault| !before.faults.contains(fault)).collect();
+        let has_stopped = |id: &&String| live.service(id).is_some_and(|service| !service.running);
+        faults.extend(before.extensions.iter().filter(has_stopped).cloned());
         if !faults.is_empty() {
             return wait(format!("waiting for {} to be healthy", few(&faults)));
         }

@@ -33,7 +33,7 @@ impl Visit<'_, '_> {
         if !has_lifecycle_api(live) {
             return Err(self.insist(NodeStep::Installing, &doing, Deed::Upgrade { image, stage, force, reboot_mode }));
         }
-        if !self.node.installed {
+        if !self.is_installed() {
             let is_first = self.node.call.is_none();
             let asked = self.ask(NodeStep::Installing, &doing, Deed::RunInstaller(image));
             if stage && is_first && self.node.call.is_some() {
@@ -52,7 +52,7 @@ impl Visit<'_, '_> {
             _ if self.node.changes == 0 => Stop::GiveBack,
             // A staged upgrade boots the old Talos once more, to install from.
             Stage::Booting | Stage::Busy => Stop::wait(NodeStep::Rebooting, "waiting for it to finish booting"),
-            Stage::Running if self.node.installed => {
+            Stage::Running if self.is_installed() => {
                 Stop::fail("FellBack", format!("it came back on {found}: the new image failed, and Talos fell back"))
             }
             Stage::Running => {

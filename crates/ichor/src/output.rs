@@ -106,7 +106,9 @@ pub(crate) fn optional(value: Option<impl ToString>) -> String {
 /// The reason and message of an object's Ready condition, unless that describes an older generation.
 pub(crate) fn readiness(conditions: Option<&Conditions>, generation: Option<i64>) -> (String, String) {
     match conditions.and_then(|conditions| conditions.get(ConditionType::Ready)) {
-        Some(ready) if Some(ready.observed_generation) == generation => (ready.reason.clone(), ready.message.clone()),
+        Some(ready) if ready.observed_generation == generation.unwrap_or_default() => {
+            (ready.reason.clone(), ready.message.clone())
+        }
         _ => ("Unknown".into(), "the operator has not reported on this yet".into()),
     }
 }

@@ -57,7 +57,7 @@ impl Progress {
                 let bar = self.screen.add(ProgressBar::new(100).with_prefix(output::printable(&name)));
                 styled(bar, "    {prefix} [{bar:20}] {wide_msg} {elapsed}")
             });
-            let doing = output::printable(&doing);
+            let doing = output::printable(&doing).replace('\n', " ");
             if self.screen.is_hidden() && bar.message() != doing {
                 output::note(&format!("  {name}: {doing}"));
             }

@@ -188,11 +188,22 @@ impl Edit {
                 Some(upgrade) if is_settled && is_stalled(&upgrade) => bail!(show::state(&upgrade).1),
                 Some(upgrade) if is_settled => show::state(&upgrade).1,
                 None if is_settled && self.has_stalled(&cluster) => bail!(message),
-                None if is_settled => return Ok(None),
+                None if is_settled && self.none_awaits_proposal(follower, progress).await => return Ok(None),
                 _ => "waiting for the operator to plan the upgrade".to_owned(),
             };
             progress.report(&waiting_for);
         }
+    }
+
+    /// Whether no machine says that it needs an upgrade, or is about to, other than those that are held.
+    async fn none_awaits_proposal(&self, follower: &Follower, progress: &Progress) -> bool {
+        let awaits = |machine: &TalosMachine| {
+            let conditions = machine.status.as_ref().map(|status| &status.conditions);
+            let (reason, _) = output::readiness(conditions, machine.metadata.generation);
+            let takes_part = machine.spec.cluster_ref.name == self.cluster.name_any() && !machine.spec.upgrade_hold;
+            takes_part && ["UpgradeRequired", "Settling"].contains(&&*reason)
+        };
+        follower.list(&ListParams::default(), progress).await.is_some_and(|machines| !machines.iter().any(awaits))
     }
 
     /// Whether the operation has a plan, and that is not one for an earlier spec.

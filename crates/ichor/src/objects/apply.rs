@@ -20,6 +20,7 @@ use talos_config::SecretsBundle;
 use super::Workspace;
 use super::source::{Files, Source, stand_in_bundle};
 use crate::connection::Connection;
+use crate::operation::follow::Deadline;
 use crate::output::{self, counted};
 use crate::prompt::Consent;
 
@@ -52,7 +53,10 @@ pub(crate) struct Args {
 pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
     if args.direct {
         let (workspace, source) = Workspace::load(&args.files, args.state_dir.as_deref(), &connection.namespace)?;
-        return if args.abort { workspace.abort(args).await } else { workspace.apply(&source, args).await };
+        return match args.abort {
+            true => workspace.abort(args.consent, Deadline::after(args.timeout)).await,
+            false => workspace.apply(&source, args).await,
+        };
     }
 
     let source = args.files.load(&connection.namespace)?;

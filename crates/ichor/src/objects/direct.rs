@@ -21,12 +21,13 @@ use crate::operation::follow::Deadline;
 use crate::operation::show::{self, phase};
 use crate::output::{self, counted};
 use crate::progress::Progress;
+use crate::prompt::Consent;
 
 /// An operation has limits of its own for each step, and may wait days for a window.
 const TIMEOUT_WITHOUT_OPERATIONS: SignedDuration = SignedDuration::from_hours(1);
 
 const RESUME: &str = "; run the command again to resume";
-const RESUME_OR_ABORT: &str = "; run the command again to resume, or lift the cordons: ichor apply --direct --abort";
+const RESUME_OR_ABORT: &str = "; run the command again to resume, or with --abort to lift the cordons";
 
 impl Workspace {
     pub(super) async fn apply(mut self, source: &Source, args: &Args) -> Result<()> {
@@ -86,14 +87,14 @@ impl Workspace {
     }
 
     /// Calls off the operations that earlier runs have begun, and starts nothing.
-    pub(super) async fn abort(mut self, args: &Args) -> Result<()> {
+    pub(crate) async fn abort(mut self, consent: Consent, deadline: Deadline) -> Result<()> {
         let lock = self.lock()?;
         let is_begun = |operation: &TalosOperation| !phase(operation).is_over() && phase(operation) != Phase::Pending;
         let (inputs, _) = self.look().await?;
         let names: Vec<_> = inputs.operations.iter().filter(|it| is_begun(it)).map(ResourceExt::name_any).collect();
         ensure!(!names.is_empty(), "no operation has been begun and left unfinished from here");
         let list = names.join(", ");
-        args.consent.ask(&format!("{list} will be called off. The machines that were changed stay as they are."))?;
+        consent.ask(&format!("{list} will be called off. The machines that were changed stay as they are."))?;
 
         self.leave_configs_alone();
         let mut local = self.start(&lock)?;
@@ -102,7 +103,7 @@ impl Workspace {
         })?;
         let is_done = |inputs: &Inputs| !inputs.operations.iter().any(is_begun);
         let wait = async |progress: &Progress| until(&mut local, progress, |inputs, _| is_done(inputs)).await;
-        Deadline::after(args.timeout).watch(RESUME, wait).await?;
+        deadline.watch(RESUME, wait).await?;
         output::say(&format!("Aborted {list}."))
     }
 
@@ -182,7 +183,7 @@ fn conclude(Inputs { machines, operations, .. }: &Inputs) -> Result<()> {
 fn without_operator(message: &str, operations: &[TalosOperation]) -> String {
     let mut message = message.replace("ichor machine release ", "ichor apply --direct --release ");
     for name in operations.iter().filter(|it| !phase(it).is_over()).map(ResourceExt::name_any) {
-        let retry = "run the command again, or ichor apply --direct --abort";
+        let retry = "run the command again, with --abort to give up";
         message = message.replace(&format!("ichor operation resume|abort {name}"), retry);
         message = message.replace(&format!("ichor operation approve {name}"), "run ichor apply --direct again");
     }

@@ -29,11 +29,25 @@ pub(super) struct Lock {
 impl Workspace {
     pub(crate) fn load(files: &Files, state_dir: Option<&Path>, namespace: &str) -> Result<(Self, Source)> {
         let source = files.load(namespace)?;
-        let mut inputs = source.inputs(source.cluster(files.cluster.as_deref())?)?;
+        let inputs = source.inputs(source.cluster(files.cluster.as_deref())?)?;
+        Ok((Self::new(inputs, files.secrets.as_deref(), state_dir), source))
+    }
+
+    /// One machine and its cluster's control planes, known by their addresses alone.
+    pub(crate) fn around(
+        node: &str,
+        control_planes: &[String],
+        bundle: &Path,
+        state_dir: Option<&Path>,
+    ) -> Result<Self> {
+        Ok(Self::new(super::bare::inputs(bundle, node, control_planes)?, Some(bundle), state_dir))
+    }
+
+    fn new(mut inputs: Inputs, bundle: Option<&Path>, state_dir: Option<&Path>) -> Self {
         // No annotation in the files, and no `start: automatic`, stands in for the person at this terminal.
         inputs.agreed = Some([].into());
-        let beside_bundle = files.secrets.as_ref().map_or(FOLDER.into(), |bundle| bundle.with_file_name(FOLDER));
-        Ok((Self { inputs, folder: state_dir.map_or(beside_bundle, Path::to_owned) }, source))
+        let beside_bundle = bundle.map_or(FOLDER.into(), |bundle| bundle.with_file_name(FOLDER));
+        Self { inputs, folder: state_dir.map_or(beside_bundle, Path::to_owned) }
     }
 
     pub(crate) fn cluster_name(&self) -> String {

@@ -223,7 +223,7 @@ fn named(name: &str) -> ListParams {
 /// Whether the operator has said, of the operation as it is now, that it needs a person.
 pub(crate) fn is_stalled(operation: &TalosOperation) -> bool {
     let stalled = operation.status.as_ref().and_then(|status| status.conditions.get(ConditionType::Stalled));
-    stalled.is_some_and(|stalled| Some(stalled.observed_generation) == operation.metadata.generation)
+    stalled.is_some_and(|stalled| stalled.observed_generation == operation.metadata.generation.unwrap_or_default())
 }
 
 /// What to tell of an operation that there is no more point in waiting for.

@@ -1,5 +1,6 @@
 //! The operations that people ask for: `ichor machine reboot`, `shutdown` and `restart`, and `ichor shutdown`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -17,8 +18,14 @@ use crate::output;
 #[derive(clap::Args)]
 pub(crate) struct OnMachines {
     /// The TalosMachines.
-    #[arg(value_name = "NAME", required = true)]
+    #[arg(value_name = "NAME", required_unless_present = "node")]
     names: Vec<String>,
+    /// Do it from here to the machine at this address, with no operator and no files but the bundle.
+    #[arg(long, value_name = "ADDR", group = "here", requires = "secrets", conflicts_with_all = ["names", "cluster"])]
+    node: Option<String>,
+    /// With --node, each other control plane. They vouch for etcd's quorum, and serve the drain. May be repeated.
+    #[arg(long, value_name = "ADDR", requires = "node", conflicts_with = "names")]
+    control_plane: Vec<String>,
     #[command(flatten)]
     how: How,
 }
@@ -33,19 +40,23 @@ pub(crate) struct OnCluster {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("here").conflicts_with("no_wait"))]
 struct How {
     /// The cluster [default: that of the machines, or the one that is confirmed].
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
     /// Do it from here, with no operator, by these files and folders of objects.
-    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1.., conflicts_with = "no_wait")]
+    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1.., group = "here")]
     paths: Vec<PathBuf>,
-    /// With -f, the secrets bundle.
-    #[arg(long, value_name = "FILE", requires = "paths")]
+    /// From here, the secrets bundle.
+    #[arg(long, value_name = "FILE", requires = "here")]
     secrets: Option<PathBuf>,
-    /// With -f, where progress is kept [default: .ichor beside the bundle].
-    #[arg(long, value_name = "DIR", requires = "paths")]
+    /// From here, where progress is kept [default: .ichor beside the bundle].
+    #[arg(long, value_name = "DIR", requires = "here")]
     state_dir: Option<PathBuf>,
+    /// From here, call off what an earlier run left unfinished, and do nothing else.
+    #[arg(long, requires = "here")]
+    abort: bool,
     #[command(flatten)]
     launch: Launch,
 }
@@ -57,19 +68,20 @@ impl OnMachines {
         service: Option<String>,
         connection: &Connection,
     ) -> Result<()> {
-        let Self { mut names, how } = self;
-        names.sort();
-        names.dedup();
-        let spec =
-            |cluster: &str| OperationSpec { machines: names.clone(), service, ..OperationSpec::new(cluster, r#type) };
-        if !how.paths.is_empty() {
-            return how.run_here(spec, connection).await;
+        let Self { names, node, control_plane, how } = self;
+        let machines = Vec::from_iter(names.into_iter().chain(node.clone()).collect::<BTreeSet<_>>());
+        let first = machines.first().cloned().unwrap_or_default();
+        let spec = |cluster: &str| OperationSpec { machines, service, ..OperationSpec::new(cluster, r#type) };
+        let workspace = match node.zip(how.secrets.as_ref()) {
+            Some((node, bundle)) => Some(Workspace::around(&node, &control_plane, bundle, how.state_dir.as_deref())?),
+            None => how.workspace(connection)?,
+        };
+        if let Some(workspace) = workspace {
+            return how.run_here(workspace, spec).await;
         }
-        let cluster = match (&how.cluster, names.first()) {
-            (None, Some(name)) => {
-                connection.get::<TalosMachine>(&connection.api().await?, name).await?.spec.cluster_ref.name
-            }
-            (cluster, _) => connection.cluster(cluster.as_deref()).await?.name_any(),
+        let cluster = match &how.cluster {
+            Some(name) => connection.cluster(Some(name)).await?.name_any(),
+            None => connection.get::<TalosMachine>(&connection.api().await?, &first).await?.spec.cluster_ref.name,
         };
         ask_operator(spec(&cluster), &how.launch, connection).await
     }
@@ -81,19 +93,29 @@ impl OnCluster {
         let cluster = how.cluster.get_or_insert_with(|| confirm.clone());
         ensure!(*cluster == confirm, "--confirm names {confirm}, and the cluster is {cluster}");
         let spec = |cluster: &str| OperationSpec::new(cluster, OperationType::ClusterShutdown);
-        if !how.paths.is_empty() {
-            return how.run_here(spec, connection).await;
+        if let Some(workspace) = how.workspace(connection)? {
+            return how.run_here(workspace, spec).await;
         }
         ask_operator(spec(&connection.cluster(Some(&confirm)).await?.name_any()), &how.launch, connection).await
     }
 }
 
 impl How {
-    async fn run_here(self, spec: impl FnOnce(&str) -> OperationSpec, connection: &Connection) -> Result<()> {
-        let files = Files { paths: self.paths, secrets: self.secrets, cluster: self.cluster };
-        let (workspace, _) = Workspace::load(&files, self.state_dir.as_deref(), &connection.namespace)?;
+    /// The files, if the work is to be done from them.
+    fn workspace(&self, connection: &Connection) -> Result<Option<Workspace>> {
+        if self.paths.is_empty() {
+            return Ok(None);
+        }
+        let files = Files { paths: self.paths.clone(), secrets: self.secrets.clone(), cluster: self.cluster.clone() };
+        Ok(Some(Workspace::load(&files, self.state_dir.as_deref(), &connection.namespace)?.0))
+    }
+
+    async fn run_here(&self, workspace: Workspace, spec: impl FnOnce(&str) -> OperationSpec) -> Result<()> {
         let spec = spec(&workspace.cluster_name());
-        workspace.carry_out(spec, &self.launch).await
+        match self.abort {
+            true => workspace.abort(self.launch.consent, self.launch.waiting.deadline()).await,
+            false => workspace.carry_out(spec, &self.launch).await,
+        }
     }
 }
 

@@ -23,3 +23,27 @@ fn a_broken_kubeconfig_is_not_quoted() {
         assert!(said.contains("kubeconfig") && !said.contains("hunter2"), "{said}");
     }
 }
+
+#[test]
+fn a_flag_of_an_operation_that_could_have_no_effect_is_wrong_usage() {
+    for (arguments, named) in [
+        ("upgrade talos latest", "latest"),
+        ("upgrade talos v1.14.3 --schematic abc", "64 lower-case"),
+        ("upgrade kubernetes v1.36.3 --schematic abc", "--schematic"),
+        ("operation approve --skip-gate quorum", "healthChecks"),
+        ("machine reboot", "<NAME>"),
+        ("machine restart a", "--service"),
+        ("machine reboot a --secrets s.yaml", "--filename"),
+        ("machine reboot a --abort", "--filename"),
+        ("machine reboot a -f objects --no-wait", "--no-wait"),
+        ("machine reboot a -f objects --control-plane 192.0.2.1", "--control-plane"),
+        ("machine reboot --node 192.0.2.1", "--secrets"),
+        ("machine reboot a --node 192.0.2.1 --secrets s.yaml", "--node"),
+        ("shutdown", "--confirm"),
+        ("apply -f objects --approve h1", "--direct"),
+    ] {
+        let refused = ichor(arguments);
+        let said = String::from_utf8(refused.stderr).unwrap();
+        assert!(refused.status.code() == Some(2) && said.contains(named), "{arguments}: {said}");
+    }
+}

@@ -67,7 +67,7 @@ impl Workspace {
 fn take_up(inputs: &Inputs, spec: OperationSpec) -> Result<TalosOperation> {
     let is_same = |it: &&TalosOperation| OperationSpec { skip_gates: vec![], ..it.spec.clone() } == spec;
     if let Some(other) = inputs.operations.iter().find(|it| it.is_under_way() && !is_same(it)) {
-        bail!("{} is unfinished; see it through with ichor apply --direct, or add --abort to that", other.name_any());
+        bail!("{} is unfinished; repeat the command that began it, or add --abort", other.name_any());
     }
     let earlier = inputs.operations.iter().filter(is_same).find(|it| !phase(it).is_over()).cloned();
     Ok(earlier.unwrap_or_else(|| actions::new_operation(spec, Timestamp::now())))

@@ -1,7 +1,7 @@
 //! tuppr's kinds as a front door to the rollout engine. Its machines are the cluster's own Nodes.
 //!
 //! ```text
-//! wish (what each object asks of the Nodes) ─▶ course (suspend, reset, edit, reopen) ─▶ queue ─▶ run ─▶ report
+//! wish (what an object asks for) ─▶ course (suspend, reset, edit, reopen) ─▶ queue ─▶ run ─▶ report
 //! ```
 
 mod course;

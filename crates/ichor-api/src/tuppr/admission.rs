@@ -45,7 +45,7 @@ pub fn admission_policies() -> Vec<Value> {
     let policy = json!({
         "matchConstraints": {"resourceRules": [rule]},
         // An object that was stored before these rules can still be annotated and deleted.
-        "matchConditions": [{"name": "spec-is-new", "expression": "oldObject == null || object.spec != oldObject.spec"}],
+        "matchConditions": [{"name": "new-spec", "expression": "oldObject == null || object.spec != oldObject.spec"}],
         "variables": [
             {"name": "checks", "expression": "object.spec.?healthChecks.orValue([])"},
             {"name": "selectors", "expression": selectors},
@@ -53,6 +53,9 @@ pub fn admission_policies() -> Vec<Value> {
         "validations": RULES.map(|(expression, message)| json!({"expression": expression, "message": message})),
     });
     let binding = json!({"policyName": NAME, "validationActions": ["Deny"]});
-    let object = |(kind, spec): (&str, Value)| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}, "spec": spec});
+    let object = |(kind, spec): (&str, Value)| {
+        let api_version = "admissionregistration.k8s.io/v1";
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": NAME}, "spec": spec})
+    };
     [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)].map(object).into()
 }

@@ -6,7 +6,8 @@ use super::{Home, only};
 use crate::world::assert_state;
 
 fn two(first: &str, second: &str) -> serde_json::Value {
-    json!({"nodeSelector": {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [first, second]}]}})
+    let term = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [first, second]});
+    json!({"nodeSelector": {"matchExpressions": [term]}})
 }
 
 #[test]

@@ -116,12 +116,13 @@ fn a_patch_that_breaks_the_kubelet_stops_at_the_first_machine_and_its_fix_heals_
 }
 
 #[test]
-fn a_disruptive_change_is_reported_and_not_applied() {
+fn a_disruptive_change_is_proposed_and_not_applied() {
     let lab = Lab::cluster(0, V1_14);
     lab.apply_patch("etcd", json!({"patch": "cluster: {etcd: {extraArgs: {heartbeat-interval: '200'}}}"})).ok();
     assert_mentions(&lab.wait_for("talosmachine/cp-1", "RebootRequired"), &["cluster.etcd.extraArgs"]);
     assert_eq!(lab.condition("talosmachine/cp-1", "RebootRequired").unwrap()["status"], "True");
     lab.ichor("machine release cp-1 --yes").fails(1, &["needs a reboot"]);
+    assert_eq!(lab.wait_for_operation("awaits approval")["spec"]["type"], "configRollout");
     lab.kubectl("delete talosconfigpatch etcd").ok();
 
     lab.edit("taloscluster/demo", r#"{"spec":{"certSANs":["k8s.example.com"]}}"#).ok();

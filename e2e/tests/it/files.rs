@@ -74,9 +74,14 @@ fn apply_direct_builds_and_changes_a_cluster_with_no_operator() {
     assert!(!lab.live_config(1).contains("hot.fix"));
 
     write_patch(&lab, "rebooting", &format!("machine: {{env: {{TOKEN: {PASSWORD}}}}}"));
-    assert_mentions(&lab.ichor(&format!("plan {FILES}")).ok(), &["w-1: needs a reboot", "held: "]);
-    lab.ichor(&format!("apply --direct --yes {FILES}")).fails(1, &["w-1", "needs a reboot"]);
+    let (plan, before) = (lab.ichor(&format!("plan {FILES}")).ok(), lab.installs_and_boots());
+    assert_mentions(&plan, &["w-1: needs a reboot", "config rollout", "(1 reboot): w-1"]);
+    assert!(!plan.contains("held"), "{plan}");
+    lab.ichor(&format!("apply --direct {FILES}")).fails(1, &["1 reboot", "nothing was changed"]);
     assert_eq!(lab.applies(), [1, 4]);
+    lab.ichor(&format!("apply --direct --yes {FILES}")).ok();
+    assert_eq!((lab.applies(), lab.installs_and_boots_since(&before)), (vec![1, 5], vec![(0, 0), (0, 1)]));
+    assert!(lab.live_config(1).contains(PASSWORD));
 
     lab.fault(1, "power-off");
     lab.ichor(&format!("plan {FILES}")).fails(1, &["could not compare w-1"]);

@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::lab::{Lab, PASSWORD, V1_12, V1_14, assert_mentions};
+use crate::lab::{Lab, PASSWORD, V1_12, V1_13, V1_14, assert_mentions};
 
 #[test]
 fn init_refuses_what_cannot_work_before_it_writes_or_sends_anything() {
@@ -108,5 +108,42 @@ fn init_reports_a_failed_unattended_install_and_takes_a_corrected_version() {
     lab.ichor(&args("v1.99.0")).fails(1, &["the installer failed"]);
     lab.ichor(&args(V1_14)).ok();
     assert_eq!((lab.applies(), lab.ready_nodes()), (vec![2], vec!["cp-1".to_owned()]));
+    lab.finish();
+}
+
+#[test]
+fn init_keeps_the_image_that_a_machine_booted_and_upgrades_but_never_downgrades_the_talos_on_its_disk() {
+    let schematic = "cd".repeat(32);
+    let lab = Lab::start_with(1, V1_13, &format!("--platform hcloud --secure-boot --schematic {schematic}"));
+    let installer = format!("factory.talos.dev/hcloud-installer-secureboot/{schematic}");
+    let init = |version: &str| lab.ichor(&lab.init_args(&format!("--preset single --talos-version {version}")));
+    let first = init(V1_13);
+    assert_mentions(&first.stderr, &[&format!("{installer}:{V1_13}")]);
+    first.ok();
+    assert_mentions(&lab.read("demo/objects/talosmachine-cp-1.yaml"), &[&installer]);
+
+    let wipe = "--system-labels-to-wipe STATE --system-labels-to-wipe EPHEMERAL";
+    lab.talosctl(0, &format!("reset --graceful=false --reboot --wait=false {wipe}")).ok();
+    lab.wait("maintenance mode", || lab.ichor(&format!("machine inspect {}", lab.nodes[0])).code.filter(|it| *it == 0));
+    fs::remove_dir_all(lab.path("demo")).unwrap();
+    init(V1_12).fails(1, &[&format!("has Talos {V1_13} on "), "would be a downgrade"]);
+    assert_eq!(lab.applies(), [1]);
+
+    let second = init(V1_14);
+    assert_mentions(&second.stderr, &[&format!("upgraded to {V1_14}"), &format!("upgrade Talos to {V1_14}")]);
+    second.ok();
+    assert_eq!((lab.booted(0).pop().unwrap(), lab.ready_nodes()), (V1_14.to_owned(), vec!["cp-1".to_owned()]));
+    let installs = lab.journal().into_iter().filter(|line| line["event"] == "install");
+    let images: Vec<_> = installs.map(|line| line["image"].clone()).collect();
+    assert_eq!(images, [V1_13, V1_14].map(|version| format!("{installer}:{version}")));
+
+    let operator = lab.spawn_ichor("operator");
+    lab.wait_for("taloscluster/demo", "Ready");
+    let other = "ef".repeat(32);
+    lab.ichor(&format!("upgrade talos {V1_14} --schematic {other}")).fails(1, &["drop extensions", "put back"]);
+    assert_eq!(lab.get("talosmachine/cp-1")["spec"]["install"]["image"], installer);
+    lab.ichor(&format!("upgrade talos {V1_14} --schematic {other} --yes")).ok();
+    assert_mentions(&lab.live_config(0), &[&format!("hcloud-installer-secureboot/{other}:{V1_14}")]);
+    drop(operator);
     lab.finish();
 }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod objects;
+mod operations;
 
 use std::cell::RefCell;
 use std::io::Write;
@@ -17,6 +18,7 @@ use tempfile::TempDir;
 pub(crate) use self::audit::PASSWORD;
 
 pub(crate) const V1_12: &str = "v1.12.6";
+pub(crate) const V1_13: &str = "v1.13.5";
 pub(crate) const V1_14: &str = "v1.14.3";
 
 /// The simulator runs the `ichor` beside it for this image.
@@ -35,6 +37,14 @@ pub(crate) struct Lab {
 
 /// A child that is asked to end when it is dropped.
 pub(crate) struct Process(pub(crate) Child);
+
+impl Process {
+    /// Presses Ctrl-C, and waits for it to end.
+    pub(crate) fn interrupt(mut self) {
+        kill_process(Pid::from_child(&self.0), Signal::INT).unwrap();
+        assert_eq!(self.0.wait().unwrap().code(), Some(1));
+    }
+}
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -74,11 +84,17 @@ pub(crate) fn assert_mentions(text: &str, fragments: &[&str]) {
 
 impl Lab {
     pub(crate) fn start(machines: usize, talos_version: &str) -> Self {
+        Self::start_with(machines, talos_version, "")
+    }
+
+    /// `flags` are further ones for `talos-sim up`.
+    pub(crate) fn start_with(machines: usize, talos_version: &str, flags: &str) -> Self {
         let dir = tempfile::Builder::new().prefix("ichor-e2e").tempdir().unwrap();
         let mut command = Command::new(built("talos-sim"));
         command.args(["up", "--nodes", &machines.to_string(), "--talos-version", talos_version, "--dir"]);
+        command.arg(dir.path().join("sim")).args(flags.split_whitespace());
         let log = fs::File::create(dir.path().join("simulator.log")).unwrap();
-        command.arg(dir.path().join("sim")).stdout(log.try_clone().unwrap()).stderr(log);
+        command.stdout(log.try_clone().unwrap()).stderr(log);
         let simulator = Process(command.spawn().expect("talos-sim is not built; use `cargo xtask test`"));
 
         let mut lab = Self { dir, simulator, nodes: vec![], transcript: RefCell::default() };

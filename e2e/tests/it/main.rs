@@ -12,3 +12,6 @@ mod files;
 mod init;
 mod lab;
 mod machines;
+mod operations;
+mod tuppr;
+mod upgrades;

@@ -30,10 +30,15 @@ impl Lab {
 
     /// Ends a scenario: nothing forbidden happened, and no secret reached a log, status, event or terminal.
     pub(crate) fn finish(self) {
-        let violations: Vec<_> = self.journal().into_iter().filter(|line| line.get("violation").is_some()).collect();
-        assert_eq!(violations, [] as [Value; 0]);
+        self.finish_despite(&[]);
+    }
 
-        let objects = self.get("talosclusters,talosmachines,talosconfigpatches")["items"]
+    /// The same, for a scenario that asks for exactly these violations.
+    pub(crate) fn finish_despite(self, expected: &[&str]) {
+        let violations: Vec<_> = self.journal().iter().filter_map(|line| line.get("violation").cloned()).collect();
+        assert_eq!(violations, expected);
+
+        let objects = self.get("talosclusters,talosmachines,talosconfigpatches,talosoperations")["items"]
             .as_array()
             .unwrap()
             .iter()

@@ -747,6 +747,13 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              halted:
+                additionalProperties:
+                  type: string
+                description: >-
+                  By type, the last proposal if it failed or was called off. The next one then
+                  needs approval.
+                type: object
               observedGeneration:
                 default: 0
                 description: The generation that this status describes.
@@ -2041,6 +2048,13 @@ spec:
                   id:
                     description: Tells this attempt's calls and Jobs from those of any other.
                     type: string
+                  installed:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      By machine, the boot in which its new Talos was written. A second install would
+                      overwrite the running one.
+                    type: object
                   leg:
                     description: How many legs are finished.
                     format: uint32
@@ -2058,6 +2072,11 @@ spec:
                               default: ""
                               description: Its boot id.
                               type: string
+                            extensions:
+                              description: The extensions' services that were running.
+                              items:
+                                type: string
+                              type: array
                             faults:
                               description: The services that were unhealthy, and are not held against the run.
                               items:
@@ -2080,6 +2099,9 @@ spec:
                               default: ""
                               description: Its Talos release.
                               type: string
+                            wasDown:
+                              description: Whether it was down and its turn is a repair, which needs no drain.
+                              type: boolean
                           type: object
                         call:
                           description: The latest call.
@@ -2134,9 +2156,6 @@ spec:
                           - message
                           - reason
                           type: object
-                        installed:
-                          description: Whether the new Talos is written, and starts at the next boot.
-                          type: boolean
                         message:
                           description: What it is waiting for.
                           type: string

@@ -127,7 +127,7 @@ pub(crate) fn report(progress: &Progress, operation: &TalosOperation) {
     let row = |node: &NodeRun| Row {
         name: node.name.clone(),
         percent: percent(node.step),
-        doing: format!("{}: {}", node.step.to_string().to_lowercase(), doing(node)),
+        doing: format!("{}: {}", node.step, doing(node)),
     };
     progress.show_rows(nodes.iter().map(row).collect());
 }

@@ -1861,7 +1861,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               endedAt:
-                description: When it completed or was aborted.
+                description: When it came to be over.
                 format: date-time
                 nullable: true
                 type: string
@@ -1884,6 +1884,7 @@ spec:
                 - Failed
                 - Completed
                 - Aborted
+                - Superseded
                 type: string
               plan:
                 description: >-

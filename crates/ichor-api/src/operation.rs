@@ -156,7 +156,7 @@ pub struct OperationStatus {
     /// The value of the annotation ichor.dev/retry that was last acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_retry: Option<String>,
-    /// When it completed or was aborted.
+    /// When it came to be over.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub ended_at: Option<Timestamp>,
@@ -176,14 +176,16 @@ pub enum Phase {
     Failed,
     /// It is done.
     Completed,
-    /// It was called off, or is no longer wanted.
+    /// It was called off.
     Aborted,
+    /// It is no longer what the objects ask for, or no longer needed.
+    Superseded,
 }
 
 impl Phase {
     /// Whether nothing more can come of it.
     pub fn is_over(self) -> bool {
-        matches!(self, Self::Completed | Self::Aborted)
+        matches!(self, Self::Completed | Self::Aborted | Self::Superseded)
     }
 }
 

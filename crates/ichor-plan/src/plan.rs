@@ -128,6 +128,8 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     let goal = goal.as_ref().map_err(Clone::clone);
     let mut cluster = inputs.cluster.status.clone().unwrap_or_default();
 
+    // It stops nothing but operations, and is told of before one is needed.
+    let strategy_fault = goal.as_ref().ok().and_then(|goal| operation::policy::of_cluster(goal, 0).err());
     let context = goal.and_then(|goal| Context::new(inputs, goal, &patches, observed, clock.now));
     let ((subjects, mut docket), fault) = match context {
         Ok(context) => (decide(context, inputs, clock, &mut cluster), None),
@@ -157,7 +159,7 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     }
     let mut report = report::Report::new(clock);
     Plan {
-        cluster: report.cluster(&inputs.cluster, cluster, &subjects, fault.as_ref()),
+        cluster: report.cluster(&inputs.cluster, cluster, &subjects, fault.as_ref().or(strategy_fault.as_ref())),
         patches: patches.iter().map(|patch| report.patch(patch, &subjects, fault.as_ref())).collect(),
         machines: subjects.into_iter().map(|subject| report.machine(subject)).collect(),
         operations: docket.cases.iter_mut().map(|case| report.operation(case)).collect(),

@@ -124,12 +124,14 @@ pub(crate) enum State {
     Unreadable(String),
     #[error("awaits approval{}: ichor operation approve {operation}", .cautions.iter().map(|it| format!(" ({it})")).collect::<String>())]
     AwaitsApproval { operation: String, cautions: Vec<String> },
+    #[error("its annotation approves another plan than its own, {hash}: ichor operation approve {operation}")]
+    OtherPlanApproved { operation: String, hash: String },
     #[error("{0}")]
     Running(Wait),
-    #[error("{cause}; no other machine is touched until: ichor operation resume|abort {operation}")]
+    #[error("{cause}; the operation goes no further until: ichor operation resume|abort {operation}")]
     OperationFailed { operation: String, cause: String },
-    #[error("{0}")]
-    Aborted(String),
+    #[error("it was called off")]
+    Aborted,
     #[error("ended, since {0}")]
     Superseded(String),
 
@@ -201,11 +203,11 @@ impl State {
             Self::Proposed { need, .. } => need.reason_and_class(),
             Self::InOperation(_) => ("InOperation", Reconciling),
             Self::Unreadable(_) => ("NodeUnreachable", Reconciling),
-            Self::AwaitsApproval { .. } => ("ApprovalRequired", Stalled),
+            Self::AwaitsApproval { .. } | Self::OtherPlanApproved { .. } => ("ApprovalRequired", Stalled),
             Self::Running(wait @ Wait::Paused(_)) => (wait.reason(), Idle),
             Self::Running(wait) => (wait.reason(), Reconciling),
             Self::OperationFailed { .. } => ("OperationFailed", Stalled),
-            Self::Aborted(_) => ("Aborted", Idle),
+            Self::Aborted => ("Aborted", Idle),
             Self::Superseded(_) => ("Superseded", Idle),
             Self::Suspended => ("Suspended", Idle),
             Self::Unchangeable(_) => ("Unchangeable", Stalled),

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use ichor_engine::input;
 use ichor_engine::install::{self, Modules};
 use ichor_engine::tuppr::{TALOSCONFIG_KEY, TALOSCONFIG_SECRET};
 use serde_json::Value;
 
+use crate::config::MAX_FILE_BYTES;
 use crate::connection::Connection;
 use crate::output;
 
@@ -63,7 +65,7 @@ pub(crate) async fn run(Args { enable, image, talosconfig, print }: Args, connec
 }
 
 fn read_secret(namespace: &str, path: &Path) -> Result<Value> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("reading {}", path.display()))?;
+    let text = input::read(path, MAX_FILE_BYTES)?.text;
     install::talosconfig_secret(namespace, &text).with_context(|| path.display().to_string())
 }
 

@@ -69,10 +69,10 @@ impl<'a> Case<'a> {
         }
         match (run.end, self.turn.wait.clone()) {
             (Some(End::Completed), _) => self.close(Phase::Completed, State::Ready("done".into()), now),
-            (Some(End::Aborted), _) => {
-                let superseded = self.status.superseded.clone().map(State::Superseded);
-                self.close(Phase::Aborted, superseded.unwrap_or(State::Aborted("it was called off".into())), now);
-            }
+            (Some(End::Aborted), _) => match self.status.superseded.clone().filter(|_| !self.is_called_off()) {
+                Some(why) => self.close(Phase::Superseded, State::Superseded(why), now),
+                None => self.close(Phase::Aborted, State::Aborted, now),
+            },
             (Some(End::Failed), _) => {
                 let causes = run.failed().map(|(node, failure)| format!("{}: {}", node.name, failure.message));
                 let cause = few(&causes.chain(run.hook_failure.clone()).collect::<Vec<_>>());

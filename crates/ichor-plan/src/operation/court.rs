@@ -41,7 +41,7 @@ impl<'c, 'a> Court<'c, 'a> {
     pub(super) fn hear(&self, case: &mut Case, ahead: Option<String>) {
         let is_called_off = case.is_called_off();
         if case.status.run.is_none() && is_called_off {
-            case.close(Phase::Aborted, State::Aborted("it was called off".into()), self.context.now);
+            case.close(Phase::Aborted, State::Aborted, self.context.now);
         } else if case.status.run.is_none() && self.is_clear {
             self.consider(case);
         }
@@ -76,7 +76,7 @@ impl<'c, 'a> Court<'c, 'a> {
                 case.status.plan = None;
                 return match proposal::is_proposal(case.object) {
                     true => case.close(
-                        Phase::Aborted,
+                        Phase::Superseded,
                         State::Superseded("the machines need it no more".into()),
                         self.context.now,
                     ),
@@ -94,7 +94,11 @@ impl<'c, 'a> Court<'c, 'a> {
             case.events.push(Event::normal(case.name(), "Approved", format!("going ahead with plan {}", plan.hash)));
         } else {
             let (operation, cautions) = (case.object.name_any(), plan.cautions.clone());
-            case.state = Some(State::AwaitsApproval { operation, cautions });
+            let is_stale = case.object.annotations().contains_key(APPROVE) && self.inputs.agreed.is_none();
+            case.state = Some(match is_stale {
+                true => State::OtherPlanApproved { operation, hash: plan.hash.clone() },
+                false => State::AwaitsApproval { operation, cautions },
+            });
         }
         case.status.plan = Some(plan);
     }

@@ -1,5 +1,7 @@
 //! What an operation would do if it were approved now.
 
+use std::collections::BTreeSet;
+
 use ichor_api::TalosOperation;
 use ichor_api::operation::{Hop, OperationPlan, OperationType, PlannedMachine};
 use talos_config::Version;
@@ -39,7 +41,7 @@ pub(super) fn draft(
     let mut plan = match spec.r#type {
         OperationType::Upgrade => upgrade(context, subjects)?,
         OperationType::ConfigRollout => config_rollout(subjects)?,
-        OperationType::ClusterShutdown => cluster_shutdown(subjects),
+        OperationType::ClusterShutdown => cluster_shutdown(context, subjects, &name)?,
         _ => on_named_machines(subjects, operation)?,
     };
     // The boot ids keep an object that is made again, from Git or a backup, from being carried out again.
@@ -206,11 +208,19 @@ fn config_rollout(subjects: &[Subject]) -> Result<OperationPlan, State> {
     Ok(plan)
 }
 
-fn cluster_shutdown(subjects: &[Subject]) -> OperationPlan {
+fn cluster_shutdown(context: &Context, subjects: &[Subject], name: &str) -> Result<OperationPlan, State> {
+    // Someone may cut the power on the word that the whole cluster is off.
+    let known: BTreeSet<_> = subjects.iter().filter(|it| it.has_joined()).flat_map(|it| &it.status.node_name).collect();
+    let nodes = context.observed.kubernetes.iter().flat_map(|kubernetes| &kubernetes.nodes);
+    let strangers: Vec<_> = nodes.filter(|(name, node)| node.ready && !known.contains(name)).map(|it| it.0).collect();
+    if !strangers.is_empty() {
+        let problem = format!("no approved TalosMachine stands for {}, which would stay on", few(&strangers));
+        return Err(Fault::new(&ObjectName::Operation(name.to_owned()), "MachinesMissing", problem).into());
+    }
     let (up, silent): (Vec<_>, Vec<_>) = subjects.iter().filter(|it| it.has_joined()).partition(|it| it.live.is_some());
     let silent: Vec<_> = silent.iter().map(|subject| subject.name).collect();
     let caution = (!silent.is_empty()).then(|| format!("it leaves out what cannot be read: {}", few(&silent)));
-    OperationPlan { cautions: caution.into_iter().collect(), ..of_machines(up) }
+    Ok(OperationPlan { cautions: caution.into_iter().collect(), ..of_machines(up) })
 }
 
 fn on_named_machines(subjects: &[Subject], operation: &TalosOperation) -> Result<OperationPlan, State> {
@@ -228,7 +238,7 @@ fn on_named_machines(subjects: &[Subject], operation: &TalosOperation) -> Result
         let subject = super::find(subjects, name).filter(|subject| subject.has_joined()).ok_or_else(unknown)?;
         subject.live.map(|_| subject).ok_or_else(|| subject.state.of_machine(name))
     };
-    let names: std::collections::BTreeSet<_> = spec.machines.iter().collect();
+    let names: BTreeSet<_> = spec.machines.iter().collect();
     Ok(of_machines(names.into_iter().map(named).collect::<Result<_, _>>()?))
 }
 

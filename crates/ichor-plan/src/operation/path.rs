@@ -123,7 +123,8 @@ fn stops(software: Software, running: Vec<&Version>, aim: &Aim) -> Result<VecDeq
         let best_known = || known.iter().chain(running.iter().copied()).filter(is_of_it).max();
         let unknown = || {
             format!(
-                "Ichor knows no release of {software} {minor} to pass through; name one in spec.upgradeStrategy.via.{field}"
+                "the way to {software} {} leads through {minor}, of which Ichor knows no release; name one in spec.upgradeStrategy.via.{field}",
+                aim.version
             )
         };
         aim.via.iter().find(is_of_it).or_else(best_known).cloned().ok_or_else(unknown)

@@ -10,7 +10,7 @@ use ichor_api::run::{Before, Failure, NodeRun, NodeStep};
 use jiff::Timestamp;
 
 use super::fleet::{Member, Sight};
-use super::order::{Request, Task};
+use super::order::{Installer, Request, Task};
 use super::wait::{Note, Wait};
 use super::{Assignment, Engine};
 use crate::observed::Configured;
@@ -72,6 +72,12 @@ impl<'a> Engine<'a> {
         self.run.nodes.push(NodeRun::new(member.name, before, self.now));
         let title = self.leg().map(|leg| leg.title.clone()).unwrap_or_default();
         self.turn.notes.push(Note::MachineStarted { machine: member.name.to_owned(), title });
+        if let Task::Install(Installer { version, .. }) = task
+            && *version < live.hardware.talos_version
+        {
+            let text = format!("going back from Talos {} to {version}", live.hardware.talos_version);
+            self.turn.notes.push(Note::Warning { machine: member.name.to_owned(), reason: "Downgrade", text });
+        }
     }
 
     /// Takes each machine that is being worked on as far as it can go, and waits until none is.

@@ -18,7 +18,8 @@ impl<'a> Engine<'a> {
         if can_mend && member.lacks_etcd() && !views.values().any(|view| view.is_healthy) {
             return Ok(());
         }
-        can_spare(views, member.name).map_err(|why| Wait::Quorum { machine: member.name.to_owned(), why })
+        let known = self.fleet.members.values().filter(|member| member.is_control_plane()).count();
+        can_spare(views, member.name, known).map_err(|why| Wait::Quorum { machine: member.name.to_owned(), why })
     }
 
     /// The machine whose member leads, if any is known to.
@@ -33,7 +34,7 @@ impl<'a> Engine<'a> {
 }
 
 /// Members are matched to machines by id, since host names can be wrong or taken twice.
-fn can_spare(views: &BTreeMap<String, EtcdView>, machine: &str) -> Result<(), String> {
+fn can_spare(views: &BTreeMap<String, EtcdView>, machine: &str, control_planes: usize) -> Result<(), String> {
     let healthy: Vec<_> = views.values().filter(|view| view.is_healthy && view.leader != 0).collect();
     let members = &healthy.first().ok_or("no member of etcd is healthy")?.members;
     if healthy.iter().any(|view| view.members != *members) {
@@ -52,6 +53,10 @@ fn can_spare(views: &BTreeMap<String, EtcdView>, machine: &str) -> Result<(), St
         1 => Ok(()),
         count if left > count / 2 && (down.is_empty() || own.is_none()) => Ok(()),
         count if down.is_empty() => Err(format!("etcd has {count} members, and loses quorum without any one")),
+        count if count > control_planes => Err(format!(
+            "etcd has {count} members, and Ichor was told of {control_planes}; it cannot see {}",
+            few(&down)
+        )),
         _ => Err(format!("etcd is not healthy on {}", few(&down))),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ichor_api::machine::host_of;
-use ichor_api::operation::{OperationPlan, OperationType, Software};
+use ichor_api::operation::{OperationPlan, OperationType, Phase, Software};
 use ichor_api::patch::LabelMatcher;
 use ichor_api::tuppr::{TalosUpgrade, Upgrade};
 use ichor_api::{ResourceExt, TalosCluster, TalosMachine, TalosOperation};
@@ -197,6 +197,9 @@ impl<'a> Owner<'a> {
             Some(Hold::wait("ClusterSuspended", format!("{cluster} manages {node}, and is suspended")))
         } else if self.operation.is_some_and(|it| it.is_under_way()) {
             Some(Hold::wait("WaitingForOtherUpgrade", format!("waiting for TalosOperation {operation} to end")))
+        } else if self.operation.and_then(|it| it.status.as_ref()).is_some_and(|it| it.phase == Phase::Failed) {
+            let message = format!("TalosOperation {operation} has failed: ichor operation resume|abort {operation}");
+            Some(Hold::stall("WaitingForOtherUpgrade", message))
         } else if hops > 1 {
             let message =
                 format!("{cluster} needs {hops} hops to {software} {wanted}: approve TalosOperation {operation}");

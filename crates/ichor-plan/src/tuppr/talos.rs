@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ichor_api::ResourceExt;
 use ichor_api::operation::Software;
 use ichor_api::tuppr::{
-    NODE_SCHEMATIC, NODE_VERSION, OUTDATED, Placement, TalosUpgrade, TalosUpgradeSpec, UPGRADING, Upgrade,
+    NODE_SCHEMATIC, NODE_VERSION, OUTDATED, Placement, TalosUpgrade, TalosUpgradeSpec, TalosUpgradeStatus, UPGRADING,
+    Upgrade,
 };
+use ichor_api::{APPROVE, ResourceExt};
 use jiff::SignedDuration;
 use talos_config::{Version, supports_kubernetes};
 
@@ -38,6 +39,7 @@ pub(super) fn wish(object: &TalosUpgrade, inputs: &Inputs, nodes: &Nodes) -> Wis
         let Some(installer) = pinned(object, member).or_else(|| installer(&mut wish, spec, member, node, nodes)) else {
             continue;
         };
+        check_distance(&mut wish, object, &installer.version, member, node);
         wish.is_blind |= matches!(member.sight, Sight::NotYet);
         wish.targets.insert(member.name.to_owned(), installer.version.clone());
         let straggles = straggles(object, &installer, member, node)
@@ -94,6 +96,28 @@ fn installer(
     };
     let follows_schematic = owner.is_some() || annotation(node, NODE_SCHEMATIC).is_some();
     Some(Installer { version, image, follows_schematic })
+}
+
+/// tuppr would try any step. Talos's installer refuses a long one, and a stale file must not take a minor back.
+fn check_distance(wish: &mut Wish, object: &TalosUpgrade, target: &Version, member: &Member, node: &NodeView) {
+    let is_done = |status: &TalosUpgradeStatus| {
+        status.progress.open_run().is_some_and(|run| run.done.iter().any(|it| it == member.name))
+    };
+    let Some(live) = member.live().filter(|_| !object.status.as_ref().is_some_and(is_done)) else { return };
+    let (name, running) = (member.name, &live.hardware.talos_version);
+    let is_approved =
+        annotation(node, NODE_VERSION).is_some() || object.annotations().get(APPROVE) == Some(&target.to_string());
+    match i64::from(target.contract().minor()) - i64::from(running.contract().minor()) {
+        -1 if !is_approved => {
+            let message =
+                format!("{name} runs Talos {running}; to take it back, annotate this with {APPROVE}={target}");
+            wish.stall("MinorDowngrade", message);
+        }
+        -1..=2 => {}
+        _ => {
+            wish.stall("SkippedMinor", format!("{name} runs Talos {running}, from which {target} cannot be installed"))
+        }
+    }
 }
 
 /// An object that was left behind at an old release must not undo an upgrade by other means, so only a Node's own

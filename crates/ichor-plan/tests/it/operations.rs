@@ -225,6 +225,7 @@ fn a_bad_gate_stalls_operations_and_nothing_else() {
     world.sysctl("vm.swappiness", "1");
     world.edit(json!({"talosVersion": "v1.13.9", "upgradeStrategy": {"healthChecks": checks, "start": "automatic"}}));
     assert_state(world.operation_state(), "InvalidSpec", &["upgradeStrategy.healthChecks[0]"]);
+    assert_state(world.cluster_state(), "InvalidSpec", &["upgradeStrategy.healthChecks[0]"]);
     assert_eq!(world.log, ["apply cp-1"]);
 }
 
@@ -289,7 +290,8 @@ fn two_operations_take_turns_and_a_recreated_one_repeats_nothing() {
 
     world.inputs.operations.iter_mut().for_each(|operation| operation.status = None);
     world.run(30);
-    assert_eq!((world.operation().phase, world.fleet.did("reboot").len()), (Phase::Pending, 2));
+    assert_state(world.operation_state(), "ApprovalRequired", &["approves another plan"]);
+    assert_eq!(world.fleet.did("reboot").len(), 2);
 }
 
 #[test]
@@ -364,4 +366,18 @@ fn a_drain_ends_though_a_pod_comes_back_and_the_operator_has_nowhere_to_go() {
     world.fleet.pods.get_mut("w-1").unwrap().push(successor);
     world.until_phase(Phase::Completed);
     assert_eq!(world.fleet.did("evict"), ["web"]);
+}
+
+#[test]
+fn machines_that_are_not_among_the_objects_are_named_as_that() {
+    let mut world = World::running("v1.13", &THREE);
+    world.inputs.machines.truncate(1);
+    world.run(4);
+    world.request("off", json!({"type": "clusterShutdown"}));
+    assert_state(world.operation_state(), "MachinesMissing", &["cp-2, cp-3"]);
+
+    world.swap("cp-2", unreachable());
+    world.request("reboot", json!({"type": "reboot", "machines": ["cp-1"]}));
+    world.approve_operation();
+    world.until_message("Ichor was told of 1");
 }

@@ -188,7 +188,10 @@ fn an_edit_in_mid_run_ends_the_run_and_needs_its_own_approval() {
     world.run(30);
 
     let first = world.inputs.operations[0].status.clone().unwrap();
-    assert_eq!((first.phase, first.superseded.as_deref()), (Phase::Aborted, Some("spec.talosVersion is now v1.13.9")));
+    assert_eq!(
+        (first.phase, first.superseded.as_deref()),
+        (Phase::Superseded, Some("spec.talosVersion is now v1.13.9"))
+    );
     assert_eq!(
         (world.operation().phase, world.fleet.did("reboot"), world.cordoned()),
         (Phase::Pending, vec!["cp-1"], vec![])

@@ -235,7 +235,7 @@ fn ending(asked: &TalosOperation, operation: &TalosOperation) -> Option<Result<S
     Some(match status.phase {
         Phase::Completed => Ok(format!("{name} is complete.")),
         Phase::Aborted if asked.is_asked_to(ABORT) => Ok(format!("{name} is aborted.")),
-        Phase::Aborted => Err(anyhow!("{name} did not complete: {message}")),
+        Phase::Aborted | Phase::Superseded => Err(anyhow!("{name} did not complete: {message}")),
         _ if operation.is_asked_to(ABORT) => return None,
         Phase::Failed if !is_to_retry && is_stalled(operation) => Err(anyhow!("{name} failed: {message}")),
         Phase::Pending if reason != "ApprovalRequired" && is_stalled(operation) => Err(anyhow!("{name}: {message}")),

@@ -11,7 +11,8 @@ impl Lab {
     pub(crate) fn open_operation(&self) -> Value {
         let list = self.kubectl("get talosoperations --output json --request-timeout 5s").stdout;
         let list: Value = serde_json::from_str(&list).unwrap_or_default();
-        let is_open = |it: &&Value| it["status"]["phase"] != "Completed" && it["status"]["phase"] != "Aborted";
+        let is_open =
+            |it: &&Value| ["Completed", "Aborted", "Superseded"].iter().all(|over| it["status"]["phase"] != *over);
         list["items"].as_array().into_iter().flatten().find(is_open).cloned().unwrap_or_default()
     }
 

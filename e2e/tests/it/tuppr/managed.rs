@@ -22,7 +22,7 @@ fn an_object_waits_until_the_cluster_wants_its_version_and_then_serves_as_the_ap
     assert_eq!(stage.upgraded_to("v1.12.7"), ["cp-1", "w-1"]);
     stage.wait("the cluster's own operation to be withdrawn", || {
         let operations = stage.get("talosoperations");
-        operations["items"].as_array()?.iter().all(|it| it["status"]["phase"] == "Aborted").then_some(())
+        operations["items"].as_array()?.iter().all(|it| it["status"]["phase"] == "Superseded").then_some(())
     });
     stage.finish();
 }

@@ -228,3 +228,17 @@ fn dying_before_or_after_any_step_gives_one_install_and_one_reboot_a_node() {
         }
     }
 }
+
+#[test]
+fn going_back_a_minor_needs_approval_and_a_longer_step_is_never_tried() {
+    let mut home = Home::new("v1.14", &["cp"]);
+    home.talos("os", "v1.12.6", json!({}));
+    home.until("os", "SkippedMinor", "cp runs Talos v1.14.3");
+    home.talos("os", "v1.13.9", json!({}));
+    home.until("os", "MinorDowngrade", "ichor.dev/approve=v1.13.9");
+    assert_eq!(home.did("install"), NOTHING);
+
+    home.change("os", |object| object["metadata"]["annotations"] = json!({"ichor.dev/approve": "v1.13.9"}));
+    home.until("os", "Completed", "v1.13.9");
+    assert_eq!(home.told("Downgrade"), 1);
+}

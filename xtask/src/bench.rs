@@ -16,12 +16,12 @@ pub(crate) enum Benchmark {
 }
 
 pub(crate) fn run(only: Option<Benchmark>) -> Result<()> {
-    let (tools, ichor) = (tools::ensure()?, cargo::build_release()?);
+    let (tools, binaries) = (tools::ensure()?, cargo::build_release()?);
     if only != Some(Benchmark::Upgrade) {
-        config::run(&tools, ichor.clone())?;
+        config::run(&tools, binaries.join("ichor"))?;
     }
     if only != Some(Benchmark::Config) {
-        upgrade::run(&tools, &ichor)?;
+        upgrade::run(&tools, &binaries)?;
     }
     Ok(())
 }

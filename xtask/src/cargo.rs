@@ -18,11 +18,11 @@ pub(crate) fn build_binaries() -> Result<PathBuf> {
     binaries_dir(&process::read(cargo().args(arguments)).context("building the binaries")?)
 }
 
-/// Builds `ichor` as it is shipped, and returns its path.
+/// The same, optimised.
 pub(crate) fn build_release() -> Result<PathBuf> {
-    let arguments = ["build", "--release", "--package", "ichor", "--message-format=json-render-diagnostics"];
-    let messages = process::read(cargo().args(arguments)).context("building the release binary")?;
-    executables(&messages).into_iter().find(|path| path.ends_with("ichor")).context("cargo built no `ichor`")
+    let packages = ["--package", "ichor", "--package", "talos-sim"];
+    let arguments = ["build", "--release", "--message-format=json-render-diagnostics"];
+    binaries_dir(&process::read(cargo().args(arguments).args(packages)).context("building the release binaries")?)
 }
 
 pub(crate) fn test(arguments: impl IntoIterator<Item = OsString>, tools: &Tools) -> Result<()> {

@@ -22,7 +22,7 @@ pub(crate) fn run(exit: bool) -> Result<()> {
     let tools = tools::ensure()?;
     let binaries = cargo::build_binaries()?;
     let began = Instant::now();
-    let stage = Stage::set_up("demo", &tools, &[&binaries], 5, "v1.14.3")?;
+    let stage = Stage::set_up("demo", &tools, &binaries, 5, "v1.14.3")?;
 
     let shown = show(&stage, began).and_then(|()| {
         if exit {

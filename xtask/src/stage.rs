@@ -21,7 +21,7 @@ use crate::tools::Tools;
 pub(crate) struct Stage {
     dir: PathBuf,
     /// What comes before the user's own `PATH`.
-    programs: Vec<PathBuf>,
+    programs: [PathBuf; 2],
     path: OsString,
     interrupted: Arc<AtomicBool>,
     simulator: Option<RefCell<Child>>,
@@ -29,9 +29,9 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
-    /// Starts machines in the folder `name` inside the first of `binaries`, in place of whatever was left there.
-    pub(crate) fn set_up(name: &str, tools: &Tools, binaries: &[&Path], machines: usize, talos: &str) -> Result<Self> {
-        let dir = binaries.first().context("no binaries")?.join(name);
+    /// Starts machines in the folder `name` beside the binaries, in place of whatever was left there.
+    pub(crate) fn set_up(name: &str, tools: &Tools, binaries: &Path, machines: usize, talos: &str) -> Result<Self> {
+        let dir = binaries.join(name);
         let lock = File::create(dir.with_extension("lock"))?;
         lock.try_lock().with_context(|| format!("another {name} is running"))?;
         if dir.exists() {
@@ -43,9 +43,8 @@ impl Stage {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, interrupted.clone())?;
         }
-        let binaries = binaries.iter().map(|folder| folder.to_path_buf());
-        let path = env::join_paths(binaries.clone().chain(env::split_paths(&tools.path())))?;
-        let programs = binaries.chain([tools.bin_dir().to_owned()]).collect();
+        let path = env::join_paths([binaries.to_owned()].into_iter().chain(env::split_paths(&tools.path())))?;
+        let programs = [binaries.to_owned(), tools.bin_dir().to_owned()];
         let mut stage = Self { dir, programs, path, interrupted, simulator: None, _lock: lock };
 
         let log = File::create(stage.path("simulator.log"))?;
@@ -83,9 +82,9 @@ impl Stage {
 
     /// The lines that give another shell the demo's programs and credentials.
     pub(crate) fn exports(&self) -> String {
-        let programs: Vec<_> = self.programs.iter().map(|folder| folder.display().to_string()).collect();
+        let [binaries, tools] = self.programs.each_ref().map(|folder| folder.display());
         let configs = self.configs().map(|(name, path)| format!("  export {name}='{}'\n", path.display()));
-        format!("  export PATH='{}':$PATH\n{}", programs.join(":"), configs.concat())
+        format!("  export PATH='{binaries}:{tools}':$PATH\n{}", configs.concat())
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {

@@ -19,6 +19,9 @@ const CONCURRENT_STEPS: usize = 32;
 /// How long to leave a machine alone after it has not taken a step.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
+/// A recorded status can be what the next decision waits for, and no watch reports it.
+const AFTER_WRITE: Duration = Duration::from_millis(500);
+
 /// Drives one cluster towards its objects.
 pub struct Reconciler<S, M, K> {
     store: S,
@@ -69,12 +72,13 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         let mut plan = ichor_plan::plan(&inputs, &observed, Clock { now: (self.now)(), still_for });
         self.drivers.managed.hold_lock(plan.needs_lock).await?;
         let has_proposals = !plan.proposals.is_empty();
-        let unrecorded = self.record(&mut inputs, &mut plan).await?;
+        let (has_written, unrecorded) = self.record(&mut inputs, &mut plan).await?;
         let Plan { mut events, mut steps, work, questions, recheck, is_at_rest, .. } = plan;
         events.retain(|event| !unrecorded.contains(&event.object));
         steps.retain(|step| !unrecorded.contains(&ObjectName::Machine(step.machine.clone())));
 
-        let recheck = if has_proposals { Duration::ZERO } else { recheck.unsigned_abs() };
+        let longest = if has_written { AFTER_WRITE } else { Duration::MAX };
+        let recheck = if has_proposals { Duration::ZERO } else { recheck.unsigned_abs().min(longest) };
         let mut recheck = if unrecorded.is_empty() { recheck } else { RETRY_PAUSE };
         if let Some(access) = &access {
             // Before the events, which may wait on an API that the work does not need.
@@ -114,14 +118,17 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         Observed { machines, kubernetes, answers: self.drivers.answers(access).await }
     }
 
-    /// Stores each status that changed. Returns the objects for which that failed: they may be told and sent nothing.
-    async fn record(&self, inputs: &mut Inputs, plan: &mut Plan) -> Result<BTreeSet<ObjectName>, Error> {
+    /// Stores each status that changed. Returns whether any did, and the objects for which that failed: they may be
+    /// told and sent nothing.
+    async fn record(&self, inputs: &mut Inputs, plan: &mut Plan) -> Result<(bool, BTreeSet<ObjectName>), Error> {
         // First and without fail, since it holds the choice of who founds etcd.
-        if replace(&mut inputs.cluster.status, Some(plan.cluster.clone())) {
+        let mut has_written = replace(&mut inputs.cluster.status, Some(plan.cluster.clone()));
+        if has_written {
             self.store.save_cluster(&mut inputs.cluster).await?;
         }
         let mut unrecorded = BTreeSet::new();
         let mut note = |name: ObjectName, result: Result<(), Error>| {
+            has_written = true;
             if let Err(error) = result {
                 error.log();
                 unrecorded.insert(name);
@@ -151,7 +158,7 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         for name in &plan.expired {
             self.store.remove_operation(name).await.unwrap_or_else(|error| error.log());
         }
-        Ok(unrecorded)
+        Ok((has_written, unrecorded))
     }
 
     async fn act(&mut self, inputs: &mut Inputs, access: &Access, steps: &[Step]) -> Result<Vec<Event>, Error> {
@@ -182,14 +189,15 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
     }
 
     async fn publish(&self, inputs: &Inputs, events: &[Event]) {
-        for event @ Event { object, reason, note, is_warning, .. } in events {
+        for Event { object, reason, note, is_warning, .. } in events {
             if *is_warning {
                 tracing::warn!(%object, reason, "{note}");
             } else {
                 tracing::info!(%object, reason, "{note}");
             }
-            self.store.publish(inputs, event).await;
         }
+        let calls: Vec<_> = events.iter().map(|event| self.store.publish(inputs, event)).collect();
+        stream::iter(calls).buffered(CONCURRENT_STEPS).collect::<()>().await;
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 /// Lets a burst of events gather into one turn.
-const BREATH: Duration = Duration::from_millis(20);
+const BREATH: Duration = Duration::from_millis(5);
 
 /// Fixed, since a growing delay would leave work idle long after its obstacle has gone.
 const RETRY: Duration = Duration::from_secs(2);

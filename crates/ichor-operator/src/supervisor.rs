@@ -1,16 +1,18 @@
 //! Turns watch events into wake-ups. The watches keep no cache: each cluster's loop reads what it needs when it runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::fmt::Debug;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, future};
 use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
 use ichor_plan::run::Name;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PartialObjectMeta;
+use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
@@ -68,7 +70,7 @@ impl Supervisor {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        watch(&self.client)
+        watch_edits(&self.client)
             .filter_map(move |object: K| async move { Some(touched(object.namespace()?, object)) })
             .boxed()
     }
@@ -104,9 +106,38 @@ pub(crate) fn watch<K>(client: &Client) -> BoxStream<'static, K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    let objects = watcher(Api::<K>::all(client.clone()), watcher::Config::default()).default_backoff();
-    let told = |result: Result<K, watcher::Error>| async move {
-        result.inspect_err(|error| tracing::warn!("watching {}: {error}", K::plural(&()))).ok()
+    watch_for(client, |_, _| true)
+}
+
+/// The same without changes to a status alone. Those are the loop's own, and a turn for each would delay the next.
+fn watch_edits<K>(client: &Client) -> BoxStream<'static, K>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let (mut seen, hasher) = (HashMap::new(), RandomState::new());
+    watch_for(client, move |object: &K, must_tell| {
+        let meta = object.meta();
+        if must_tell || meta.generation.is_none() {
+            seen.remove(&meta.uid);
+            return true;
+        }
+        let edits = hasher.hash_one((meta.generation, &meta.annotations, meta.deletion_timestamp.is_some()));
+        seen.insert(meta.uid.clone(), edits) != Some(edits)
+    })
+}
+
+fn watch_for<K>(client: &Client, mut matters: impl FnMut(&K, bool) -> bool + Send + 'static) -> BoxStream<'static, K>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let events = watcher(Api::<K>::all(client.clone()), watcher::Config::default()).default_backoff();
+    let told = move |event: Result<Event<K>, watcher::Error>| {
+        future::ready(match event.inspect_err(|error| tracing::warn!("watching {}: {error}", K::plural(&()))) {
+            Ok(Event::Apply(object)) => matters(&object, false).then_some(object),
+            // After a gap in the watch, another object may have gone unseen.
+            Ok(Event::InitApply(object) | Event::Delete(object)) => matters(&object, true).then_some(object),
+            Ok(Event::Init | Event::InitDone) | Err(_) => None,
+        })
     };
-    objects.touched_objects().filter_map(told).boxed()
+    events.filter_map(told).boxed()
 }

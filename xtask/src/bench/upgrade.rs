@@ -13,7 +13,6 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context as _, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::cargo;
 use crate::stage::Stage;
 use crate::tools::Tools;
 
@@ -23,10 +22,8 @@ const JOINERS: [(&str, &str); 5] =
 const PODS: usize = 15;
 const KUBECTL: &str = "kubectl -n ichor-system";
 
-pub(super) fn run(tools: &Tools, ichor: &Path) -> Result<()> {
-    let simulator = cargo::build_binaries()?;
-    let stage =
-        Stage::set_up("bench-upgrade", tools, &[ichor.parent().context("no folder")?, &simulator], 6, "v1.12.6")?;
+pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
+    let stage = Stage::set_up("bench-upgrade", tools, binaries, 6, "v1.12.6")?;
     let nodes = stage.addresses()?;
     let (first, disk) = (&nodes[0], "--install-disk /dev/sda --yes");
     stage.read(&format!(
@@ -51,9 +48,10 @@ pub(super) fn run(tools: &Tools, ichor: &Path) -> Result<()> {
         let each = |time: Duration| time.div_f64(JOINERS.len() as f64);
         let added = each(whole.saturating_sub(nodes_own));
         println!(
-            "  {api:<14} {:>6.2?} a node, of which node and pods {:>6.2?} and Ichor {added:>8.2?}",
+            "  {api:<14} {:>6.2?} a node, of which node and pods {:>6.2?} and Ichor {:>4.2} s",
             each(whole),
-            each(nodes_own)
+            each(nodes_own),
+            added.as_secs_f64()
         );
     }
     Ok(())

@@ -151,8 +151,9 @@ impl Store for KubeStore {
     const ARRIVES_WHOLE: bool = false;
 
     async fn load(&self) -> Result<Option<Inputs>, Error> {
-        let Some(cluster) = self.get::<TalosCluster>(&self.cluster).await? else { return Ok(None) };
-        let ((machines, patches), operations) = try_join!(self.members(), self.operations())?;
+        let (cluster, (machines, patches), operations) =
+            try_join!(self.get(&self.cluster), self.members(), self.operations())?;
+        let Some(cluster) = cluster else { return Ok(None) };
         let mut inputs = Inputs { machines, patches, operations, ..Inputs::new(cluster) };
         let secrets = future::try_join_all(inputs.secret_names().into_iter().map(|name| self.secret(name))).await?;
         inputs.secrets = secrets.into_iter().flatten().collect();

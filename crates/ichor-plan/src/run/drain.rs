@@ -60,7 +60,12 @@ impl<'a> Visit<'_, 'a> {
         if let Some((name, node)) = self.member.node.filter(|_| self.engine.clears(self.assignment())) {
             self.engine.turn.questions.pods_on.insert(name.to_owned());
             if !node.unschedulable {
+                self.ask_ahead();
                 return Err(Stop::wait(NodeStep::Draining, self.with_refusal("cordoning", name)));
+            }
+            // The Nodes that are done take pods again before any are sent away.
+            if let Some(wait) = self.engine.spent_cordon() {
+                return Err(Stop::wait(NodeStep::Draining, wait.to_string()));
             }
             let pods = self.pods(NodeStep::Draining)?;
             if self.node.step < NodeStep::Detaching {
@@ -72,6 +77,14 @@ impl<'a> Visit<'_, 'a> {
         }
         self.node.drained = true;
         Ok(())
+    }
+
+    /// Asks now what comes after the drain, since each question that is asked only when it is needed costs a turn.
+    fn ask_ahead(&mut self) {
+        let has_volumes = self.engine.order.policy.drain.as_ref().is_some_and(|drain| drain.waits_for_volumes);
+        let questions = &mut self.engine.turn.questions;
+        questions.volumes_on.extend(self.member.node.filter(|_| has_volumes).map(|(name, _)| name.to_owned()));
+        self.engine.ask_about_quorum(self.assignment());
     }
 
     /// The pods on the machine's Node, as of this turn.
@@ -114,6 +127,9 @@ impl<'a> Visit<'_, 'a> {
             let refusal = fleet.answers.refusals.get(&Subject::Pod(pod.name.clone()));
             refused.extend(refusal.map(|refusal| format!("pod {} may not leave: {}", pod.name, refusal.message)));
             self.engine.turn.work.edits.push(Edit::Evict { pod: pod.name.clone(), uid: pod.uid.clone(), by_deletion });
+        }
+        if refused.is_empty() {
+            self.ask_ahead();
         }
         let names: Vec<_> = leaving.iter().map(|pod| pod.name.to_string()).collect();
         let message =

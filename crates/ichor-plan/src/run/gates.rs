@@ -73,8 +73,8 @@ impl<'a> Engine<'a> {
                 return Err(Wait::Obstacle { machine, why });
             }
         }
-        // The last batch's Nodes take pods again before any are sent away from the next.
-        self.own_cordon().map_or(Ok(()), Err)
+        // Within a leg, the last batch's cordons are lifted in the turn that sets the next one's.
+        self.own_cordon().filter(|_| self.run.done.is_empty()).map_or(Ok(()), Err)
     }
 
     fn check_health(&mut self) -> Result<(), Wait> {

@@ -45,6 +45,12 @@ impl<'a> Engine<'a> {
         nodes.find(|(_, node)| self.has_signed(node, CORDONED_BY)).map(|(name, _)| self.cleaning_up(name))
     }
 
+    /// The same, among the machines that are done.
+    pub(super) fn spent_cordon(&self) -> Option<Wait> {
+        let mut nodes = self.run.done.iter().filter_map(|name| self.fleet.members.get(name.as_str())?.node);
+        nodes.find(|(_, node)| self.has_signed(node, CORDONED_BY)).map(|(name, _)| self.cleaning_up(name))
+    }
+
     fn cleaning_up(&self, node: &str) -> Wait {
         let refusal = self.fleet.answers.refusals.get(&Subject::Node(node.to_owned()));
         Wait::CleaningUp(refusal.filter(|refusal| refusal.is_final).map(|refusal| refusal.message.clone()))

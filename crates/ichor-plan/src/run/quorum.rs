@@ -8,8 +8,15 @@ use super::wait::{Wait, few};
 use super::{Assignment, Engine};
 
 impl<'a> Engine<'a> {
-    pub(super) fn check_quorum(&mut self, Assignment { member, task }: Assignment) -> Result<(), Wait> {
-        if !member.is_control_plane() || !task.needs_care() || self.order.policy.force {
+    /// Has the next turn know about etcd if this assignment must, and returns whether it must.
+    pub(super) fn ask_about_quorum(&mut self, Assignment { member, task }: Assignment) -> bool {
+        let matters = member.is_control_plane() && task.needs_care() && !self.order.policy.force;
+        self.turn.questions.etcd |= matters;
+        matters
+    }
+
+    pub(super) fn check_quorum(&mut self, assignment @ Assignment { member, task }: Assignment) -> Result<(), Wait> {
+        if !self.ask_about_quorum(assignment) {
             return Ok(());
         }
         let can_mend = matches!(task, Task::Reboot | Task::Configure(_));

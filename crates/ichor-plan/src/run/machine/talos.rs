@@ -34,6 +34,7 @@ impl Visit<'_, '_> {
             return Err(self.insist(NodeStep::Installing, &doing, Deed::Upgrade { image, stage, force, reboot_mode }));
         }
         if !self.is_installed() {
+            self.engine.ask_about_quorum(self.assignment());
             let is_first = self.node.call.is_none();
             let asked = self.ask(NodeStep::Installing, &doing, Deed::RunInstaller(image));
             if stage && is_first && self.node.call.is_some() {

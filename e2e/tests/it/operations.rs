@@ -57,7 +57,7 @@ fn a_lone_machine_is_upgraded_reconfigured_and_rebooted_by_the_operator_that_it_
     lab.kubectl(&format!("delete talosoperation {}", name.as_str().unwrap())).ok();
     (reboot["metadata"], reboot["status"]) = (json!({"name": name, "annotations": approval}), json!({}));
     lab.apply(&reboot.to_string()).ok();
-    lab.wait_for_operation("awaits approval");
+    lab.wait_for_operation("approves another plan");
     assert_eq!(lab.installs_and_boots_since(&before), [(1, 3)]);
     lab.finish();
 }

@@ -20,7 +20,7 @@ fn a_run_passes_through_tupprs_phases_enters_history_and_then_writes_nothing() {
     home.until("os", "Completed", "v1.13.9");
 
     home.phases.truncate(7);
-    let phases = ["Pending", "HealthChecking", "PreHook", "Draining", "Upgrading", "Rebooting", "Upgrading"];
+    let phases = ["Pending", "HealthChecking", "PreHook", "Draining", "Upgrading", "Rebooting", "Draining"];
     assert_eq!(home.phases, phases.map(|phase| format!("os {phase}")));
     assert_eq!((home.did("job"), home.did("reboot")), (vec!["pre", "post"], vec!["cp", "w"]));
     assert_eq!(["UpgradeStarted", "HealthChecksPassed", "UpgradeCompleted"].map(|reason| home.told(reason)), [1; 3]);

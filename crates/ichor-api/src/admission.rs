@@ -76,20 +76,28 @@ impl Policy {
             "matchConstraints": {"resourceRules": [self.rule]},
             "validations": [{"expression": self.expression, "message": self.message, "reason": "Forbidden"}],
         });
-        let mut binding = json!({"policyName": self.name, "validationActions": ["Deny"]});
+        let mut binding = binding(self.name);
         if self.per_cluster {
             policy["paramKind"] = json!({"apiVersion": "ichor.dev/v1alpha1", "kind": "TalosCluster"});
             // Failing closed would stop every Secret and namespace from being deleted once the definition is gone.
             policy["failurePolicy"] = json!("Ignore");
             binding["paramRef"] = json!({"selector": {}, "parameterNotFoundAction": "Allow"});
         }
-        [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)].map(|(kind, spec)| {
-            json!({
-                "apiVersion": "admissionregistration.k8s.io/v1",
-                "kind": kind,
-                "metadata": {"name": self.name},
-                "spec": spec,
-            })
-        })
+        objects(self.name, policy, binding)
     }
+}
+
+/// A policy, and the binding that has it deny.
+pub(crate) fn with_binding(name: &str, policy: Value) -> Vec<Value> {
+    objects(name, policy, binding(name)).into()
+}
+
+fn binding(name: &str) -> Value {
+    json!({"policyName": name, "validationActions": ["Deny"]})
+}
+
+fn objects(name: &str, policy: Value, binding: Value) -> [Value; 2] {
+    [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)].map(|(kind, spec)| {
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+    })
 }

@@ -12,6 +12,7 @@
 
 #![expect(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repeated attribute")]
 
+pub mod capi;
 pub mod cluster;
 pub mod condition;
 pub mod machine;

@@ -9,6 +9,7 @@
 //!                                                     └─▶ run (the rollout engine)
 //! ```
 
+pub mod capi;
 pub mod check;
 pub mod run;
 pub mod silence;

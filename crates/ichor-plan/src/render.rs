@@ -2,7 +2,7 @@
 
 mod ownership;
 pub(crate) mod patches;
-mod system;
+pub(crate) mod system;
 
 use std::net::IpAddr;
 

@@ -1,6 +1,7 @@
 //! The secrets bundle: the `secrets.yaml` of `talosctl gen secrets`.
 
 mod credentials;
+mod parts;
 mod pki;
 mod recover;
 
@@ -122,24 +123,10 @@ impl SecretsBundle {
         let file = match documents.as_slice() {
             [] => return Err(SecretsError::Unusable("is empty")),
             [file] if file.get("sops").is_some() => return Err(SecretsError::Unusable("is encrypted with SOPS")),
-            [file] => File(file),
+            [file] => file,
             _ => return Err(SecretsError::Unusable("holds more than one YAML document")),
         };
-        let service_account = "certs.k8sserviceaccount.key";
-        let secrets = Secrets {
-            cluster_id: file.text("cluster.id")?,
-            cluster_secret: file.text("cluster.secret")?,
-            bootstrap_token: file.text("secrets.bootstraptoken")?,
-            encryption: file.encryption()?,
-            trustd_token: file.text("trustdinfo.token")?,
-            etcd: file.authority("certs.etcd")?,
-            kubernetes: file.authority("certs.k8s")?,
-            aggregator: file.authority("certs.k8saggregator")?,
-            service_account_key: file.pem(service_account)?,
-            os: file.authority("certs.os")?,
-        };
-        pki::load_key(&secrets.service_account_key).map_err(|_| fault(service_account, "is not a private key"))?;
-        Ok(Self(Arc::new(secrets)))
+        Ok(Self(Arc::new(Secrets::read(file, true)?)))
     }
 
     /// The text of `secrets.yaml`.
@@ -161,6 +148,28 @@ impl SecretsBundle {
                 "os": secrets.os.in_base64(),
             },
         }))
+    }
+}
+
+impl Secrets {
+    fn read(file: &Yaml, has_identity: bool) -> Result<Self, SecretsError> {
+        let file = File(file);
+        let identity = |path| if has_identity { file.text(path) } else { Ok(String::new()) };
+        let service_account = "certs.k8sserviceaccount.key";
+        let secrets = Self {
+            cluster_id: identity("cluster.id")?,
+            cluster_secret: identity("cluster.secret")?,
+            bootstrap_token: file.text("secrets.bootstraptoken")?,
+            encryption: file.encryption()?,
+            trustd_token: file.text("trustdinfo.token")?,
+            etcd: file.authority("certs.etcd")?,
+            kubernetes: file.authority("certs.k8s")?,
+            aggregator: file.authority("certs.k8saggregator")?,
+            service_account_key: file.pem(service_account)?,
+            os: file.authority("certs.os")?,
+        };
+        pki::load_key(&secrets.service_account_key).map_err(|_| fault(service_account, "is not a private key"))?;
+        Ok(secrets)
     }
 }
 

@@ -3,6 +3,8 @@
 
 use serde_json::{Value, json};
 
+use crate::admission::with_binding;
+
 const NAME: &str = "ichor-tuppr";
 
 const RULES: [(&str, &str); 6] = [
@@ -52,10 +54,5 @@ pub fn admission_policies() -> Vec<Value> {
         ],
         "validations": RULES.map(|(expression, message)| json!({"expression": expression, "message": message})),
     });
-    let binding = json!({"policyName": NAME, "validationActions": ["Deny"]});
-    let object = |(kind, spec): (&str, Value)| {
-        let api_version = "admissionregistration.k8s.io/v1";
-        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": NAME}, "spec": spec})
-    };
-    [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)].map(object).into()
+    with_binding(NAME, policy)
 }

@@ -40,9 +40,7 @@ pub(super) fn cluster_documents(goal: &Goal, role: Role) -> Vec<Value> {
     let control_plane = role == Role::ControlPlane;
     let (network, sans) = (&goal.spec.network, &goal.spec.cert_sans);
 
-    let subnets = json!({"podSubnets": network.pod_subnets, "serviceSubnets": network.service_subnets});
-    let mut documents =
-        vec![if modern { document("KubeNetworkConfig", subnets) } else { json!({"cluster": {"network": subnets}}) }];
+    let mut documents = vec![subnets_document(goal.contract, &network.pod_subnets, &network.service_subnets)];
 
     if !sans.is_empty() {
         documents.push(json!({"machine": {"certSANs": sans}}));
@@ -71,13 +69,7 @@ pub(super) fn machine_documents(goal: &Goal, spec: &MachineSpec, Facts { vip_lin
 
     let install =
         if modern { unattended_install(&spec.install, &image) } else { Some(legacy_install(&spec.install, &image)) };
-    let hostname = spec.hostname.as_ref().map(|hostname| {
-        if goal.contract >= NETWORK_DOCUMENTS {
-            document("HostnameConfig", json!({"auto": "off", "hostname": hostname}))
-        } else {
-            json!({"machine": {"network": {"hostname": hostname}}})
-        }
-    });
+    let hostname = spec.hostname.as_ref().map(|hostname| hostname_document(goal.contract, hostname));
     let labels = Some(&spec.node_labels).filter(|labels| !labels.is_empty()).map(|labels| {
         if modern {
             document("KubeNodeConfig", json!({"labels": labels}))
@@ -88,6 +80,25 @@ pub(super) fn machine_documents(goal: &Goal, spec: &MachineSpec, Facts { vip_lin
     let vip = goal.vip.zip(vip_link).map(|(vip, link)| document("Layer2VIPConfig", json!({"name": vip, "link": link})));
 
     [install, hostname, labels, vip].into_iter().flatten().collect()
+}
+
+/// A list that is empty keeps Talos's default.
+pub(crate) fn subnets_document(contract: Contract, pods: &[String], services: &[String]) -> Value {
+    let lists = [("podSubnets", pods), ("serviceSubnets", services)].into_iter().filter(|(_, list)| !list.is_empty());
+    let subnets: Value = lists.map(|(key, list)| (key, json!(list))).collect();
+    if contract >= KUBERNETES_DOCUMENTS {
+        document("KubeNetworkConfig", subnets)
+    } else {
+        json!({"cluster": {"network": subnets}})
+    }
+}
+
+pub(crate) fn hostname_document(contract: Contract, hostname: &str) -> Value {
+    if contract >= NETWORK_DOCUMENTS {
+        document("HostnameConfig", json!({"auto": "off", "hostname": hostname}))
+    } else {
+        json!({"machine": {"network": {"hostname": hostname}}})
+    }
 }
 
 /// The installer for a machine that has not told its platform or its schematic.

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod approval;
+mod capi;
 mod drift;
 mod failures;
 mod fleet;

@@ -42,13 +42,14 @@ impl Generator<'_> {
                 "provisioning": {"diskSelector": {"match": selector}, "wipe": false},
             })
         });
+        let identity = json!({
+            "kind": "DiscoveryIdentityConfig",
+            "clusterID": self.secrets.cluster_id,
+            "clusterSecret": self.secrets.cluster_secret,
+        });
         vec![
             options.discovery.then_some(discovery).into(),
-            json!({
-                "kind": "DiscoveryIdentityConfig",
-                "clusterID": self.secrets.cluster_id,
-                "clusterSecret": self.secrets.cluster_secret,
-            }),
+            (!self.secrets.cluster_id.is_empty()).then_some(identity).into(),
             install.into(),
             json!({"kind": "ResolverConfig", "hostDNS": {"enabled": true, "forwardKubeDNSToHost": true}}),
             (!options.sysctls.is_empty()).then(|| json!({"kind": "SysctlConfig", "params": options.sysctls})).into(),

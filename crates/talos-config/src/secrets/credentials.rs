@@ -8,6 +8,7 @@ use rcgen::{DistinguishedName, DnType, KeyUsagePurpose};
 use serde_json::json;
 
 use super::{SecretsBundle, SecretsError, pki::Algorithm, write_yaml};
+use crate::{Source, yaml};
 
 /// What a client needs for mutual TLS, as PEM text.
 #[derive(Clone, PartialEq, Eq)]
@@ -48,6 +49,25 @@ impl SecretsBundle {
 }
 
 impl ClientCredentials {
+    /// The credentials and the endpoints of a talosconfig's current context, if it has any.
+    pub fn from_talosconfig(text: &str) -> Option<(Self, Vec<String>)> {
+        let file = yaml::read(text, &Source::secret("talosconfig")).ok()?.first()?.to_json();
+        let context = &file["contexts"][file["context"].as_str()?];
+        let pem = |key: &str| String::from_utf8(STANDARD.decode(context[key].as_str()?).ok()?).ok();
+        let endpoints = context["endpoints"].as_array().into_iter().flatten().filter_map(|it| it.as_str());
+        Some((
+            Self { ca: pem("ca")?, certificate: pem("crt")?, key: pem("key")? },
+            endpoints.map(str::to_owned).collect(),
+        ))
+    }
+
+    /// When the certificate expires, if it can be read.
+    pub fn expires(&self) -> Option<Timestamp> {
+        let der = pem::parse(&self.certificate).ok()?;
+        let (_, certificate) = x509_parser::parse_x509_certificate(der.contents()).ok()?;
+        Timestamp::from_second(certificate.validity().not_after.timestamp()).ok()
+    }
+
     /// A talosconfig with one context, named after the cluster.
     pub fn talosconfig(&self, cluster: &str, endpoints: &[String], nodes: &[String]) -> String {
         let mut context = json!({"endpoints": endpoints});

@@ -1,0 +1,110 @@
+//! The Secrets that belong to a Cluster: its bundle, its Kubernetes CA and its talosconfig.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use talos_config::{ClientCredentials, Contract, SecretsBundle};
+
+use super::{Case, Halt, Next, Read, Secret, Write};
+use crate::fault::with_causes;
+
+const TALOSCONFIG: &str = "talosconfig";
+
+const CLIENT_LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
+/// Leaves time to notice an operator that is not running.
+const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_hours(90 * 24);
+/// A node's clock may be behind.
+const BACKDATING: SignedDuration = SignedDuration::from_mins(10);
+
+impl Secret {
+    pub(super) fn text(&self, key: &str) -> Option<&str> {
+        str::from_utf8(self.data.as_ref()?.get(key)?).ok()
+    }
+}
+
+impl<'a> Case<'a> {
+    pub(super) fn secret(&self, name: &str, needs_data: bool) -> Result<Option<&'a Secret>, Halt> {
+        let is_enough = |known: &&Option<Secret>| !needs_data || known.as_ref().is_none_or(|it| it.data.is_some());
+        let known = self.inputs.secrets.get(name).filter(is_enough);
+        known.map(Option::as_ref).ok_or_else(|| Next::Read(Read { name: name.to_owned(), needs_data }).into())
+    }
+
+    fn name(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.cluster.reference.name)
+    }
+
+    fn of_cluster(&self, suffix: &str, data: BTreeMap<&'static str, String>) -> Write {
+        let owner = self.cluster.reference.clone();
+        Write { name: self.name(suffix), cluster: owner.name.clone(), owner, data, replaces: None }
+    }
+
+    /// The cluster's keys. They are made for `contract` if that is given, and nothing shows that there have been any.
+    pub(super) fn bundle(&self, contract: Option<Contract>) -> Result<SecretsBundle, Halt> {
+        // In this order, since the bundle is made first: one that is missing after the CA was seen has been lost.
+        let (name, has_ca) = (self.name("talos"), self.secret(&self.name("ca"), true)?.is_some());
+        let Some(secret) = self.secret(&name, true)? else {
+            return Err(match contract.filter(|_| !has_ca && !self.cluster.is_deleted) {
+                Some(contract) => Next::MakeBundle(contract, self.of_cluster("talos", BTreeMap::new())).into(),
+                None => {
+                    Halt::Fault(format!("Secret {name} is missing, and new keys would not fit the cluster; restore it"))
+                }
+            });
+        };
+        let bundle = match ["bundle", "certs", "kubeSecrets", "trustdInfo"].map(|key| secret.text(key)) {
+            [Some(whole), ..] => SecretsBundle::parse(whole),
+            [None, Some(certs), Some(secrets), Some(trustd)] => SecretsBundle::from_parts(certs, secrets, trustd),
+            _ => {
+                return Err(Halt::Fault(format!(
+                    "Secret {name} has neither the key bundle nor the three that came before it"
+                )));
+            }
+        };
+        bundle.map_err(|error| Halt::Fault(format!("Secret {name}: {}", with_causes(&error))))
+    }
+
+    pub(super) fn publish_ca(&self, [certificate, key]: [String; 2]) -> Result<(), Halt> {
+        match self.secret(&self.name("ca"), true)? {
+            None => Err(Next::Write(self.of_cluster("ca", [("tls.crt", certificate), ("tls.key", key)].into())).into()),
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// The control-plane provider makes its kubeconfig from the CA, so one that was deleted comes back.
+    pub(super) fn restore_ca(&self) -> Result<(), Halt> {
+        let is_lost = !self.cluster.is_deleted && self.secret(&self.name("ca"), true)?.is_none();
+        if is_lost && self.secret(&self.name("talos"), true)?.is_some() {
+            self.publish_ca(self.bundle(None)?.kubernetes_ca())?;
+        }
+        Ok(())
+    }
+
+    /// The cluster's talosconfig once its Secret is up to date, and when that is next to be renewed.
+    pub(super) fn talosconfig(&self) -> Result<(String, Option<Timestamp>), Halt> {
+        let secret = self.secret(&self.name(TALOSCONFIG), true)?;
+        let mut endpoints = self.inputs.control_plane_addresses.clone();
+        endpoints.sort();
+
+        let mut kept = None;
+        if let Some((secret, text)) = secret.and_then(|secret| Some((secret, secret.text(TALOSCONFIG)?))) {
+            // One that somebody else put there is theirs.
+            let is_ours = secret.controller.as_ref() == Some(&self.cluster.reference.uid);
+            let read = ClientCredentials::from_talosconfig(text).filter(|_| is_ours && !self.cluster.is_deleted);
+            let Some((credentials, listed)) = read else { return Ok((text.to_owned(), None)) };
+            let due =
+                credentials.expires().and_then(|it| it.checked_sub(RENEWAL_MARGIN).ok()).filter(|due| *due > self.now);
+            if due.is_some() && listed == endpoints {
+                return Ok((text.to_owned(), due));
+            }
+            kept = due.map(|_| credentials);
+        } else if self.cluster.is_deleted {
+            return Err(Halt::Fault("the Cluster is being deleted".into()));
+        }
+
+        let validity = self.now - BACKDATING..self.now + CLIENT_LIFETIME;
+        let issue =
+            || self.bundle(None)?.talos_client(&["os:admin"], validity).map_err(|it| Halt::Fault(with_causes(&it)));
+        let text = kept.map_or_else(issue, Ok)?.talosconfig(&self.cluster.reference.name, &endpoints, &[]);
+        let replaces = secret.map(|secret| secret.resource_version.clone());
+        Err(Next::Write(Write { replaces, ..self.of_cluster(TALOSCONFIG, [(TALOSCONFIG, text)].into()) }).into())
+    }
+}

@@ -3,6 +3,7 @@
 mod bench;
 mod cargo;
 mod demo;
+mod dist;
 mod process;
 mod schema_check;
 mod stage;
@@ -28,6 +29,12 @@ enum Task {
         #[arg(long)]
         exit: bool,
     },
+    /// Write a clusterctl provider repository to target/dist
+    Dist {
+        /// The operator's container image
+        #[arg(long, value_name = "REF")]
+        image: String,
+    },
     /// List what the field table lacks against a Talos config.schema.json
     SchemaCheck {
         /// The schema of a Talos release
@@ -51,6 +58,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench { only } => bench::run(only),
         Task::Demo { exit } => demo::run(exit),
+        Task::Dist { image } => dist::run(&image),
         Task::SchemaCheck { file } => schema_check::run(&file),
         Task::Test { .. } => {
             let tools = tools::ensure()?;

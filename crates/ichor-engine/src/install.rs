@@ -1,5 +1,6 @@
 //! What Ichor puts into a cluster, and putting it there.
 
+mod cabpt;
 mod operator;
 mod talosconfig;
 
@@ -7,9 +8,11 @@ use std::time::Duration;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
+pub use self::cabpt::{cabpt_remains, take_over_definitions};
+pub use self::operator::set_watch_filter;
 pub use self::talosconfig::{TalosconfigError, provide_talosconfig, talos_account, talosconfig_secret};
 use crate::Error;
 use crate::kubernetes::call;
@@ -27,18 +30,24 @@ pub struct Modules {
     pub clusters: bool,
     /// tuppr's `TalosUpgrade` and `KubernetesUpgrade`.
     pub upgrades: bool,
+    /// Cluster API's `TalosConfig` and `TalosConfigTemplate`.
+    pub cluster_api: bool,
 }
 
 impl Default for Modules {
     fn default() -> Self {
-        Self { clusters: true, upgrades: false }
+        Self { clusters: true, upgrades: false, cluster_api: false }
     }
 }
 
 /// Their names, with commas between.
 impl std::fmt::Display for Modules {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let names = [self.clusters.then_some("clusters"), self.upgrades.then_some("upgrades")];
+        let names = [
+            self.clusters.then_some("clusters"),
+            self.upgrades.then_some("upgrades"),
+            self.cluster_api.then_some("cluster-api"),
+        ];
         formatter.write_str(&names.into_iter().flatten().collect::<Vec<_>>().join(","))
     }
 }
@@ -47,10 +56,13 @@ impl std::str::FromStr for Modules {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.split(',').try_fold(Self { clusters: false, upgrades: false }, |modules, name| match name {
-            "clusters" => Ok(Self { clusters: true, ..modules }),
-            "upgrades" => Ok(Self { upgrades: true, ..modules }),
-            _ => Err("expected clusters, upgrades or both, with a comma between"),
+        text.split(',').try_fold(Self { clusters: false, upgrades: false, cluster_api: false }, |modules, name| {
+            match name {
+                "clusters" => Ok(Self { clusters: true, ..modules }),
+                "upgrades" => Ok(Self { upgrades: true, ..modules }),
+                "cluster-api" => Ok(Self { cluster_api: true, ..modules }),
+                _ => Err("expected clusters, upgrades or cluster-api, or several with commas between"),
+            }
         })
     }
 }
@@ -65,6 +77,14 @@ pub fn manifests(namespace: &str, image: Option<&str>, modules: Modules) -> Vec<
     if modules.upgrades {
         objects.extend(ichor_api::tuppr::definitions().iter().map(|definition| json!(definition)));
         objects.extend(ichor_api::tuppr::admission_policies());
+    }
+    if modules.cluster_api {
+        for mut definition in ichor_api::capi::definitions() {
+            // `clusterctl move` takes only the kinds that have this label.
+            definition.labels_mut().insert("clusterctl.cluster.x-k8s.io".into(), String::new());
+            objects.push(json!(definition));
+        }
+        objects.extend(ichor_api::capi::admission_policies());
     }
     if let Some(image) = image {
         objects.extend(operator::access(namespace, modules));

@@ -5,6 +5,7 @@
 
 pub mod actions;
 pub mod alertmanager;
+pub mod capi;
 pub mod files;
 pub mod input;
 pub mod install;

@@ -1,4 +1,5 @@
-//! The operator: while it is the leader, it watches objects and runs a loop for each cluster, and one for upgrades.
+//! The operator: while it is the leader, it watches objects and runs a loop for each cluster, one for upgrades,
+//! and one for Cluster API.
 
 mod cluster;
 mod leader;
@@ -13,6 +14,7 @@ use std::future::pending;
 use std::sync::Arc;
 
 use ichor_engine::alertmanager::Silencer;
+use ichor_engine::capi;
 use ichor_engine::install::Modules;
 use ichor_plan::run::Name;
 use kube::Client;
@@ -34,6 +36,8 @@ pub struct Options {
     pub modules: Modules,
     /// The Secret with the talosconfig that upgrades are made with.
     pub talosconfig_secret: String,
+    /// If given, only the TalosConfigs with this value in their watch-filter label are served.
+    pub watch_filter: Option<String>,
 }
 
 impl Options {
@@ -58,10 +62,11 @@ pub async fn run(
     let mut supervisor = supervisor::Supervisor::new(client.clone(), options.own_pod());
     let lead = async {
         election.win(|| health.set_ready()).await;
-        let Modules { clusters, upgrades } = options.modules;
+        let Modules { clusters, upgrades, cluster_api } = options.modules;
         tokio::select! {
             lost = election.keep() => lost,
             never = supervisor.run(), if clusters => match never {},
+            never = capi::serve(client.clone(), options.watch_filter.as_deref()), if cluster_api => match never {},
             never = upgrades::run(client, &options, silencer, &health.metrics), if upgrades => match never {},
         }
     };

@@ -14,10 +14,13 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// What to serve: clusters (TalosCluster and its kinds), upgrades (tuppr's kinds), or both with a comma between.
-    /// The operator serves nothing else afterwards.
+    /// What to serve: clusters (TalosCluster and its kinds), upgrades (tuppr's kinds), cluster-api (TalosConfig and
+    /// its template), or several with commas between. The operator serves nothing else afterwards.
     #[arg(long, value_name = "MODULES", default_value_t)]
     enable: Modules,
+    /// For cluster-api: serve only the TalosConfigs whose label cluster.x-k8s.io/watch-filter has this value.
+    #[arg(long, value_name = "VALUE", value_parser = label_value)]
+    watch_filter: Option<String>,
     /// For upgrades: a talosconfig with the role os:admin, whose current context is stored in a Secret. Without it,
     /// Talos is asked for one.
     #[arg(long, value_name = "FILE")]
@@ -33,11 +36,19 @@ pub(crate) struct Args {
 pub(crate) const NO_OPERATOR: &str = "No operator is installed, since no --image was given. Run `ichor operator` on any \
                                       machine that reaches the nodes, or install it with `ichor install --image REF`.";
 
-pub(crate) async fn run(Args { enable, image, talosconfig, print }: Args, connection: &Connection) -> Result<()> {
+pub(crate) const STRAY_FILTER: &str = "--watch-filter is for cluster-api; add --enable cluster-api";
+
+pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
+    let Args { enable, watch_filter, image, talosconfig, print } = args;
+    ensure!(enable.cluster_api || watch_filter.is_none(), STRAY_FILTER);
+    ensure!(image.is_some() || watch_filter.is_none(), "--watch-filter is for the operator; add --image");
     ensure!(enable.upgrades || talosconfig.is_none(), "--talosconfig is for upgrades; add --enable upgrades");
     let namespace = &connection.namespace;
     let secret = talosconfig.as_deref().map(|path| read_secret(namespace, path)).transpose()?;
     let mut objects = install::manifests(namespace, image.as_deref(), enable);
+    if let Some(value) = &watch_filter {
+        install::set_watch_filter(&mut objects, value);
+    }
     if print {
         if secret.is_some() {
             let note =
@@ -53,20 +64,39 @@ pub(crate) async fn run(Args { enable, image, talosconfig, print }: Args, connec
     if enable.upgrades {
         install::provide_talosconfig(&client, namespace, secret).await?;
     }
+    install::take_over_definitions(&client, &mut objects).await?;
     install::apply(&client, &objects).await?;
     let api = if enable == Modules::default() { "Ichor's API".into() } else { format!("Ichor's API for {enable}") };
     match image {
         Some(image) => output::say(&format!("Installed {api}, and {image} in namespace {namespace}.")),
-        None if enable.upgrades => {
+        None if enable != Modules::default() => {
             output::say(&format!("Installed {api}.\n{NO_OPERATOR} Both need --enable {enable}."))
         }
         None => output::say(&format!("Installed {api}.\n{NO_OPERATOR}")),
+    }?;
+    let remains = if enable.cluster_api { install::cabpt_remains(&client).await? } else { Vec::new() };
+    if !remains.is_empty() {
+        let commands: String = remains.iter().map(|it| format!("\n  kubectl delete {it}")).collect();
+        output::say(&format!(
+            "CABPT is still installed. Ichor waits while it runs, and its webhook refuses every TalosConfig once it \
+             has stopped. Remove it with:{commands}"
+        ))?;
     }
+    Ok(())
 }
 
 fn read_secret(namespace: &str, path: &Path) -> Result<Value> {
     let text = input::read(path, MAX_FILE_BYTES)?.text;
     install::talosconfig_secret(namespace, &text).with_context(|| path.display().to_string())
+}
+
+pub(crate) fn label_value(text: &str) -> Result<String, &'static str> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric();
+    let is_value = text.len() <= 63
+        && text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|letter| is_plain(letter) || "-_.".contains(letter));
+    if is_value { Ok(text.to_owned()) } else { Err("expected a label's value, such as team-a") }
 }
 
 pub(crate) fn image(text: &str) -> Result<String, &'static str> {

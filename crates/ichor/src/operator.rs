@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ichor_engine::alertmanager::Silencer;
 use ichor_engine::install::Modules;
 use ichor_engine::tuppr::TALOSCONFIG_SECRET;
@@ -16,12 +16,17 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::connection::Connection;
+use crate::install::{STRAY_FILTER, label_value};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// What to serve: clusters (TalosCluster and its kinds), upgrades (tuppr's kinds), or both with a comma between.
+    /// What to serve: clusters (TalosCluster and its kinds), upgrades (tuppr's kinds), cluster-api (TalosConfig and
+    /// its template), or several with commas between.
     #[arg(long, value_name = "MODULES", default_value_t)]
     enable: Modules,
+    /// For cluster-api: serve only the TalosConfigs whose label cluster.x-k8s.io/watch-filter has this value.
+    #[arg(long, value_name = "VALUE", value_parser = label_value)]
+    watch_filter: Option<String>,
     /// For upgrades: the Secret in the namespace whose key `config` is a talosconfig.
     #[arg(long, value_name = "NAME", default_value = TALOSCONFIG_SECRET)]
     talosconfig_secret: String,
@@ -44,6 +49,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
+    ensure!(args.enable.cluster_api || args.watch_filter.is_none(), STRAY_FILTER);
     // Libraries stay silent: at some levels they log the bodies of requests, and those hold keys.
     let filter = Targets::new().with_targets(["ichor_engine", "ichor_operator"].map(|ours| (ours, args.log_level)));
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
@@ -64,6 +70,7 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
         pod: std::env::var("POD_NAME").ok(),
         modules: args.enable,
         talosconfig_secret: args.talosconfig_secret,
+        watch_filter: args.watch_filter,
     };
     let silencer = Silencer::new(args.alertmanager_address.as_deref(), args.alertmanager_headers_dir);
     let silencer = silencer.map_err(anyhow::Error::msg)?;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Modules, NAME};
+use crate::capi::CABPT_LEASE;
 
 const METRICS_PORT: u16 = 8081;
 const READ: [&str; 3] = ["get", "list", "watch"];
@@ -39,6 +40,22 @@ fn for_upgrades() -> [Value; 7] {
     ]
 }
 
+fn for_cluster_api() -> [Value; 6] {
+    let (bootstrap, core) = ("bootstrap.cluster.x-k8s.io", "cluster.x-k8s.io");
+    let mut rival = rule("coordination.k8s.io", &["leases"], &["list"]);
+    rival["resourceNames"] = json!([CABPT_LEASE]);
+    [
+        // The patch removes CABPT's finalizer.
+        rule(bootstrap, &["talosconfigs"], &["get", "list", "watch", "patch"]),
+        // An owner reference may block deletion only if its writer may update the owner's finalizers.
+        rule(bootstrap, &["talosconfigs/status", "talosconfigs/finalizers"], &["update"]),
+        rule(core, &["clusters/finalizers"], &["update"]),
+        rule(core, &["clusters", "machines", "machinepools"], &READ),
+        rule("", &["secrets"], &["get", "list", "watch", "create", "update"]),
+        rival,
+    ]
+}
+
 pub(super) fn access(namespace: &str, modules: Modules) -> Vec<Value> {
     let mut everywhere = vec![rule("events.k8s.io", &["events"], &["create", "patch"])];
     let mut at_home = vec![rule("coordination.k8s.io", &["leases"], &LEASE)];
@@ -48,6 +65,9 @@ pub(super) fn access(namespace: &str, modules: Modules) -> Vec<Value> {
     if modules.upgrades {
         everywhere.extend(for_upgrades());
         at_home.push(rule("batch", &["jobs"], &["watch", "create", "delete"]));
+    }
+    if modules.cluster_api {
+        everywhere.extend(for_cluster_api());
     }
 
     let local = json!({"name": NAME, "namespace": namespace});
@@ -72,6 +92,12 @@ pub(super) fn access(namespace: &str, modules: Modules) -> Vec<Value> {
         grant("Role", json!({"name": "ichor-lock", "namespace": "kube-system"}), rules);
     }
     objects
+}
+
+/// Has the operator among `objects` serve only the TalosConfigs with this value in their watch-filter label.
+pub fn set_watch_filter(objects: &mut [Value], value: &str) {
+    let lists = objects.iter_mut().filter_map(|it| it.pointer_mut("/spec/template/spec/containers/0/args"));
+    lists.filter_map(Value::as_array_mut).for_each(|args| args.extend([json!("--watch-filter"), json!(value)]));
 }
 
 pub(super) fn deployment(namespace: &str, image: &str, modules: Modules) -> Value {

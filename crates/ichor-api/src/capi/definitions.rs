@@ -43,8 +43,9 @@ pub fn admission_policies() -> Vec<Value> {
         let lists = ["configPatches", "strategicPatches"].map(|it| format!("dyn({spec}.?{it}.orValue([]))"));
         format!("[{}, {}]", fields.join(", "), lists.join(", "))
     };
+    // A variable must not hold an optional: CEL would find no field in it, and every spec would look the same.
     let spec_of =
-        |object: &str| format!("{object}.kind == 'TalosConfig' ? {object}.?spec : {object}.?spec.?template.?spec");
+        |it: &str| format!("dyn(({it}.kind == 'TalosConfig' ? {it}.?spec : {it}.?spec.?template.?spec).orValue({{}}))");
     let is_rehearsal = "request.?dryRun.orValue(false) && 'topology.cluster.x-k8s.io/dry-run' in object.metadata.?annotations.orValue({})";
     let policy = json!({
         "matchConstraints": {"resourceRules": [rule]},

@@ -5,8 +5,9 @@ mod objects;
 mod operations;
 
 use std::cell::RefCell;
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -237,6 +238,25 @@ impl Drop for Lab {
         let _ = kill_process(Pid::from_child(&self.simulator.0), Signal::TERM);
         let _ = self.simulator.0.wait();
     }
+}
+
+/// The samples lie beside the checkout. Returns a reader of them, by name.
+pub(crate) fn samples() -> Option<impl Fn(&str) -> String> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/manifests");
+    if !folder.exists() {
+        assert_ne!(env::var("CI").as_deref(), Ok("true"), "{} is missing", folder.display());
+        eprintln!("skipped: {} is missing", folder.display());
+        return None;
+    }
+    Some(move |name: &str| fs::read_to_string(folder.join(format!("{name}.yaml"))).unwrap())
+}
+
+pub(crate) fn http_get(address: &str, path: &str) -> Option<String> {
+    let (mut stream, mut reply) = (TcpStream::connect(address).ok()?, String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
+    stream.read_to_string(&mut reply).ok()?;
+    let (head, body) = reply.split_once("\r\n\r\n")?;
+    head.contains(" 200 ").then(|| body.to_owned())
 }
 
 fn built(binary: &str) -> PathBuf {

@@ -6,6 +6,7 @@
 mod admission;
 mod bad_input;
 mod build;
+mod capi;
 mod changes;
 mod crashes;
 mod files;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Lab, Ran};
+use super::{Lab, Ran, http_get};
 
 impl Lab {
     pub(crate) fn get(&self, object: &str) -> Value {
@@ -64,5 +64,34 @@ impl Lab {
         let nodes = self.get("nodes");
         let ready = nodes["items"].as_array().unwrap().iter().filter(is_ready);
         ready.map(|node| node["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// An object, unless it or the API is not there.
+    pub(crate) fn find(&self, object: &str) -> Option<Value> {
+        serde_json::from_str(&self.kubectl(&format!("get {object} --output json --request-timeout 5s")).stdout).ok()
+    }
+
+    pub(crate) fn await_node(&self, name: &str) {
+        self.wait(&format!("{name} to be ready"), || {
+            let node = self.find(&format!("node/{name}"))?;
+            node["status"]["conditions"]
+                .as_array()?
+                .iter()
+                .any(|it| it["type"] == "Ready" && it["status"] == "True")
+                .then_some(())
+        });
+    }
+
+    pub(crate) fn metrics(&self) -> String {
+        self.wait("the operator to be ready", || {
+            let pods = self.find("pods --selector app.kubernetes.io/name=ichor")?;
+            let [pod] = &pods["items"].as_array()?[..] else { return None };
+            let address = format!("{}:8081", pod["status"]["podIP"].as_str()?);
+            http_get(&address, "/healthz").and(http_get(&address, "/readyz")).and(http_get(&address, "/metrics"))
+        })
+    }
+
+    pub(crate) fn apply_strictly(&self, manifest: &str) {
+        self.run(self.command("kubectl", "apply --validate=strict --filename -"), manifest).ok();
     }
 }

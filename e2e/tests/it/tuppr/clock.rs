@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 
-use super::stage::{GENERIC, Stage, samples};
+use super::stage::{GENERIC, Stage};
+use crate::lab::samples;
 
 /// The loop, with a clock that runs on from wherever it is set.
 struct Loop {

@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use super::stage::{GENERIC, PREFIX, Stage, http_get, samples};
-use crate::lab::{Process, assert_mentions};
+use super::stage::{GENERIC, PREFIX, Stage};
+use crate::lab::{Process, assert_mentions, http_get, samples};
 
 const SCHEMATIC: &str = "1111111111111111111111111111111111111111111111111111111111111111";
 const EMPTY_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";

@@ -1,10 +1,6 @@
 //! A cluster as tuppr's users have it, and ways to ask after its upgrades.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::ops::Deref;
-use std::path::Path;
-use std::{env, fs};
 
 use serde_json::{Value, json};
 
@@ -12,25 +8,6 @@ use crate::lab::{IMAGE, Lab};
 
 pub(super) const GENERIC: &str = "ghcr.io/siderolabs/installer";
 pub(super) const PREFIX: &str = "tuppr.home-operations.com";
-
-/// The samples lie beside the checkout. Returns a reader of them, by name.
-pub(super) fn samples() -> Option<impl Fn(&str) -> String> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/manifests");
-    if !folder.exists() {
-        assert_ne!(env::var("CI").as_deref(), Ok("true"), "{} is missing", folder.display());
-        eprintln!("skipped: {} is missing", folder.display());
-        return None;
-    }
-    Some(move |name: &str| fs::read_to_string(folder.join(format!("{name}.yaml"))).unwrap())
-}
-
-pub(super) fn http_get(address: &str, path: &str) -> Option<String> {
-    let (mut stream, mut reply) = (TcpStream::connect(address).ok()?, String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
-    stream.read_to_string(&mut reply).ok()?;
-    let (head, body) = reply.split_once("\r\n\r\n")?;
-    head.contains(" 200 ").then(|| body.to_owned())
-}
 
 pub(super) struct Stage {
     lab: Lab,
@@ -91,22 +68,6 @@ impl Stage {
         self.talosctl(self.index(name), &arguments).ok();
     }
 
-    /// An object, unless it or the API is not there.
-    pub(super) fn find(&self, object: &str) -> Option<Value> {
-        serde_json::from_str(&self.kubectl(&format!("get {object} --output json --request-timeout 5s")).stdout).ok()
-    }
-
-    pub(super) fn await_node(&self, name: &str) {
-        self.wait(&format!("{name} to be ready"), || {
-            let node = self.find(&format!("node/{name}"))?;
-            node["status"]["conditions"]
-                .as_array()?
-                .iter()
-                .any(|it| it["type"] == "Ready" && it["status"] == "True")
-                .then_some(())
-        });
-    }
-
     /// Installs the operator with the talosconfig that Talos gives it, and has it start on a control plane.
     pub(super) fn install(&self) {
         let workers = "--selector !node-role.kubernetes.io/control-plane";
@@ -115,19 +76,6 @@ impl Stage {
         self.ichor(&format!("install --enable upgrades --image {IMAGE}")).ok();
         self.metrics();
         self.kubectl(&format!("uncordon {workers}")).ok();
-    }
-
-    pub(super) fn metrics(&self) -> String {
-        self.wait("the operator to be ready", || {
-            let pods = self.find("pods --selector app.kubernetes.io/name=ichor")?;
-            let [pod] = &pods["items"].as_array()?[..] else { return None };
-            let address = format!("{}:8081", pod["status"]["podIP"].as_str()?);
-            http_get(&address, "/healthz").and(http_get(&address, "/readyz")).and(http_get(&address, "/metrics"))
-        })
-    }
-
-    pub(super) fn apply_strictly(&self, manifest: &str) {
-        self.run(self.command("kubectl", "apply --validate=strict --filename -"), manifest).ok();
     }
 
     pub(super) fn upgrade(name: &str, spec: Value) -> Value {

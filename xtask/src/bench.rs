@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: the release build, measured beside something else in the same run.
 
+mod cluster_api;
 mod config;
 mod upgrade;
 
@@ -13,15 +14,21 @@ pub(crate) enum Benchmark {
     Config,
     /// An upgrade on the simulator, beside the time that the nodes and their pods take
     Upgrade,
+    /// 1,000 TalosConfigs made ready, beside a bare client that makes the same writes
+    ClusterApi,
 }
 
 pub(crate) fn run(only: Option<Benchmark>) -> Result<()> {
     let (tools, binaries) = (tools::ensure()?, cargo::build_release()?);
-    if only != Some(Benchmark::Upgrade) {
+    let is_wanted = |benchmark| only.is_none_or(|only| only == benchmark);
+    if is_wanted(Benchmark::Config) {
         config::run(&tools, binaries.join("ichor"))?;
     }
-    if only != Some(Benchmark::Config) {
+    if is_wanted(Benchmark::Upgrade) {
         upgrade::run(&tools, &binaries)?;
+    }
+    if is_wanted(Benchmark::ClusterApi) {
+        cluster_api::run(&tools, &binaries)?;
     }
     Ok(())
 }

@@ -151,14 +151,15 @@ fn validate(config: &Config, oldest: Contract) -> Result<Vec<String>, Halt> {
         let patch = problem.sources.iter().map(Source::name).rfind(|name| name.starts_with("spec."));
         patch.map_or_else(|| problem.to_string(), |patch| format!("{patch}: {problem}"))
     };
-    let mut refusal = String::new();
+    let (mut refusal, mut doubts) = (String::new(), None);
     for minor in oldest.minor()..=Contract::LATEST.minor() {
         let mut problems = config.validate(Platform::Cloud, Contract::new(oldest.major(), minor));
         problems.retain(|problem| !problem.is_warning);
         match problems.iter().find(|problem| !problem.talos_accepts) {
             Some(problem) => refusal = describe(problem),
-            None => return Ok(problems.iter().map(describe).collect()),
+            None if problems.is_empty() => return Ok(vec![]),
+            None => doubts = Some(problems.iter().map(describe).collect()),
         }
     }
-    Err(Halt::Fault(refusal))
+    doubts.ok_or(Halt::Fault(refusal))
 }

@@ -37,6 +37,8 @@ fn cabpts_manifests_give_what_they_give_there() {
     let given = sample("talosconfigtemplate-v1alpha3-own-data");
     assert_eq!((&given.written[..], given.data().hostname()), (&["m-1-bootstrap-data".to_owned()][..], None));
 
+    assert_eq!(given.warnings, NOTHING);
+
     let unpinned = sample("talosconfig-v1alpha3-unpinned");
     assert_eq!(
         [&unpinned.legacy()["machine"]["type"], &unpinned.legacy()["machine"]["install"]["disk"]],

@@ -83,14 +83,14 @@ pub struct Verdict {
 
 /// Why the planner cannot go on with what it has.
 enum Halt {
-    Ask(Next),
+    Ask(Box<Next>),
     /// Something is wrong that the words name. They quote no secret.
     Fault(String),
 }
 
 impl From<Next> for Halt {
     fn from(next: Next) -> Self {
-        Self::Ask(next)
+        Self::Ask(Box::new(next))
     }
 }
 
@@ -112,7 +112,7 @@ pub fn plan(inputs: &Inputs, now: Timestamp) -> Next {
     let case = Case { inputs, owner, cluster, now };
     match case.settle(&mut report) {
         Ok(()) => report.finish(),
-        Err(next) => next,
+        Err(next) => *next,
     }
 }
 
@@ -125,7 +125,7 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
-    fn settle(&self, report: &mut Report) -> Result<(), Next> {
+    fn settle(&self, report: &mut Report) -> Result<(), Box<Next>> {
         // A move or a restore loses the status, and the owner remembers.
         let has_had_data = report.was_ready() || self.owner.data_secret_name.is_some();
         let base = match Base::of(&self.inputs.config.spec) {
@@ -201,11 +201,11 @@ impl Case<'_> {
                 .is_some_and(|it| it != owner.version.as_deref().unwrap_or_default());
             let is_predecessors = is_first && secret.controller.is_some() && secret.controller != config.uid();
             let is_behind = owner.is_pool && (has_moved || is_predecessors);
-            // Its data is known if it has just been written.
-            if !is_behind && !(is_first && secret.data.is_some()) {
-                return Ok(());
-            } else if !is_behind {
-                self.render(base, false).iter().for_each(|data| self.warn_of(base, data, report));
+            if !is_behind {
+                // Its data is known if it has just been written.
+                if is_first && secret.data.is_some() {
+                    self.render(base, false).iter().for_each(|data| self.warn_of(base, data, report));
+                }
                 return Ok(());
             }
         }
@@ -218,7 +218,7 @@ impl Case<'_> {
             return Ok(());
         }
         let (api_version, kind) = ("bootstrap.cluster.x-k8s.io/v1alpha3".into(), "TalosConfig".into());
-        Err(Halt::Ask(Next::Write(Write {
+        Err(Halt::from(Next::Write(Write {
             name: name.to_owned(),
             cluster: self.cluster.reference.name.clone(),
             owner: Reference { api_version, kind, name: config.name_any(), uid: config.uid().unwrap_or_default() },

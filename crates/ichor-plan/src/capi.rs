@@ -130,7 +130,8 @@ impl Case<'_> {
         let has_had_data = report.was_ready() || self.owner.data_secret_name.is_some();
         let base = match Base::of(&self.inputs.config.spec) {
             Ok(base) => Some(base),
-            Err(_) if has_had_data => None,
+            // A pool's data may be that of its last config.
+            Err(_) if report.was_ready() || has_had_data && !self.owner.is_pool => None,
             Err(why) => {
                 report.hopeless(&why);
                 return Ok(());
@@ -166,9 +167,9 @@ impl Case<'_> {
             Err(Halt::Ask(next)) => return Err(next),
             Err(Halt::Fault(why)) => report.client_failed(&why),
             Ok(talosconfig) => {
-                let (text, renewal) = talosconfig.unzip();
+                let (text, renewal) = talosconfig.unwrap_or_default();
                 report.status.talos_config = text;
-                report.recheck = renewal.flatten().map(|due| due.duration_since(self.now).min(LONGEST_REST));
+                report.recheck = renewal.map(|due| due.duration_since(self.now).min(LONGEST_REST));
                 report.all_done();
             }
         }
@@ -186,7 +187,8 @@ impl Case<'_> {
     fn provide(&self, name: &str, base: &Base, has_had_data: bool, report: &mut Report) -> Result<(), Halt> {
         let (config, owner) = (self.inputs.config, self.owner);
         let is_replaced = owner.config_name.as_ref().is_some_and(|wanted| *wanted != config.name_any());
-        if has_had_data && (is_replaced || owner.is_deleted || self.cluster.is_deleted) {
+        let is_going = owner.is_deleted || self.cluster.is_deleted;
+        if report.was_ready() && is_replaced || has_had_data && is_going {
             return Ok(());
         } else if is_replaced || owner.is_deleted {
             return Err(Halt::Fault(format!("{} is being deleted, or refers to another config", owner.name)));
@@ -199,8 +201,12 @@ impl Case<'_> {
                 .pool_version
                 .as_deref()
                 .is_some_and(|it| it != owner.version.as_deref().unwrap_or_default());
-            let is_predecessors = is_first && secret.controller.is_some() && secret.controller != config.uid();
-            let is_behind = owner.is_pool && (has_moved || is_predecessors);
+            let is_anothers = secret.controller.is_some() && secret.controller != config.uid();
+            let is_foreign = secret.cluster.as_ref().is_some_and(|cluster| *cluster != self.cluster.reference.name);
+            if is_foreign || is_anothers && !has_had_data && !owner.is_pool {
+                return Err(Halt::Fault(format!("Secret {name} belongs to another Cluster or config")));
+            }
+            let is_behind = owner.is_pool && (has_moved || is_anothers);
             if !is_behind {
                 // Its data is known if it has just been written.
                 if is_first && secret.data.is_some() {

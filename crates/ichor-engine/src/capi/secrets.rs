@@ -137,6 +137,8 @@ impl Secrets {
 fn edited(mut object: Object, write: Write) -> Object {
     let Reference { api_version, kind, name, uid } = write.owner;
     let owners = object.owner_references_mut();
+    // A pool's Secret passes from one of its configs to the next.
+    owners.retain(|owner| kind != "TalosConfig" || owner.controller != Some(true) || owner.uid == uid);
     if !owners.iter().any(|owner| owner.controller == Some(true) || owner.uid == uid) {
         let (controller, block_owner_deletion) = (Some(true), Some(true));
         owners.push(OwnerReference { api_version, kind, name, uid, controller, block_owner_deletion });

@@ -158,6 +158,8 @@ impl View for Cluster {
             is_deleted: metadata.deletion_timestamp.is_some(),
             has_infrastructure: status["infrastructureReady"] == true
                 || status["initialization"]["infrastructureProvisioned"] == true,
+            has_control_plane: status["controlPlaneReady"] == true
+                || status["initialization"]["controlPlaneInitialized"] == true,
             endpoint: text(&endpoint["host"]).map(|host| (host, port)),
             service_domain: text(&network["serviceDomain"]),
             pod_subnets: subnets("pods"),

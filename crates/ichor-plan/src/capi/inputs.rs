@@ -72,6 +72,8 @@ pub struct Cluster {
     pub is_deleted: bool,
     /// Whether its infrastructure is provisioned.
     pub has_infrastructure: bool,
+    /// Whether its control plane has come up.
+    pub has_control_plane: bool,
     /// The host and port of its control plane, once it has a host.
     pub endpoint: Option<(String, u16)>,
     /// `clusterNetwork.serviceDomain`.

@@ -38,12 +38,19 @@ impl<'a> Case<'a> {
         Write { name: self.name(suffix), cluster: owner.name.clone(), owner, data, replaces: None }
     }
 
+    fn is_clusters(&self, secret: &Secret) -> bool {
+        secret.controller.as_ref() == Some(&self.cluster.reference.uid)
+    }
+
     /// The cluster's keys. They are made for `contract` if that is given, and nothing shows that there have been any.
     pub(super) fn bundle(&self, contract: Option<Contract>) -> Result<SecretsBundle, Halt> {
-        // In this order, since the bundle is made first: one that is missing after the CA was seen has been lost.
-        let (name, has_ca) = (self.name("talos"), self.secret(&self.name("ca"), true)?.is_some());
+        // In this order, since the bundle is made first: one that is missing after these were seen has been lost.
+        let has_had_keys = self.secret(&self.name("ca"), true)?.is_some()
+            || self.secret(&self.name(TALOSCONFIG), false)?.is_some_and(|secret| self.is_clusters(secret))
+            || self.cluster.has_control_plane;
+        let name = self.name("talos");
         let Some(secret) = self.secret(&name, true)? else {
-            return Err(match contract.filter(|_| !has_ca && !self.cluster.is_deleted) {
+            return Err(match contract.filter(|_| !has_had_keys && !self.cluster.is_deleted) {
                 Some(contract) => Next::MakeBundle(contract, self.of_cluster("talos", BTreeMap::new())).into(),
                 None => {
                     Halt::Fault(format!("Secret {name} is missing, and new keys would not fit the cluster; restore it"))
@@ -79,32 +86,55 @@ impl<'a> Case<'a> {
     }
 
     /// The cluster's talosconfig once its Secret is up to date, and when that is next to be renewed.
-    pub(super) fn talosconfig(&self) -> Result<(String, Option<Timestamp>), Halt> {
+    pub(super) fn talosconfig(&self) -> Result<(Option<String>, Option<Timestamp>), Halt> {
         let secret = self.secret(&self.name(TALOSCONFIG), true)?;
         let mut endpoints = self.inputs.control_plane_addresses.clone();
         endpoints.sort();
 
         let mut kept = None;
         if let Some((secret, text)) = secret.and_then(|secret| Some((secret, secret.text(TALOSCONFIG)?))) {
-            // One that somebody else put there is theirs.
-            let is_ours = secret.controller.as_ref() == Some(&self.cluster.reference.uid);
-            let read = ClientCredentials::from_talosconfig(text).filter(|_| is_ours && !self.cluster.is_deleted);
-            let Some((credentials, listed)) = read else { return Ok((text.to_owned(), None)) };
+            let Some((credentials, listed)) = ClientCredentials::from_talosconfig(text) else {
+                return Ok((None, None));
+            };
+            if !self.is_clusters(secret) {
+                return self.foreign_talosconfig(&credentials, &listed);
+            } else if self.cluster.is_deleted {
+                return Ok((Some(text.to_owned()), None));
+            }
             let due =
                 credentials.expires().and_then(|it| it.checked_sub(RENEWAL_MARGIN).ok()).filter(|due| *due > self.now);
             if due.is_some() && listed == endpoints {
-                return Ok((text.to_owned(), due));
+                return Ok((Some(text.to_owned()), due));
             }
             kept = due.map(|_| credentials);
         } else if self.cluster.is_deleted {
             return Err(Halt::Fault("the Cluster is being deleted".into()));
         }
 
-        let validity = self.now - BACKDATING..self.now + CLIENT_LIFETIME;
-        let issue =
-            || self.bundle(None)?.talos_client(&["os:admin"], validity).map_err(|it| Halt::Fault(with_causes(&it)));
-        let text = kept.map_or_else(issue, Ok)?.talosconfig(&self.cluster.reference.name, &endpoints, &[]);
+        let text = kept.map_or_else(|| self.issue(), Ok)?.talosconfig(&self.cluster.reference.name, &endpoints, &[]);
         let replaces = secret.map(|secret| secret.resource_version.clone());
         Err(Next::Write(Write { replaces, ..self.of_cluster(TALOSCONFIG, [(TALOSCONFIG, text)].into()) }).into())
+    }
+
+    /// One that somebody else put there is left alone. It may hold other clusters' keys, and only ours are shown.
+    fn foreign_talosconfig(
+        &self,
+        credentials: &ClientCredentials,
+        endpoints: &[String],
+    ) -> Result<(Option<String>, Option<Timestamp>), Halt> {
+        let expires = credentials.expires();
+        if expires.is_some_and(|expires| expires <= self.now) {
+            let name = self.name(TALOSCONFIG);
+            return Err(Halt::Fault(format!(
+                "Secret {name} has expired and is not the Cluster's; delete it to get a new one"
+            )));
+        }
+        let is_for_cluster = self.issue()?.ca == credentials.ca;
+        Ok((is_for_cluster.then(|| credentials.talosconfig(&self.cluster.reference.name, endpoints, &[])), expires))
+    }
+
+    fn issue(&self) -> Result<ClientCredentials, Halt> {
+        let validity = self.now - BACKDATING..self.now + CLIENT_LIFETIME;
+        self.bundle(None)?.talos_client(&["os:admin"], validity).map_err(|error| Halt::Fault(with_causes(&error)))
     }
 }

@@ -92,6 +92,14 @@ fn a_pools_data_follows_its_version(fleet: &Fleet) {
     let machine = json!({"version": "v1.35.0", "bootstrap": {"dataSecretName": name}});
     fleet.change("machinepool/shared-pool", json!({"spec": {"template": {"spec": machine}}}));
     fleet.wait("the new version", || fleet.secret(name, "value").filter(|data| data.contains("kubelet:v1.35.0")));
+
+    let next = json!({"generateType": "worker", "strategicPatches": ["machine: {env: {NEXT: config}}"]});
+    let (mut next, old) = (fleet.config("next", &next), fleet.read_object("talosconfig/shared"));
+    next["metadata"]["ownerReferences"] = old["metadata"]["ownerReferences"].clone();
+    fleet.create(&[next]);
+    let machine = json!({"bootstrap": {"configRef": {"name": "next"}}});
+    fleet.change("machinepool/shared-pool", json!({"spec": {"template": {"spec": machine}}}));
+    assert!(fleet.await_data("next").contains("NEXT: config"));
 }
 
 fn a_patch_waits_for_its_secret_and_unused_data_is_warned_of(fleet: &Fleet) {

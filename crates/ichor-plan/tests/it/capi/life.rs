@@ -159,3 +159,52 @@ fn cabpts_finalizer_goes_with_the_config() {
     orchard.turn();
     assert!(orchard.config.finalizers().is_empty() && orchard.secrets.is_empty());
 }
+
+#[test]
+fn a_cluster_that_has_run_gets_no_new_keys_even_without_its_ca() {
+    for has_control_plane in [true, false] {
+        let mut orchard = Orchard::settled(of("controlplane"));
+        orchard.secrets.retain(|name, _| name == "orchard-talosconfig" && !has_control_plane);
+        (orchard.config.status, orchard.cluster.has_control_plane) = (None, has_control_plane);
+        orchard.turn();
+        assert_state(orchard.state(), "DataSecretGenerationFailed", &["Secret orchard-talos is missing"]);
+    }
+}
+
+#[test]
+fn a_pool_that_goes_back_gets_its_old_config_and_a_bad_new_one_is_not_ready() {
+    let mut orchard = Orchard::new(of("worker"));
+    (orchard.owner.is_pool, orchard.owner.config_name) = (true, Some("config".into()));
+    orchard.turn();
+    let first = orchard.text(DATA, "value");
+    orchard.put(DATA, &[("value", "the next config's")]).controller = Some("next-uid".into());
+    orchard.turn();
+    assert_eq!(orchard.text(DATA, "value"), first);
+
+    (orchard.config.status, orchard.owner.data_secret_name) = (None, Some(DATA.into()));
+    orchard.config.spec.generate_type = "wroker".into();
+    orchard.turn();
+    assert_state(orchard.state(), "DataSecretGenerationFailed", &["wroker"]);
+}
+
+#[test]
+fn a_new_machine_does_not_boot_from_the_data_of_an_old_namesake() {
+    let mut orchard = Orchard::new(of("worker"));
+    orchard.put(DATA, &[("value", "old")]).controller = Some("old-uid".into());
+    orchard.turn();
+    assert_state(orchard.state(), "DataSecretGenerationFailed", &["another Cluster or config"]);
+}
+
+#[test]
+fn of_somebody_elses_talosconfig_only_this_clusters_part_is_shown_and_its_expiry_is_told() {
+    let mut orchard = Orchard::settled(of("controlplane"));
+    let own = orchard.text("orchard-talosconfig", "talosconfig");
+    let several = format!("{own}    other:\n        key: b3RoZXI=\n");
+    orchard.put("orchard-talosconfig", &[("talosconfig", &several)]).controller = None;
+    orchard.turn();
+    assert_eq!(orchard.status().talos_config, Some(own));
+
+    orchard.now += SignedDuration::from_hours(400 * 24);
+    orchard.turn();
+    assert_state(orchard.state(), "ClientConfigGenerationFailed", &["expired"]);
+}

@@ -8,17 +8,15 @@ use anyhow::{Context as _, Result, ensure};
 use crate::{cargo, process};
 
 const PROVIDER: &str = "bootstrap-talos";
-/// A release names one contract to clusterctl, so this is the newest that the definitions are labelled with.
-const CONTRACT: &str = "v1beta2";
 
-pub(crate) fn run(image: &str) -> Result<()> {
+pub(crate) fn run(image: &str, contract: &str) -> Result<()> {
     let binaries = cargo::build_binaries()?;
     let install = ["install", "--enable", "cluster-api", "--namespace", "ichor-system", "--print", "--image", image];
-    let components = components(&process::read(Command::new(binaries.join("ichor")).args(install))?)?;
+    let components = components(&process::read(Command::new(binaries.join("ichor")).args(install))?, contract)?;
 
     let dir = binaries.with_file_name("dist").join(PROVIDER).join(concat!("v", env!("CARGO_PKG_VERSION")));
     fs::create_dir_all(&dir).with_context(|| format!("creating {}", dir.display()))?;
-    for (name, text) in [("bootstrap-components.yaml", components), ("metadata.yaml", metadata())] {
+    for (name, text) in [("bootstrap-components.yaml", components), ("metadata.yaml", metadata(contract))] {
         let path = dir.join(name);
         fs::write(&path, text).with_context(|| format!("writing {}", path.display()))?;
         println!("{}", path.display());
@@ -26,31 +24,31 @@ pub(crate) fn run(image: &str) -> Result<()> {
     Ok(())
 }
 
-fn metadata() -> String {
+fn metadata(contract: &str) -> String {
     let (major, minor) = (env!("CARGO_PKG_VERSION_MAJOR"), env!("CARGO_PKG_VERSION_MINOR"));
     format!(
         "apiVersion: clusterctl.cluster.x-k8s.io/v1alpha3\nkind: Metadata\nreleaseSeries:\n\
-         - major: {major}\n  minor: {minor}\n  contract: {CONTRACT}\n"
+         - major: {major}\n  minor: {minor}\n  contract: {contract}\n"
     )
 }
 
 /// Works on the lines of Ichor's own YAML, and fails if they are not laid out as it expects.
-fn components(printed: &str) -> Result<String> {
+fn components(printed: &str, contract: &str) -> Result<String> {
     ensure!(!printed.contains("${"), "clusterctl would take a ${{ in the objects for a variable");
-    let objects = printed.split("\n---\n").map(component).collect::<Result<Vec<_>>>()?;
+    let objects = printed.split("\n---\n").map(|object| component(object, contract)).collect::<Result<Vec<_>>>()?;
     Ok(objects.join("\n---\n") + "\n")
 }
 
-fn component(object: &str) -> Result<String> {
+fn component(object: &str, contract: &str) -> Result<String> {
     let mut lines: Vec<_> = object.lines().map(str::to_owned).collect();
     let kind = object.lines().find_map(|line| line.strip_prefix("kind: ")).context("an object has no kind")?;
     let labels = block(&lines, 0, "metadata:").and_then(|(start, end)| block(&lines[..end], start, "  labels:"));
     let (start, end) = labels.with_context(|| format!("a {kind} has no labels"))?;
 
     if kind == "CustomResourceDefinition" {
-        let label = format!("    cluster.x-k8s.io/{CONTRACT}: ");
+        let label = format!("    cluster.x-k8s.io/{contract}: ");
         let has_label = lines[start..end].iter().any(|line| line.starts_with(&label));
-        ensure!(has_label, "a {kind} is not labelled for the contract {CONTRACT}");
+        ensure!(has_label, "a {kind} is not labelled for the contract {contract}");
     } else if kind == "Deployment" {
         // Cluster API's tools find a provider's container by this name.
         let name = lines.iter_mut().find(|line| line.trim_start_matches([' ', '-']) == "name: operator");
@@ -103,7 +101,7 @@ spec:
             .replace("  name: talosconfigs", &format!("{label}  name: talosconfigs"))
             .replace("\nspec:", &format!("\n{label}spec:"))
             .replace("name: operator", "name: manager");
-        assert_eq!(components(PRINTED).unwrap(), expected);
+        assert_eq!(components(PRINTED, "v1beta2").unwrap(), expected);
     }
 
     #[test]
@@ -114,7 +112,7 @@ spec:
             ("name: operator", "name: other", "no container named operator"),
             ("name: ichor", "name: ${NAME}", "for a variable"),
         ] {
-            let error = components(&PRINTED.replace(from, to)).unwrap_err().to_string();
+            let error = components(&PRINTED.replace(from, to), "v1beta2").unwrap_err().to_string();
             assert!(error.contains(words), "{error}");
         }
     }

@@ -34,6 +34,9 @@ enum Task {
         /// The operator's container image
         #[arg(long, value_name = "REF")]
         image: String,
+        /// The Cluster API contract to declare; a release can name only one
+        #[arg(long, default_value = "v1beta2", value_parser = ["v1beta1", "v1beta2"])]
+        contract: String,
     },
     /// List what the field table lacks against a Talos config.schema.json
     SchemaCheck {
@@ -58,7 +61,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench { only } => bench::run(only),
         Task::Demo { exit } => demo::run(exit),
-        Task::Dist { image } => dist::run(&image),
+        Task::Dist { image, contract } => dist::run(&image, &contract),
         Task::SchemaCheck { file } => schema_check::run(&file),
         Task::Test { .. } => {
             let tools = tools::ensure()?;

@@ -17,7 +17,7 @@ use jiff::{SignedDuration, Timestamp};
 use talos_config::Contract;
 
 pub use self::inputs::{Cluster, Inputs, Owner, Reference, Secret};
-use self::render::{Base, Data};
+use self::render::Base;
 use self::report::Report;
 
 /// The key of the bootstrap data in its Secret.
@@ -62,6 +62,8 @@ pub struct Write {
     pub data: BTreeMap<&'static str, String>,
     /// The resource version that it must have. Without one, it must not exist.
     pub replaces: Option<String>,
+    /// What Talos accepts in the data and is likely to fail at, to tell in `ConfigWarning` events once it is written.
+    pub doubts: Vec<String>,
 }
 
 impl std::fmt::Debug for Write {
@@ -155,8 +157,13 @@ impl Case<'_> {
                 report.data_failed(&why);
                 return Ok(());
             }
-            Ok(()) => report.data_exists(name),
+            Ok(()) => {}
         }
+        let has_data = self.inputs.config.spec.data.as_ref().is_some_and(|data| !data.is_empty());
+        if has_data && !report.was_ready() && matches!(base, Some(Base::Generated { .. })) {
+            report.warn("DataIgnored", "spec.data has no effect unless generateType is none");
+        }
+        report.data_exists(name);
         report.status.pool_version = self.owner.is_pool.then(|| self.owner.version.clone().unwrap_or_default());
 
         match base
@@ -184,7 +191,7 @@ impl Case<'_> {
     }
 
     /// Sees to it that the owner's Secret exists. One that does is left as it is, unless it is a pool's and behind.
-    fn provide(&self, name: &str, base: &Base, has_had_data: bool, report: &mut Report) -> Result<(), Halt> {
+    fn provide(&self, name: &str, base: &Base, has_had_data: bool, report: &Report) -> Result<(), Halt> {
         let (config, owner) = (self.inputs.config, self.owner);
         let is_replaced = owner.config_name.as_ref().is_some_and(|wanted| *wanted != config.name_any());
         let is_going = owner.is_deleted || self.cluster.is_deleted;
@@ -194,7 +201,6 @@ impl Case<'_> {
             return Err(Halt::Fault(format!("{} is being deleted, or refers to another config", owner.name)));
         }
 
-        let is_first = !report.was_ready();
         if let Some(secret) = self.secret(name, false)? {
             let has_moved = report
                 .status
@@ -203,15 +209,13 @@ impl Case<'_> {
                 .is_some_and(|it| it != owner.version.as_deref().unwrap_or_default());
             let is_anothers = secret.controller.is_some() && secret.controller != config.uid();
             let is_foreign = secret.cluster.as_ref().is_some_and(|cluster| *cluster != self.cluster.reference.name);
-            if is_foreign || is_anothers && !has_had_data && !owner.is_pool {
+            // A pool's Secret passes from one of its configs to the next, unless it may be a Machine's.
+            let may_inherit = if owner.is_pool { !self.inputs.has_namesake } else { has_had_data };
+            if is_foreign || is_anothers && !may_inherit {
                 return Err(Halt::Fault(format!("Secret {name} belongs to another Cluster or config")));
             }
             let is_behind = owner.is_pool && (has_moved || is_anothers);
             if !is_behind {
-                // Its data is known if it has just been written.
-                if is_first && secret.data.is_some() {
-                    self.render(base, false).iter().for_each(|data| self.warn_of(base, data, report));
-                }
                 return Ok(());
             }
         }
@@ -220,7 +224,6 @@ impl Case<'_> {
         data.ca.clone().map_or(Ok(()), |ca| self.publish_ca(ca))?;
         let existing = self.secret(name, owner.is_pool)?;
         if existing.is_some_and(|secret| secret.text(VALUE) == Some(&data.text) && secret.controller == config.uid()) {
-            self.warn_of(base, &data, report);
             return Ok(());
         }
         let (api_version, kind) = ("bootstrap.cluster.x-k8s.io/v1alpha3".into(), "TalosConfig".into());
@@ -230,14 +233,7 @@ impl Case<'_> {
             owner: Reference { api_version, kind, name: config.name_any(), uid: config.uid().unwrap_or_default() },
             data: [(VALUE, data.text)].into(),
             replaces: existing.map(|secret| secret.resource_version.clone()),
+            doubts: data.doubts,
         })))
-    }
-
-    fn warn_of(&self, base: &Base, data: &Data, report: &mut Report) {
-        let has_data = self.inputs.config.spec.data.as_ref().is_some_and(|data| !data.is_empty());
-        if has_data && matches!(base, Base::Generated { .. }) {
-            report.warn("DataIgnored", "spec.data has no effect unless generateType is none");
-        }
-        data.doubts.iter().for_each(|doubt| report.warn("ConfigWarning", doubt));
     }
 }

@@ -11,7 +11,7 @@ use ichor_api::{ResourceExt, TalosCluster};
 use jiff::Timestamp;
 
 use self::conditions::ConditionWriter;
-pub(crate) use self::conditions::one_line;
+pub(crate) use self::conditions::{one_line, whole};
 use crate::fault::Fault;
 use crate::machine::Subject;
 use crate::observed::Contact;

@@ -111,8 +111,6 @@ pub(crate) enum Reason {
     NoLegacyDocument,
     #[error("contract {0} is outside {oldest} to {latest}", oldest = Contract::OLDEST, latest = Contract::LATEST)]
     UnsupportedContract(Contract),
-    #[error("the bundle has only an AES-CBC secret, and a config generated from it could not read the data in etcd")]
-    OnlyAesCbc,
 }
 
 /// The valid name nearest to a misspelt one, if any is near.

@@ -8,13 +8,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value as Json, json};
 
 use crate::{
-    Config, Contract, Error, MachineType, SecretsBundle, Source, Version,
-    decode::Decoder,
-    error::Reason,
-    format::Url,
-    secrets::{Encryption, Secrets},
-    source::Origin,
-    yaml::Yaml,
+    Config, Contract, Error, MachineType, SecretsBundle, Source, Version, decode::Decoder, error::Reason, format::Url,
+    secrets::Secrets, source::Origin, yaml::Yaml,
 };
 
 const KUBE_PRISM_PORT: u16 = 7445;
@@ -92,7 +87,6 @@ pub fn generate(bundle: &SecretsBundle, options: &GenerateOptions, machine_type:
     if !options.contract.can_be_generated() {
         return refuse("", Reason::UnsupportedContract(options.contract));
     }
-    let Encryption::Secretbox(secretbox) = &bundle.0.encryption else { return refuse("", Reason::OnlyAesCbc) };
     let Some(endpoint) =
         Url::parse(&options.endpoint).filter(|url| url.scheme == "https" && !url.hostname().is_empty())
     else {
@@ -101,7 +95,6 @@ pub fn generate(bundle: &SecretsBundle, options: &GenerateOptions, machine_type:
     let generator = Generator {
         secrets: &bundle.0,
         options,
-        secretbox,
         endpoint_host: endpoint.hostname(),
         is_control_plane: machine_type == MachineType::ControlPlane,
     };
@@ -114,7 +107,6 @@ pub fn generate(bundle: &SecretsBundle, options: &GenerateOptions, machine_type:
 struct Generator<'a> {
     secrets: &'a Secrets,
     options: &'a GenerateOptions,
-    secretbox: &'a str,
     endpoint_host: &'a str,
     is_control_plane: bool,
 }

@@ -50,6 +50,16 @@ pub(crate) enum Encryption {
     AesCbc(String),
 }
 
+impl Encryption {
+    /// The provider, the key's name and the secret. Data in etcd carries the name, which Talos's legacy fields imply.
+    pub(crate) fn parts(&self) -> (&'static str, &'static str, &str) {
+        match self {
+            Self::Secretbox(secret) => ("secretbox", "key2", secret),
+            Self::AesCbc(secret) => ("aescbc", "key1", secret),
+        }
+    }
+}
+
 /// A bundle that cannot be read or made, or a certificate that cannot be issued. No message quotes a secret.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -132,10 +142,8 @@ impl SecretsBundle {
     /// The text of `secrets.yaml`.
     pub fn to_yaml(&self) -> String {
         let secrets = &*self.0;
-        let (encryption_key, encryption_secret) = match &secrets.encryption {
-            Encryption::Secretbox(secret) => ("secretboxencryptionsecret", secret),
-            Encryption::AesCbc(secret) => ("aescbcencryptionsecret", secret),
-        };
+        let (provider, _, encryption_secret) = secrets.encryption.parts();
+        let encryption_key = format!("{provider}encryptionsecret");
         write_yaml(&json!({
             "cluster": {"id": secrets.cluster_id, "secret": secrets.cluster_secret},
             "secrets": {"bootstraptoken": secrets.bootstrap_token, encryption_key: encryption_secret},

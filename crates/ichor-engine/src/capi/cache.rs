@@ -93,6 +93,7 @@ pub(super) struct Cache {
 pub(super) struct Snapshot {
     pub(super) config: Arc<TalosConfig>,
     pub(super) member: Option<Arc<Member>>,
+    pub(super) has_namesake: bool,
     pub(super) cluster: Option<Arc<Cluster>>,
     pub(super) addresses: Vec<String>,
 }
@@ -153,6 +154,8 @@ impl Cache {
             _ => None,
         });
         let member = owner.flatten();
+        let pool = member.as_ref().map(|member| &member.owner).filter(|owner| owner.is_pool);
+        let has_namesake = pool.is_some_and(|pool| self.read(|it| &mut it.machines, key, &pool.name).is_some());
         let cluster = member.as_ref().and_then(|member| self.read(|it| &mut it.clusters, key, &member.cluster));
 
         let mut addresses = Vec::new();
@@ -162,7 +165,7 @@ impl Cache {
                 .extend(self.control_planes.get(&cluster).into_iter().flat_map(|it| it.values()).flatten().cloned());
             self.subscribe(key, (Kind::ControlPlane, cluster));
         }
-        Some(Snapshot { config, member, cluster, addresses })
+        Some(Snapshot { config, member, has_namesake, cluster, addresses })
     }
 
     /// An object in the reader's namespace.

@@ -21,9 +21,6 @@ use crate::kubernetes::call;
 /// How often one Secret may be read or written in a turn.
 const ROUNDS: usize = 6;
 
-/// The longest note that an event may have, in bytes.
-const NOTE: usize = 1024;
-
 pub(super) struct Provider {
     client: Client,
     cache: Shared,
@@ -39,12 +36,14 @@ impl Provider {
 
     /// Returns when to look again even if nothing changes.
     pub(super) async fn take_turn(&self, key: &Key) -> Result<Option<Duration>, Error> {
-        let Some(Snapshot { config, member, cluster, addresses }) = self.cache.lock().snapshot(key) else {
+        let Some(Snapshot { config, member, has_namesake, cluster, addresses }) = self.cache.lock().snapshot(key)
+        else {
             return Ok(None);
         };
         let mut inputs = Inputs {
             config: &config,
             owner: member.as_ref().map(|member| &member.owner),
+            has_namesake,
             cluster: cluster.as_deref(),
             control_plane_addresses: addresses,
             secrets: BTreeMap::new(),
@@ -53,7 +52,12 @@ impl Provider {
         loop {
             let (name, found) = match plan(&inputs, Timestamp::now()) {
                 Next::Read(read) => (read.name.clone(), self.secrets.read(key, &read).await?),
-                Next::Write(write) => (write.name.clone(), self.secrets.write(key, write).await?),
+                Next::Write(mut write) => {
+                    let doubts = std::mem::take(&mut write.doubts);
+                    let written = (write.name.clone(), self.secrets.write(key, write).await?);
+                    self.warn(key, &config, doubts.into_iter().map(|doubt| ("ConfigWarning", doubt)).collect()).await;
+                    written
+                }
                 Next::MakeBundle(contract, write) => {
                     (write.name.clone(), self.secrets.make_bundle(key, contract, write).await?)
                 }
@@ -96,10 +100,13 @@ impl Provider {
         written.metadata = slim(written.metadata);
         let version = written.resource_version().unwrap_or_default();
         self.cache.lock().learn(|it| &mut it.configs, key, &key.name, Some((&version, written)));
+        self.warn(key, config, verdict.warnings).await;
+        Ok(recheck)
+    }
 
-        for (reason, mut note) in verdict.warnings {
+    async fn warn(&self, key: &Key, config: &TalosConfig, warnings: Vec<(&str, String)>) {
+        for (reason, note) in warnings {
             tracing::warn!("TalosConfig {key}: {note}");
-            note.truncate((0..=NOTE).rfind(|&end| note.is_char_boundary(end)).unwrap_or_default());
             let (reason, action) = (reason.to_owned(), "Reconcile".to_owned());
             let event = Event { type_: EventType::Warning, reason, note: Some(note), action, secondary: None };
             if let Err(error) = call("recording an event", self.recorder.publish(&event, &config.object_ref(&()))).await
@@ -107,7 +114,6 @@ impl Provider {
                 error.log();
             }
         }
-        Ok(recheck)
     }
 
     async fn remove_finalizer(&self, key: &Key, config: &TalosConfig) -> Result<(), Error> {

@@ -13,6 +13,8 @@ pub struct Inputs<'a> {
     pub config: &'a TalosConfig,
     /// The Machine or MachinePool among its owners, if it has one that exists.
     pub owner: Option<&'a Owner>,
+    /// Whether the owner is a pool, and a Machine has its name. Their Secrets would have one name too.
+    pub has_namesake: bool,
     /// That owner's Cluster, if it exists.
     pub cluster: Option<&'a Cluster>,
     /// The internal and external IP addresses of the Cluster's control-plane Machines. Only a control plane needs them.

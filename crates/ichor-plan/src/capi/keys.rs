@@ -35,7 +35,7 @@ impl<'a> Case<'a> {
 
     fn of_cluster(&self, suffix: &str, data: BTreeMap<&'static str, String>) -> Write {
         let owner = self.cluster.reference.clone();
-        Write { name: self.name(suffix), cluster: owner.name.clone(), owner, data, replaces: None }
+        Write { name: self.name(suffix), cluster: owner.name.clone(), owner, data, replaces: None, doubts: vec![] }
     }
 
     fn is_clusters(&self, secret: &Secret) -> bool {

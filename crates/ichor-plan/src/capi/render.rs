@@ -10,6 +10,7 @@ use super::{Case, Halt};
 use crate::fault::with_causes;
 use crate::goal::NETWORK_DOCUMENTS;
 use crate::render::system::{hostname_document, subnets_document};
+use crate::report::one_line;
 
 /// These are CABPT v0.6.12's, and never move: a manifest must not change its meaning when Ichor is upgraded.
 const DEFAULT_CONTRACT: Contract = Contract::new(1, 13);
@@ -158,7 +159,7 @@ fn validate(config: &Config, oldest: Contract) -> Result<Vec<String>, Halt> {
         match problems.iter().find(|problem| !problem.talos_accepts) {
             Some(problem) => refusal = describe(problem),
             None if problems.is_empty() => return Ok(vec![]),
-            None => doubts = Some(problems.iter().map(describe).collect()),
+            None => doubts = Some(problems.iter().map(|it| one_line(&describe(it))).collect()),
         }
     }
     doubts.ok_or(Halt::Fault(refusal))

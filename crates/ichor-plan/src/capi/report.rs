@@ -5,7 +5,7 @@ use ichor_api::condition::Truth;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Next, Verdict};
-use crate::report::one_line;
+use crate::report::{one_line, whole};
 
 const READY: &str = "Ready";
 const DATA: &str = "DataSecretAvailable";
@@ -24,8 +24,7 @@ impl Report {
     pub(super) fn new(config: &TalosConfig, now: Timestamp) -> Self {
         let (status, generation) =
             (config.status.clone().unwrap_or_default(), config.metadata.generation.unwrap_or_default());
-        let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        Self { status, warnings: vec![], recheck: None, generation, now }
+        Self { status, warnings: vec![], recheck: None, generation, now: whole(now) }
     }
 
     /// Whether the config has been reported ready, under either contract.

@@ -6,6 +6,11 @@ use crate::state::{Class, State};
 /// Kubernetes refuses an event whose note is longer than 1 KiB.
 const MAX_MESSAGE_BYTES: usize = 1000;
 
+/// Kubernetes keeps no fraction of a second, and a status that had one would never equal what was stored.
+pub(crate) fn whole(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
 /// Builds an object's conditions anew, keeping the transition times of those whose status stays.
 pub(super) struct ConditionWriter<'a> {
     old: &'a Conditions,
@@ -16,8 +21,7 @@ pub(super) struct ConditionWriter<'a> {
 
 impl<'a> ConditionWriter<'a> {
     pub(super) fn new(old: &'a Conditions, generation: i64, now: Timestamp) -> Self {
-        let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        Self { old, new: Vec::new(), generation, now }
+        Self { old, new: Vec::new(), generation, now: whole(now) }
     }
 
     pub(super) fn set_state(&mut self, state: &State) {

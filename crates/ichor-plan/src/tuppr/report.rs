@@ -5,14 +5,13 @@ mod fields;
 use ichor_api::condition::{Condition, Conditions};
 use ichor_api::run::{End, NodeStep, Run};
 use ichor_api::tuppr::{Phase, Progress, RESET, Upgrade};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::course::{Course, Entry};
 use super::nodes::Nodes;
 use super::wish::Hold;
 use super::{Decision, Event, Fact};
-use crate::report::one_line;
+use crate::report::{one_line, whole};
 use crate::run::{HookPhase, Note, Questions, Turn, Wait, Work, few};
 
 const MAX_HISTORY: usize = 10;
@@ -41,11 +40,6 @@ impl Event {
     pub fn new(reason: &'static str, is_warning: bool, note: &str) -> Self {
         Self { is_warning, reason, note: one_line(note) }
     }
-}
-
-/// Kubernetes keeps whole seconds.
-fn whole(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 impl Entry<'_> {

@@ -17,6 +17,7 @@ use crate::world::BUNDLE;
 struct Orchard {
     config: TalosConfig,
     owner: Owner,
+    has_namesake: bool,
     cluster: Cluster,
     addresses: Vec<String>,
     secrets: BTreeMap<String, Secret>,
@@ -40,6 +41,7 @@ impl Orchard {
                 ..Owner::default()
             },
             cluster: Cluster { reference, has_infrastructure: true, endpoint, ..Cluster::default() },
+            has_namesake: false,
             addresses: vec![],
             secrets: BTreeMap::new(),
             now: Timestamp::UNIX_EPOCH + jiff::SignedDuration::from_hours(1),
@@ -68,17 +70,18 @@ impl Orchard {
         let secret = self.put(&write.name, pairs);
         (secret.cluster, secret.controller) = (Some(write.cluster.clone()), Some(write.owner.uid.clone()));
         self.written.push(write.name.clone());
+        self.warnings.extend(write.doubts.iter().map(|doubt| format!("ConfigWarning: {doubt}")));
     }
 
     /// Does what the driver does, and returns whether the status changed.
     fn turn(&mut self) -> bool {
         let mut known = BTreeMap::new();
-        self.written.clear();
+        (self.written, self.warnings) = (vec![], vec![]);
         for _ in 0..20 {
             let (owner, cluster, control_plane_addresses) =
                 (Some(&self.owner), Some(&self.cluster), self.addresses.clone());
-            let inputs =
-                Inputs { config: &self.config, owner, cluster, control_plane_addresses, secrets: known.clone() };
+            let (config, has_namesake, secrets) = (&self.config, self.has_namesake, known.clone());
+            let inputs = Inputs { config, owner, has_namesake, cluster, control_plane_addresses, secrets };
             let (name, has_data) = match plan(&inputs, self.now) {
                 Next::Read(Read { name, needs_data }) => (name, needs_data),
                 Next::MakeBundle(_, write) => {
@@ -94,7 +97,7 @@ impl Orchard {
                     continue;
                 }
                 Next::Record(verdict) => {
-                    self.warnings = verdict.warnings.iter().map(|(reason, note)| format!("{reason}: {note}")).collect();
+                    self.warnings.extend(verdict.warnings.iter().map(|(reason, note)| format!("{reason}: {note}")));
                     return self.config.status.replace(verdict.status.clone()) != Some(verdict.status);
                 }
             };

@@ -100,8 +100,8 @@ impl Generator<'_> {
 
     fn api_server(&self) -> Vec<Json> {
         let probes = ["/livez", "/readyz", "/healthz"].map(|path| json!({"path": path}));
-        // Data in etcd carries the key's name, and `key2` is the one that the legacy field implies.
-        let provider = json!({"secretbox": {"keys": [{"name": "key2", "secret": self.secretbox}]}});
+        let (provider, name, secret) = self.secrets.encryption.parts();
+        let provider = json!({provider: {"keys": [{"name": name, "secret": secret}]}});
         vec![
             json!({"kind": "KubeAggregatorCAConfig", "issuingCA": in_pem(&self.secrets.aggregator)}),
             json!({"kind": "KubeAdmissionControlConfig", "name": "PodSecurity", "configuration": pod_security()}),

@@ -100,8 +100,9 @@ impl Generator<'_> {
     fn control_plane(&self) -> Json {
         let endpoint = self.before(12).then_some(self.endpoint_host);
         let names: Vec<_> = endpoint.into_iter().chain(self.options.cert_sans.iter().map(String::as_str)).collect();
+        let (provider, _, secret) = self.secrets.encryption.parts();
         json!({
-            "secretboxEncryptionSecret": self.secretbox,
+            format!("{provider}EncryptionSecret"): secret,
             "aggregatorCA": self.secrets.aggregator.in_base64(),
             "serviceAccount": {"key": STANDARD.encode(&self.secrets.service_account_key)},
             "apiServer": {

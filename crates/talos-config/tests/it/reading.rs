@@ -148,10 +148,18 @@ fn kubespan_and_the_kube_prism_port_are_generated_in_the_form_of_the_contract() 
 }
 
 #[test]
+fn a_bundle_with_an_aes_cbc_secret_generates_configs_that_read_its_data() {
+    let ancient = SecretsBundle::parse(&BUNDLE.to_yaml().replace("secretboxencryption", "aescbcencryption")).unwrap();
+    for contract in [V1_12, V1_14] {
+        let config = generate(&ancient, &options(contract), MachineType::ControlPlane).unwrap();
+        let recovered = SecretsBundle::recover(&config).unwrap();
+        assert!(recovered.bundle == ancient && recovered.losses.is_empty());
+    }
+}
+
+#[test]
 fn generation_refuses_what_it_would_get_wrong() {
     let message = |bundle, options| generate(bundle, &options, MachineType::ControlPlane).unwrap_err().to_string();
-    let ancient = SecretsBundle::parse(&BUNDLE.to_yaml().replace("secretboxencryption", "aescbcencryption")).unwrap();
-    assert!(message(&ancient, options(V1_14)).contains("only an AES-CBC secret"));
     assert_eq!(message(&BUNDLE, options("1.15".parse().unwrap())), "contract v1.15 is outside v1.3 to v1.14");
     let mut bare = options(V1_14);
     bare.endpoint = "192.0.2.10:6443".into();

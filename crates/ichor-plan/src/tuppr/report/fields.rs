@@ -6,8 +6,7 @@ use ichor_api::tuppr::{
 };
 use jiff::Timestamp;
 
-use super::whole;
-use crate::report::one_line;
+use crate::report::{one_line, whole};
 use crate::run::{Installer, Note, Task};
 use crate::tuppr::course::Entry;
 use crate::tuppr::kubernetes::api_server_versions;

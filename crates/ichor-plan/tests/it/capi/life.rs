@@ -196,6 +196,16 @@ fn a_new_machine_does_not_boot_from_the_data_of_an_old_namesake() {
 }
 
 #[test]
+fn a_pool_does_not_overwrite_the_data_of_a_machine_with_its_name() {
+    let mut orchard = Orchard::new(of("worker"));
+    (orchard.owner.is_pool, orchard.has_namesake) = (true, true);
+    orchard.put(DATA, &[("value", "the machine's")]).controller = Some("machines-config-uid".into());
+    orchard.turn();
+    assert_state(orchard.state(), "DataSecretGenerationFailed", &["another Cluster or config"]);
+    assert_eq!(orchard.text(DATA, "value"), "the machine's");
+}
+
+#[test]
 fn of_somebody_elses_talosconfig_only_this_clusters_part_is_shown_and_its_expiry_is_told() {
     let mut orchard = Orchard::settled(of("controlplane"));
     let own = orchard.text("orchard-talosconfig", "talosconfig");

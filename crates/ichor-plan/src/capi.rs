@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use ichor_api::ResourceExt;
 use ichor_api::capi::{FINALIZER, PAUSED, TalosConfigStatus};
 use jiff::{SignedDuration, Timestamp};
-use talos_config::Contract;
+use talos_config::{Component, Config, Contract};
 
 pub use self::inputs::{Cluster, Inputs, Owner, Reference, Secret};
 use self::render::Base;
@@ -202,11 +202,6 @@ impl Case<'_> {
         }
 
         if let Some(secret) = self.secret(name, false)? {
-            let has_moved = report
-                .status
-                .pool_version
-                .as_deref()
-                .is_some_and(|it| it != owner.version.as_deref().unwrap_or_default());
             let is_anothers = secret.controller.is_some() && secret.controller != config.uid();
             let is_foreign = secret.cluster.as_ref().is_some_and(|cluster| *cluster != self.cluster.reference.name);
             // A pool's Secret passes from one of its configs to the next, unless it may be a Machine's.
@@ -214,14 +209,14 @@ impl Case<'_> {
             if is_foreign || is_anothers && !may_inherit {
                 return Err(Halt::Fault(format!("Secret {name} belongs to another Cluster or config")));
             }
-            let is_behind = owner.is_pool && (has_moved || is_anothers);
+            let is_behind = owner.is_pool && (is_anothers || self.has_moved(name, base, report)?);
             if !is_behind {
                 return Ok(());
             }
         }
 
-        let data = self.render(base, !has_had_data)?;
-        data.ca.clone().map_or(Ok(()), |ca| self.publish_ca(ca))?;
+        let mut data = self.render(base, !has_had_data)?;
+        data.doubts.extend(data.ca.take().map_or(Ok(None), |ca| self.publish_ca(ca))?);
         let existing = self.secret(name, owner.is_pool)?;
         if existing.is_some_and(|secret| secret.text(VALUE) == Some(&data.text) && secret.controller == config.uid()) {
             return Ok(());
@@ -235,5 +230,17 @@ impl Case<'_> {
             replaces: existing.map(|secret| secret.resource_version.clone()),
             doubts: data.doubts,
         })))
+    }
+
+    /// Whether a pool's data is for another version than the pool has. After a move or a takeover, only the data tells.
+    fn has_moved(&self, name: &str, base: &Base, report: &Report) -> Result<bool, Halt> {
+        let wanted = self.owner.version.as_deref().unwrap_or_default();
+        if let Some(recorded) = &report.status.pool_version {
+            return Ok(recorded != wanted);
+        }
+        let text = self.secret(name, true)?.and_then(|secret| secret.text(VALUE));
+        let held = text.and_then(|text| Config::parse_lenient(text).ok()?.image(Component::Kubelet)?.version());
+        let differs = held.zip(wanted.parse().ok()).is_some_and(|(held, wanted)| held != wanted);
+        Ok(differs && matches!(base, Base::Generated { .. }))
     }
 }

@@ -145,7 +145,7 @@ impl View for Cluster {
     fn read(metadata: ObjectMeta, object: Value) -> Option<Self> {
         let (spec, status) = (&object["spec"], &object["status"]);
         let (endpoint, network) = (&spec["controlPlaneEndpoint"], &spec["clusterNetwork"]);
-        let port = endpoint["port"].as_u64().and_then(|port| port.try_into().ok()).unwrap_or_default();
+        let port = endpoint["port"].as_u64().and_then(|port| port.try_into().ok()).filter(|port| *port > 0);
         let subnets = |of: &str| items(&network[of]["cidrBlocks"]).filter_map(text).collect();
         Some(Self {
             reference: Reference {
@@ -160,7 +160,7 @@ impl View for Cluster {
                 || status["initialization"]["infrastructureProvisioned"] == true,
             has_control_plane: status["controlPlaneReady"] == true
                 || status["initialization"]["controlPlaneInitialized"] == true,
-            endpoint: text(&endpoint["host"]).map(|host| (host, port)),
+            endpoint: text(&endpoint["host"]).zip(port),
             service_domain: text(&network["serviceDomain"]),
             pod_subnets: subnets("pods"),
             service_subnets: subnets("services"),

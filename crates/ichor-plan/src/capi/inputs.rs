@@ -76,7 +76,7 @@ pub struct Cluster {
     pub has_infrastructure: bool,
     /// Whether its control plane has come up.
     pub has_control_plane: bool,
-    /// The host and port of its control plane, once it has a host.
+    /// The host and port of its control plane, once it has both.
     pub endpoint: Option<(String, u16)>,
     /// `clusterNetwork.serviceDomain`.
     pub service_domain: Option<String>,

@@ -69,11 +69,15 @@ impl<'a> Case<'a> {
         bundle.map_err(|error| Halt::Fault(format!("Secret {name}: {}", with_causes(&error))))
     }
 
-    pub(super) fn publish_ca(&self, [certificate, key]: [String; 2]) -> Result<(), Halt> {
-        match self.secret(&self.name("ca"), true)? {
-            None => Err(Next::Write(self.of_cluster("ca", [("tls.crt", certificate), ("tls.key", key)].into())).into()),
-            Some(_) => Ok(()),
-        }
+    /// One that exists is left as it is. If it holds another CA, the words that say so are returned.
+    pub(super) fn publish_ca(&self, [certificate, key]: [String; 2]) -> Result<Option<String>, Halt> {
+        let name = self.name("ca");
+        let Some(secret) = self.secret(&name, true)? else {
+            return Err(Next::Write(self.of_cluster("ca", [("tls.crt", certificate), ("tls.key", key)].into())).into());
+        };
+        let fits = secret.text("tls.crt").is_some_and(|held| held.contains(certificate.trim()));
+        Ok((!fits)
+            .then(|| format!("Secret {name} holds another Kubernetes CA than the keys that the config is made from")))
     }
 
     /// The control-plane provider makes its kubeconfig from the CA, so one that was deleted comes back.
@@ -92,10 +96,9 @@ impl<'a> Case<'a> {
         endpoints.sort();
 
         let mut kept = None;
-        if let Some((secret, text)) = secret.and_then(|secret| Some((secret, secret.text(TALOSCONFIG)?))) {
-            let Some((credentials, listed)) = ClientCredentials::from_talosconfig(text) else {
-                return Ok((None, None));
-            };
+        let held = secret.and_then(|secret| Some((secret, secret.text(TALOSCONFIG)?)));
+        let read = held.and_then(|(_, text)| ClientCredentials::from_talosconfig(text));
+        if let Some(((secret, text), (credentials, listed))) = held.zip(read) {
             if !self.is_clusters(secret) {
                 return self.foreign_talosconfig(&credentials, &listed);
             } else if self.cluster.is_deleted {
@@ -107,6 +110,8 @@ impl<'a> Case<'a> {
                 return Ok((Some(text.to_owned()), due));
             }
             kept = due.map(|_| credentials);
+        } else if held.is_some_and(|(secret, _)| !self.is_clusters(secret)) {
+            return Ok((None, None));
         } else if self.cluster.is_deleted {
             return Err(Halt::Fault("the Cluster is being deleted".into()));
         }

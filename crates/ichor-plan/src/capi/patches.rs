@@ -48,8 +48,10 @@ impl Case<'_> {
 
     /// The label is the Secret's consent: otherwise whoever can write a config could have any Secret sent to a machine.
     fn secret_patch(&self, reference: &str, fault: impl Fn(String) -> Halt) -> Result<&str, Halt> {
-        let is_name =
-            |text: &str| !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it));
+        let is_name = |text: &str| {
+            !text.trim_matches('.').is_empty()
+                && text.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it))
+        };
         let (name, key) = (reference.split_once('/').filter(|(name, key)| is_name(name) && is_name(key)))
             .ok_or_else(|| fault(format!("{FROM_SECRET} must be followed by NAME/KEY and nothing else")))?;
         let (secret, cluster) = (self.secret(name, true)?, &self.cluster.reference.name);

@@ -114,9 +114,9 @@ impl Case<'_> {
         let (host, port) = self.cluster.endpoint.as_ref().ok_or(Halt::Fault("the Cluster has no endpoint".into()))?;
         let endpoint = Endpoint { port: *port, ..Endpoint::at(host.trim_matches(['[', ']'])) }.url();
         let kubernetes = match self.owner.version.as_deref().filter(|text| !text.is_empty()) {
-            Some(text) => {
-                text.parse().map_err(|error| Halt::Fault(format!("its owner's version {text:?}: {error}")))?
-            }
+            Some(text) => text.parse().map_err(|_| {
+                Halt::Fault(format!("its owner's version {text:?} is not a Kubernetes release such as v1.34.1"))
+            })?,
             None => DEFAULT_KUBERNETES,
         };
         let mut options = GenerateOptions::new(contract, &self.cluster.reference.name, &endpoint, kubernetes);
@@ -149,7 +149,8 @@ fn apply(config: &mut Config, source: &str, document: Value) -> Result<(), Halt>
 /// on would refuse it on a cloud image, which asks least.
 fn validate(config: &Config, oldest: Contract) -> Result<Vec<String>, Halt> {
     let describe = |problem: &Problem| {
-        let patch = problem.sources.iter().map(Source::name).rfind(|name| name.starts_with("spec."));
+        let fields = problem.sources.iter().map(Source::name).filter(|name| name.starts_with("spec."));
+        let patch = fields.max_by_key(|name| name.contains("Patches"));
         patch.map_or_else(|| problem.to_string(), |patch| format!("{patch}: {problem}"))
     };
     let (mut refusal, mut doubts) = (String::new(), None);
@@ -159,7 +160,7 @@ fn validate(config: &Config, oldest: Contract) -> Result<Vec<String>, Halt> {
         match problems.iter().find(|problem| !problem.talos_accepts) {
             Some(problem) => refusal = describe(problem),
             None if problems.is_empty() => return Ok(vec![]),
-            None => doubts = Some(problems.iter().map(|it| one_line(&describe(it))).collect()),
+            None => doubts = doubts.or(Some(problems.iter().map(|it| one_line(&describe(it))).collect())),
         }
     }
     doubts.ok_or(Halt::Fault(refusal))

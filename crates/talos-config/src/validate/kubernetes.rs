@@ -63,6 +63,9 @@ fn cluster(check: &mut Check<'_>) {
             Url::parse(url).is_some_and(is_reachable)
         });
     }
+    if !check.running.has(14) && config.at("cluster").is_set() {
+        check.require(&config.at("cluster.controlPlane"), "is required");
+    }
     check.expect(&config.at("cluster.network.dnsDomain"), "a DNS name", |name| {
         let is_label = |label: &str| {
             (1..=63).contains(&label.len()) && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
@@ -81,6 +84,9 @@ fn cluster(check: &mut Check<'_>) {
     }
     if !check.is_control_plane() {
         return;
+    }
+    if config.at("cluster.etcd").is_set() {
+        check.require(&config.at("cluster.etcd.ca"), "is required");
     }
     let (name, urls) = (config.at("cluster.network.cni.name"), config.at("cluster.network.cni.urls"));
     check.expect_one_of(&name, &["flannel", "custom", "none"]);

@@ -31,6 +31,12 @@ fn generated_configs_are_valid_on_their_release_and_later_ones() {
 }
 
 #[test]
+fn a_section_that_talos_needs_cannot_be_removed() {
+    assert_refused(&worker(V1_12), "cluster: {controlPlane: {$patch: delete}}", V1_12, "cluster.controlPlane");
+    assert_refused(&control_plane(V1_14), "cluster: {etcd: {ca: {$patch: delete}}}", V1_14, "cluster.etcd.ca");
+}
+
+#[test]
 fn a_conflict_names_both_sides_and_the_document_to_use() {
     let [problem] = &problems(&worker(V1_14), "machine: {nodeLabels: {a: b}}", V1_14)[..] else {
         panic!("one problem")

@@ -196,6 +196,38 @@ fn a_new_machine_does_not_boot_from_the_data_of_an_old_namesake() {
 }
 
 #[test]
+fn a_pool_that_was_left_behind_catches_up_after_a_move() {
+    let mut orchard = Orchard::new(of("worker"));
+    orchard.owner.is_pool = true;
+    orchard.turn();
+    (orchard.config.status, orchard.owner.data_secret_name) = (None, Some(DATA.into()));
+    orchard.turn();
+    assert_eq!(orchard.written, NOTHING);
+
+    (orchard.config.status, orchard.owner.version) = (None, Some("v1.35.0".into()));
+    orchard.turn();
+    assert!(orchard.text(DATA, "value").contains("kubelet:v1.35.0"));
+}
+
+#[test]
+fn a_ca_that_does_not_fit_the_bundle_is_told_of_and_left() {
+    let mut orchard = Orchard::new(of("worker"));
+    orchard.put("orchard-talos", &[("bundle", &crate::world::BUNDLE)]);
+    orchard.put("orchard-ca", &[("tls.crt", "another")]);
+    orchard.turn();
+    assert_eq!(orchard.written, [DATA]);
+    assert!(matches!(&orchard.warnings[..], [only] if only.contains("orchard-ca holds another Kubernetes CA")));
+}
+
+#[test]
+fn the_clusters_talosconfig_is_made_anew_if_it_cannot_be_read() {
+    let mut orchard = Orchard::settled(of("controlplane"));
+    orchard.put("orchard-talosconfig", &[("talosconfig", "junk")]);
+    orchard.turn();
+    assert!(orchard.status().talos_config.is_some_and(|text| text.contains("context: orchard")));
+}
+
+#[test]
 fn a_pool_does_not_overwrite_the_data_of_a_machine_with_its_name() {
     let mut orchard = Orchard::new(of("worker"));
     (orchard.owner.is_pool, orchard.has_namesake) = (true, true);

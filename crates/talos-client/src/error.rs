@@ -84,6 +84,11 @@ impl Error {
         })
     }
 
+    /// Whether the client certificate's role does not allow the call.
+    pub fn is_forbidden(&self) -> bool {
+        self.answer().is_some_and(|answer| answer.code == Code::PermissionDenied && !answer.is_unsupported_resource())
+    }
+
     pub(crate) fn code(&self) -> Option<Code> {
         self.answer().map(|answer| answer.code)
     }

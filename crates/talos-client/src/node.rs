@@ -1,5 +1,6 @@
 //! A configured node of our own cluster.
 
+use std::net::{IpAddr, SocketAddr};
 use std::ops::Deref;
 use std::time::SystemTime;
 
@@ -88,6 +89,8 @@ pub struct EtcdMember {
     pub id: u64,
     /// Empty until the member has started.
     pub hostname: String,
+    /// The addresses at which the other members reach it.
+    pub addresses: Vec<IpAddr>,
     /// Whether it is still catching up, and has no vote.
     pub is_learner: bool,
 }
@@ -211,9 +214,14 @@ impl Node {
         let request = EtcdMemberListRequest { query_local: true };
         let read = async { sole(self.connection.machine().etcd_member_list(request).await?.into_inner().messages) };
         let members = self.connection.read("listing the etcd members through", read).await?.members.into_iter();
-        Ok(members
-            .map(|member| EtcdMember { id: member.id, hostname: member.hostname, is_learner: member.is_learner })
-            .collect())
+        let address = |url: &String| Some(url.split_once("://")?.1.parse::<SocketAddr>().ok()?.ip());
+        let member = |it: talos_proto::machine::EtcdMember| EtcdMember {
+            addresses: it.peer_urls.iter().filter_map(address).collect(),
+            id: it.id,
+            hostname: it.hostname,
+            is_learner: it.is_learner,
+        };
+        Ok(members.map(member).collect())
     }
 
     /// The state of this control plane's own member of etcd. While that is not running, this times out.

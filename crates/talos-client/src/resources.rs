@@ -32,6 +32,7 @@ pub(crate) const INSTALLS: Kind<spec::UnattendedInstallStatusSpec> =
     kind("runtime", "UnattendedInstallStatuses.runtime.talos.dev");
 pub(crate) const LINKS: Kind<spec::LinkStatusSpec> = kind("network", "LinkStatuses.net.talos.dev");
 pub(crate) const MANIFESTS: Kind<spec::ManifestSpec> = kind("controlplane", "Manifests.kubernetes.talos.dev");
+pub(crate) const MEMBERS: Kind<spec::MemberSpec> = kind("cluster", "Members.cluster.talos.dev");
 pub(crate) const NODE_NAMES: Kind<spec::NodenameSpec> = kind("k8s", "Nodenames.kubernetes.talos.dev");
 pub(crate) const PLATFORMS: Kind<spec::PlatformMetadataSpec> = kind("runtime", "PlatformMetadatas.talos.dev");
 pub(crate) const SECURITY: Kind<spec::SecurityStateSpec> = kind("runtime", "SecurityStates.talos.dev");

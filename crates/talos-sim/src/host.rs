@@ -135,6 +135,9 @@ impl Host {
             anything_changed |= node.follow(self, &mut state.world);
         }
         if anything_changed {
+            for (id, node) in state.nodes.iter_mut().enumerate().filter(|(_, node)| node.resources.keeps_members) {
+                node.resources.update(&state.world, id);
+            }
             self.tend_control_planes(state);
         }
         // Only now, since the VIP may have moved here from a machine that came later in the loop above.

@@ -2,6 +2,7 @@
 
 mod contents;
 mod kinds;
+mod members;
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -20,6 +21,8 @@ pub(crate) struct Store {
     /// By type and id.
     resources: BTreeMap<(&'static str, String), Resource>,
     watchers: Vec<Watcher>,
+    /// Members change with every other machine, so they are kept only once somebody has asked for them.
+    pub(crate) keeps_members: bool,
 }
 
 struct Watcher {
@@ -64,12 +67,20 @@ impl Store {
         receiver
     }
 
+    /// Makes ready for a request about this kind.
+    pub(crate) fn prepare(&mut self, kind: &Kind, world: &World, id: MachineId) {
+        if kind.name == kinds::MEMBER.name && !std::mem::replace(&mut self.keeps_members, true) {
+            self.update(world, id);
+        }
+    }
+
     /// Brings the resources in line with the machine, and tells the watchers what changed.
     pub(crate) fn update(&mut self, world: &World, id: MachineId) {
         let Some(boot) = &world.machines()[id].boot else { return };
         self.minor = boot.release.minor;
         let mut before = std::mem::take(&mut self.resources);
-        for content in contents::of(world, id, boot) {
+        let members = if self.keeps_members { members::known_to(world, id) } else { Vec::new() };
+        for content in contents::of(world, id, boot).into_iter().chain(members) {
             let key = (content.kind.name, content.id.clone());
             let resource = match before.remove(&key) {
                 Some(old) if old.spec.as_ref().is_some_and(|spec| spec.proto_spec == content.proto) => old,

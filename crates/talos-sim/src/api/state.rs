@@ -72,7 +72,11 @@ fn with_store<T>(
     if !Kind::known_to(minor).any(|kind| kind.namespace == namespace) {
         return Err(Status::permission_denied(format!("namespace {namespace:?} is not supported")));
     }
-    call.inspect(|state| look(&mut state.nodes[call.machine].resources, kind))
+    call.inspect(|state| {
+        let store = &mut state.nodes[call.machine].resources;
+        store.prepare(kind, &state.world, call.machine);
+        look(store, kind)
+    })
 }
 
 /// Ignoring a filter would give a wrong answer.

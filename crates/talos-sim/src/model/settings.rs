@@ -2,6 +2,7 @@
 //!
 //! Nothing here derives `Debug`: these types hold keys.
 
+mod discovery;
 mod kubelet;
 mod kubernetes;
 mod manifests;
@@ -14,6 +15,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use talos_config::{Config, Platform};
 
+use self::discovery::Discovery;
 use self::kubelet::Kubelet;
 pub(crate) use self::kubelet::NodeSettings;
 pub(crate) use self::kubernetes::{Component, Kubernetes};
@@ -32,6 +34,7 @@ pub(crate) struct Settings {
     pub(crate) trust: Trust,
     pub(crate) install: Option<Install>,
     pub(crate) network: Network,
+    pub(crate) discovery: Discovery,
     pub(crate) kubelet: Kubelet,
     pub(crate) node: NodeSettings,
     pub(crate) kubernetes: Kubernetes,
@@ -93,6 +96,7 @@ impl Settings {
             trust: Trust::read(&documents.legacy["machine"], release),
             install: Install::read(&documents),
             network: Network::read(&documents, address, hardware),
+            discovery: Discovery::read(&documents),
             kubelet: Kubelet::read(&documents, release),
             node: NodeSettings::read(&documents, control_plane, release),
             kubernetes: Kubernetes::read(&documents, control_plane, release),

@@ -94,13 +94,17 @@ fn field(value: &Value) -> prost_types::Value {
     prost_types::Value { kind: Some(kind) }
 }
 
-fn config(boot: &Boot) -> Vec<Content> {
-    let (machine_type, word) = match boot.config().and_then(|settings| settings.role) {
+pub(super) fn machine_type(boot: &Boot) -> (MachineType, &'static str) {
+    match boot.config().and_then(|settings| settings.role) {
         None => (MachineType::Unknown, "unknown"),
         Some(Role::Init) => (MachineType::Init, "init"),
         Some(Role::ControlPlane) => (MachineType::ControlPlane, "controlplane"),
         Some(Role::Worker) => (MachineType::Worker, "worker"),
-    };
+    }
+}
+
+fn config(boot: &Boot) -> Vec<Content> {
+    let (machine_type, word) = machine_type(boot);
     let proto = spec::MachineTypeSpec { machine_type: machine_type.into() };
     let mut all = vec![Content::new(&kinds::MACHINE_TYPE, "machine-type", &proto, json!(word))];
     for (id, settings) in [("v1alpha1", &boot.active), ("persistent", &boot.persistent)] {
@@ -255,9 +259,7 @@ fn network(machine: &Machine) -> Vec<Content> {
         address("lo", (Ipv4Addr::LOCALHOST, 8)),
     ];
     let own = (machine.address, 24);
-    // The VIP sorts first, as on Talos, where it catches out callers that take the first address for the node's.
-    let mut held: Vec<_> = machine.status().vip.map(|vip| (vip, 32)).into_iter().chain([own]).collect();
-    held.sort_unstable();
+    let held = held_by(machine);
     all.extend(held.iter().map(|&prefix| address("eth0", prefix)));
 
     let is_outside =
@@ -269,6 +271,14 @@ fn network(machine: &Machine) -> Vec<Content> {
         all.extend(machine.config().map(|_| node_addresses(&format!("{id}-no-k8s"), &outside)));
     }
     all
+}
+
+/// The VIP sorts first, as on Talos, where it catches out callers that take the first address for the node's.
+pub(super) fn held_by(machine: &Machine) -> Vec<(Ipv4Addr, u8)> {
+    let mut held: Vec<_> =
+        machine.status().vip.map(|vip| (vip, 32)).into_iter().chain([(machine.address, 24)]).collect();
+    held.sort_unstable();
+    held
 }
 
 fn loopback() -> Content {

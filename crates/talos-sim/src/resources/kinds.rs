@@ -86,6 +86,16 @@ pub(super) const SERVICE: Kind = Kind {
     )
 };
 pub(super) const ETCD_MEMBER: Kind = kind("etcd", "EtcdMembers.etcd.talos.dev", &[("Member ID", ".memberID")]);
+pub(super) const MEMBER: Kind = kind(
+    "cluster",
+    "Members.cluster.talos.dev",
+    &[
+        ("Hostname", ".hostname"),
+        ("Machine Type", ".machineType"),
+        ("OS", ".operatingSystem"),
+        ("Addresses", ".addresses"),
+    ],
+);
 pub(super) const MANIFEST: Kind = kind("controlplane", "Manifests.kubernetes.talos.dev", &[]);
 pub(super) const BOOT_ID: Kind =
     Kind { first_minor: 14, ..kind("runtime", "BootIDs.runtime.talos.dev", &[("Boot ID", ".bootID")]) };
@@ -98,7 +108,7 @@ pub(super) const UNATTENDED_INSTALL: Kind = Kind {
 static ALL: &[Kind] = &[
     DEFINITION, NAMESPACE, MACHINE_CONFIG, MACHINE_TYPE, MACHINE_STATUS, VERSION, SYSTEM_INFORMATION, DISK, SYSTEM_DISK,
     LINK, ADDRESS, NODE_ADDRESS, HOSTNAME, NODENAME, PLATFORM, SECURITY, EXTENSION, SERVICE, ETCD_MEMBER, BOOT_ID,
-    UNATTENDED_INSTALL, MANIFEST,
+    UNATTENDED_INSTALL, MANIFEST, MEMBER,
 ];
 
 impl Kind {

@@ -26,6 +26,9 @@ fn talosctl_alone_builds_and_runs_a_cluster() {
 fn later_control_planes_join_and_serve(sim: &Sim) {
     eventually(|| holds(sim.on(1, "etcd members")?, |members| members.matches("false").count() == 3));
     assert_shows(sim.on(2, "etcd status"), "3.6.0");
+    let members = sim.on(3, "get members").unwrap();
+    assert!(sim.nodes.iter().all(|address| members.contains(address)), "{members}");
+    assert_eq!([members.matches("controlplane").count(), members.matches("Talos (v1.12.6)").count()], [3, 4]);
     eventually(|| sim.kubectl(&format!("--server https://{}:6443 get --raw /readyz", sim.nodes[2])));
     eventually(|| {
         holds(sim.kubectl("get pods -n kube-system -l tier=control-plane")?, |pods| pods.matches("1/1").count() == 9)

@@ -76,6 +76,7 @@ impl Inputs {
         if let Some((signer, own)) = boot.certified_by.as_ref().zip(boot.config()) {
             inputs.common_name = machine.fqdn();
             inputs.names.extend([machine.hostname(), machine.fqdn()].into_iter().chain(own.trust.names.clone()));
+            inputs.names.extend(machine.status().vip.map(|vip| vip.to_string()));
             inputs.authority = Some(signer.trust.ca.clone());
             inputs.accepted_cas.clone_from(&own.trust.accepted_cas);
             inputs.checks_key_usage = own.trust.checks_key_usage;

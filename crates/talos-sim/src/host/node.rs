@@ -130,17 +130,18 @@ fn wanted_ports(machine: &Machine) -> BTreeMap<SocketAddrV4, Purpose> {
     let (status, own) = (machine.status(), |port| SocketAddrV4::new(machine.address, port));
     let kubernetes_port = machine.config().map_or(6443, |settings| settings.kubernetes.port);
     let mut ports = BTreeMap::new();
-    if let Some(cluster) = status.serves {
+    let on_all = |port, purpose| {
         let addresses = std::iter::once(machine.address).chain(status.vip.filter(|vip| vip.is_loopback()));
-        ports.extend(
-            addresses.map(|address| (SocketAddrV4::new(address, kubernetes_port), Purpose::Kubernetes(cluster))),
-        );
+        addresses.map(move |address| (SocketAddrV4::new(address, port), purpose))
+    };
+    if let Some(cluster) = status.serves {
+        ports.extend(on_all(kubernetes_port, Purpose::Kubernetes(cluster)));
     }
     ports.extend(status.reaches.map(|cluster| (own(IN_CLUSTER_PORT), Purpose::Kubernetes(cluster))));
     match machine.api() {
         Api::Closed => {}
         Api::Maintenance => ports.extend([(own(TALOS_PORT), Purpose::Maintenance)]),
-        Api::Mutual => ports.extend([(own(TALOS_PORT), Purpose::Talos)]),
+        Api::Mutual => ports.extend(on_all(TALOS_PORT, Purpose::Talos)),
         Api::Silent => {
             ports.extend([TALOS_PORT, kubernetes_port, IN_CLUSTER_PORT].map(|port| (own(port), Purpose::Silence)))
         }

@@ -1,7 +1,8 @@
 //! Reading and replacing the images whose versions only an upgrade may move.
 
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
+use crate::decode::DIRECTIVE;
 use crate::query::KUBERNETES_IMAGES;
 use crate::{Config, Error, Image, Patch, Source, Version};
 
@@ -56,6 +57,11 @@ impl Component {
 const INSTALLER: [&str; 2] = ["UnattendedInstallConfig.installer.image", "machine.install.image"];
 
 impl Image {
+    /// An image that no config names.
+    pub fn new(reference: impl Into<String>) -> Self {
+        Self { path: String::new(), reference: reference.into() }
+    }
+
     /// The reference without its tag and digest.
     pub fn repository(&self) -> &str {
         self.repository_and_tag().0
@@ -97,16 +103,31 @@ impl Config {
 
     /// Names a component's image: in its own document if the config has that, and else in the legacy one.
     pub fn set_image(&mut self, component: Component, reference: &str) -> Result<(), Error> {
-        self.set_either(component.paths(), reference)
+        self.set_either(component.paths(), json!(reference))
     }
 
     /// Names the installer's image, in the same way.
     pub fn set_installer_image(&mut self, reference: &str) -> Result<(), Error> {
-        self.set_either(INSTALLER, reference)
+        self.set_either(INSTALLER, json!(reference))
     }
 
-    fn set_either(&mut self, [own, legacy]: [&str; 2], value: &str) -> Result<(), Error> {
-        let nest = |path: &str| path.rsplit('.').fold(json!(value), |inner, key| json!({key: inner}));
+    /// Leaves a component's image to Talos.
+    pub fn remove_image(&mut self, component: Component) -> Result<(), Error> {
+        self.image(component).map_or(Ok(()), |_| self.set_either(component.paths(), json!({DIRECTIVE: "delete"})))
+    }
+
+    /// Leaves the installer's image to Talos.
+    pub fn remove_installer_image(&mut self) -> Result<(), Error> {
+        self.installer_image().map_or(Ok(()), |_| self.set_either(INSTALLER, json!({DIRECTIVE: "delete"})))
+    }
+
+    /// Whether it has a section or a document that says how Talos is installed.
+    pub fn has_install(&self) -> bool {
+        self.either("UnattendedInstallConfig", "machine.install").is_set()
+    }
+
+    fn set_either(&mut self, [own, legacy]: [&str; 2], value: Json) -> Result<(), Error> {
+        let nest = |path: &str| path.rsplit('.').fold(value.clone(), |inner, key| json!({key: inner}));
         let document = match own.split_once('.').filter(|(kind, _)| self.document(kind, None).is_some()) {
             Some((kind, path)) => {
                 let mut document = nest(path);
@@ -131,7 +152,7 @@ mod tests {
             ("kubelet:v1.35.0-rc.1-slim@sha256:00", "kubelet:v1.35.2-slim"),
             ("kubelet:latest", "kubelet:v1.35.2"),
         ] {
-            let image = Image { path: String::new(), reference: old.into() };
+            let image = Image::new(old);
             assert_eq!(image.at_version(&Version::new(1, 35, 2)), new);
         }
     }

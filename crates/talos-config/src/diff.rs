@@ -23,6 +23,7 @@ pub struct Difference {
     pub old: Option<String>,
     /// The new value on one line, if there is one.
     pub new: Option<String>,
+    document: String,
     sources: Vec<Source>,
     impact: Impact,
     is_immediate: bool,
@@ -30,6 +31,11 @@ pub struct Difference {
 }
 
 impl Difference {
+    /// The document that it is in, such as `UserVolumeConfig[data]`; `Config` for the legacy one.
+    pub fn document(&self) -> &str {
+        &self.document
+    }
+
     /// Where the new value came from: several sources for a list that patches added to, none for a removal.
     pub fn sources(&self) -> Vec<Source> {
         self.sources.clone()
@@ -105,6 +111,7 @@ impl Differ {
         // The first accepted CA is the bundle's only on a worker, which has no issuing CA.
         let is_worker = pair.old.is_some_and(|old| old.get("issuingCA").is_none());
         for difference in self.found.iter_mut().skip(start) {
+            difference.document = if id.is_legacy() { LEGACY.name.to_owned() } else { label.clone() };
             if difference.path == "KubeAPIServerCAConfig.acceptedCAs" {
                 difference.is_from_bundle &= is_worker;
             } else if difference.path.is_empty() {
@@ -155,6 +162,7 @@ impl Differ {
             path: path.to_string(),
             old: Some(format!("order {before:?}")),
             new: Some(format!("order {after:?}")),
+            document: path.to_string(),
             sources: Vec::new(),
             impact: place.impact,
             is_immediate: place.immediate,
@@ -173,6 +181,7 @@ impl Differ {
             path: path.to_string(),
             old: pair.old.map(show),
             new: pair.new.map(show),
+            document: String::new(),
             sources,
             impact: if unknown_parts(place.ty, pair.old) == unknown_parts(place.ty, pair.new) {
                 place.impact

@@ -14,6 +14,7 @@ use crate::{
     node::Node,
     path::Path,
     schema::{self, API_VERSION, Kind, LEGACY, Place},
+    source::Origin,
     yaml::{Entry, Shape, Yaml},
 };
 
@@ -50,12 +51,14 @@ impl DocumentId {
 
     /// The inverse of [`Self::split`], from a decoded body.
     pub(crate) fn join(&self, body: &Node) -> Yaml {
-        let header =
-            [("apiVersion", Some(self.api_version())), ("kind", Some(self.kind())), ("name", self.name.as_deref())]
-                .into_iter()
-                .filter(|_| !self.is_legacy())
-                .filter_map(|(key, text)| Some(Entry::new(key, Yaml::new(Shape::Text(text?.into()), body.origin()))));
-        Yaml::map(header.chain(encode::entries(self.place().ty, body)).collect(), body.origin())
+        Yaml::map(self.header(body.origin()).chain(encode::entries(self.place().ty, body)).collect(), body.origin())
+    }
+
+    pub(crate) fn header(&self, origin: &Origin) -> impl Iterator<Item = Entry> {
+        [("apiVersion", Some(self.api_version())), ("kind", Some(self.kind())), ("name", self.name.as_deref())]
+            .into_iter()
+            .filter(|_| !self.is_legacy())
+            .filter_map(|(key, text)| Some(Entry::new(key, Yaml::new(Shape::Text(text?.into()), origin))))
     }
 
     pub(crate) fn decode(&self, body: &Yaml, decoder: Decoder<'_>) -> Result<Node, Error> {

@@ -54,7 +54,15 @@ impl Patch {
     /// unknown kinds and fields are kept as they are written, for the node's dry run to judge. In them maps merge,
     /// lists are appended and scalars overwritten.
     pub fn parse_for(text: &str, source: Source, running: Contract) -> Result<Self, Error> {
-        let is_for_newer = running > Contract::LATEST;
+        Self::read(text, source, running > Contract::LATEST)
+    }
+
+    /// As [`Self::parse_for`] a newer Talos, whichever one runs.
+    pub fn parse_lenient(text: &str, source: Source) -> Result<Self, Error> {
+        Self::read(text, source, true)
+    }
+
+    fn read(text: &str, source: Source, is_for_newer: bool) -> Result<Self, Error> {
         let form = match yaml::read(text, &source)?.as_slice() {
             [Yaml { shape: Shape::List(items), .. }] => Form::Operations(operations::parse(items)?),
             documents => Form::Strategic(steps(documents, Decoder::Patch.for_newer(is_for_newer))?),
@@ -78,6 +86,15 @@ impl Patch {
         }
         let form = Form::Strategic(steps(&trees, Decoder::EmbeddedPatch.for_newer(is_for_newer))?);
         Ok(Self { source, form: Arc::new(form), is_for_newer })
+    }
+
+    /// The documents in a patch's text, if [`Self::from_documents`] takes them and every value keeps its spelling.
+    pub fn documents_in(text: &str) -> Option<Vec<Json>> {
+        let source = Source::new("patch");
+        let (written, origin) = (yaml::read(text, &source).ok()?, Origin::from(source.clone()));
+        let documents: Vec<_> = written.iter().map(Yaml::to_json).collect();
+        let embedded = documents.iter().map(|json| Yaml::from_json(json, &origin).ok()).collect::<Option<Vec<_>>>()?;
+        (yaml::write(embedded) == text && Self::from_documents(&documents, source).is_ok()).then_some(documents)
     }
 
     /// Whether it sets a value that [`Config::redacted`] would hide, and so does not belong in a plain file or object.

@@ -16,11 +16,11 @@ use jiff::Timestamp;
 use pki::Algorithm;
 pub(crate) use pki::Authority;
 pub use recover::Recovered;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use crate::{
     Contract, Error, Source,
-    yaml::{self, Yaml},
+    yaml::{self, Yaml, write_yaml},
 };
 
 /// The keys, CAs and tokens that make a cluster what it is. Whoever holds them has root on every node.
@@ -185,11 +185,6 @@ impl fmt::Debug for SecretsBundle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SecretsBundle").finish_non_exhaustive()
     }
-}
-
-/// Writes one of our own literals, none of which comes near the limit on depth.
-fn write_yaml(document: &Json) -> String {
-    yaml::write(Yaml::from_json(document, &Source::secret("").into()))
 }
 
 /// A token in the shape that Kubernetes wants for bootstrapping: six characters, a dot, sixteen more.

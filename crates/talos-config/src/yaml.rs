@@ -13,7 +13,7 @@ pub(crate) use scalar::{Resolved, old_boolean, resolve};
 use serde_json::Value as Json;
 pub(crate) use write::write;
 
-use crate::{Error, error::Reason, path::Path, source::Origin};
+use crate::{Error, Source, error::Reason, path::Path, source::Origin};
 
 pub(crate) const MAX_BYTES: usize = 4 << 20;
 pub(crate) const MAX_DEPTH: usize = 64;
@@ -146,6 +146,11 @@ impl Yaml {
             },
         }
     }
+}
+
+/// A value in the layout of Go's YAML library, in which Talos's tools write and hash. Past 64 levels it gives no text.
+pub fn write_yaml(document: &Json) -> String {
+    write(Yaml::from_json(document, &Source::secret("").into()))
 }
 
 #[derive(Clone, Copy)]

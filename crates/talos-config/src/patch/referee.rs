@@ -313,3 +313,24 @@ fn random_patch_stacks_give_what_talosctl_gives() {
     let same = counts.get(&Verdict::SameConfig).copied().unwrap_or(0);
     assert!(count < 100 || same > count / 2, "too few stacks came to a config that could be compared");
 }
+
+/// No referee is needed for this, but the same stacks serve: they reach every field of the table.
+#[test]
+fn edits_lead_from_a_base_to_whatever_a_random_stack_makes_of_it() {
+    let (targets, bases) = (draw::targets(Contract::LATEST), bases(Contract::LATEST));
+    let count = env::var("PATCH_STACKS").map_or(1500, |text| text.parse().unwrap());
+    let stacks = (0..count).map(|seed| (seed, Stack::draw(seed, Contract::LATEST, &targets, &bases)));
+    let mut compared = 0;
+    for (seed, Stack { base, ours, .. }) in stacks {
+        // As a node would return it.
+        let Ok(Ok(wanted)) = ours.map(|config| Config::parse(&config.to_yaml())) else { continue };
+        for (from, to) in [(&base, &wanted), (&wanted, &base)] {
+            let texts = crate::write_edits(&crate::edits(from, to));
+            let reached = texts.iter().try_fold(from.clone(), |config, text| patched(&config, text));
+            let reached = reached.unwrap_or_else(|error| panic!("seed {seed}: {error}\n{}", texts.join("# next\n")));
+            assert_eq!(diff(&reached, to), [], "seed {seed}");
+        }
+        compared += 1;
+    }
+    assert!(compared > count / 2);
+}

@@ -29,10 +29,7 @@ impl SecretsBundle {
         let service_account = in_base64(&document("KubeServiceAccountConfig")["issuer"]["privateKey"]);
 
         let mut losses = Vec::new();
-        let (encryption_field, encryption_secret) = match document("KubeEtcdEncryptionConfig") {
-            Json::Null => legacy_encryption(cluster, &mut losses),
-            document => encryption(&document["config"], &mut losses)?,
-        };
+        let (encryption_field, encryption_secret) = config.encryption_key(&mut losses)?;
         let accepted = [machine, cluster, &kubernetes, &aggregator].map(|section| items(&section["acceptedCAs"]));
         if accepted.iter().any(|authorities| !authorities.is_empty()) {
             losses.push("the config has `acceptedCAs`, and a bundle holds only the CAs that issue".to_owned());
@@ -55,6 +52,26 @@ impl SecretsBundle {
         });
         let bundle = Self::parse(&write_yaml(&file)).map_err(|error| SecretsError::Incomplete(Box::new(error)))?;
         Ok(Recovered { bundle, losses })
+    }
+}
+
+impl Config {
+    /// Whether both configs write Kubernetes Secrets with one key, whichever other keys they can read.
+    pub fn encrypts_like(&self, other: &Self) -> bool {
+        let key = |config: &Self| config.encryption_key(&mut Vec::new()).ok().filter(|(_, secret)| is_set(secret));
+        key(self).is_some_and(|own| Some(own) == key(other))
+    }
+
+    /// Whether its Talos CA is this bundle's.
+    pub fn belongs_to(&self, bundle: &SecretsBundle) -> bool {
+        self.at("machine.ca.crt").text() == Some(&STANDARD.encode(&bundle.0.os.certificate))
+    }
+
+    fn encryption_key(&self, losses: &mut Vec<String>) -> Result<(&'static str, Json), SecretsError> {
+        match self.document("KubeEtcdEncryptionConfig", None) {
+            None => Ok(legacy_encryption(&self.document("Config", None).unwrap_or_default()["cluster"], losses)),
+            Some(document) => encryption(&document["config"], losses),
+        }
     }
 }
 

@@ -950,6 +950,46 @@ spec:
                     description: Whether the installer zeroes the disk first.
                     type: boolean
                 type: object
+              keptImages:
+                description: |-
+                  Images that its config names at odds with its versions, as `talosctl upgrade` leaves the installer's. Adoption
+                  writes them, so that the config need not change. None of them is ever sent to a machine that does not have it.
+                items:
+                  description: An image that stays as a machine's config has it, until the next upgrade.
+                  properties:
+                    image:
+                      description: The image with its tag. Without it, the config names none.
+                      maxLength: 512
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    of:
+                      description: Whose image it is.
+                      enum:
+                      - installer
+                      - kubelet
+                      - kube-apiserver
+                      - kube-controller-manager
+                      - kube-scheduler
+                      - kube-proxy
+                      type: string
+                    whileVersion:
+                      description: "It is kept while this is the machine's wanted release: of Talos for the installer, and else of Kubernetes."
+                      maxLength: 64
+                      pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$
+                      type: string
+                  required:
+                  - of
+                  - whileVersion
+                  type: object
+                maxItems: 6
+                type: array
+              kubernetesVersion:
+                description: The Kubernetes release that it runs, in place of the cluster's.
+                maxLength: 64
+                nullable: true
+                pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$
+                type: string
               network:
                 description: The machine's links.
                 properties:
@@ -974,9 +1014,21 @@ spec:
                 - worker
                 nullable: true
                 type: string
+              talosVersion:
+                description: The Talos release that it runs, in place of the cluster's.
+                maxLength: 64
+                nullable: true
+                pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$
+                type: string
               upgradeHold:
                 description: Whether upgrades and config rollouts that Ichor proposes leave this machine out.
                 type: boolean
+              versionContract:
+                description: The contract that its config is rendered for, in place of the cluster's.
+                maxLength: 64
+                nullable: true
+                pattern: ^v?[0-9]+\.[0-9]+(\.[0-9A-Za-z.-]+)?$
+                type: string
             required:
             - clusterRef
             - endpoint
@@ -1474,6 +1526,11 @@ spec:
           spec:
             description: The patch, and the machines that it is for.
             properties:
+              allowUnknown:
+                description: |-
+                  Whether patch or patchFrom may name kinds and fields that Ichor does not know. A misspelling is then found
+                  later, when the config is validated.
+                type: boolean
               clusterRef:
                 description: The cluster that the patch belongs to.
                 properties:

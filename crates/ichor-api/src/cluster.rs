@@ -11,6 +11,7 @@ use crate::strategy::UpgradeStrategy;
 use crate::{LocalRef, is_default};
 
 pub(crate) const VERSION: &str = r"^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$";
+pub(crate) const CONTRACT: &str = r"^v?[0-9]+\.[0-9]+(\.[0-9A-Za-z.-]+)?$";
 
 /// The cluster that is wanted.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,7 +42,7 @@ pub struct ClusterSpec {
     pub kubernetes_version: String,
     /// The Talos release whose config format and defaults are rendered, such as v1.14. It stays as it is when Talos
     /// is upgraded.
-    #[schemars(length(max = 64), pattern(r"^v?[0-9]+\.[0-9]+(\.[0-9A-Za-z.-]+)?$"))]
+    #[schemars(length(max = 64), pattern(CONTRACT))]
     pub version_contract: String,
     /// The Secret whose key secrets.yaml holds the cluster's keys, as `talosctl gen secrets` writes them.
     pub secrets_ref: LocalRef,

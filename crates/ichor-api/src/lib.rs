@@ -42,6 +42,10 @@ pub const APPROVE: &str = "ichor.dev/approve";
 /// The annotation that, set to `true`, lets a protected object be deleted.
 pub const ALLOW_DELETE: &str = "ichor.dev/allow-delete";
 
+/// The annotation of a cluster that lists, with commas between them, the paths at which its machines' configs were
+/// already invalid when they were adopted. Without a machine to ask, a fault at one of them is only a warning.
+pub const KNOWN_FAULTS: &str = "ichor.dev/known-faults";
+
 /// The key of the secrets bundle in the Secret that a cluster names.
 pub const BUNDLE_KEY: &str = "secrets.yaml";
 
@@ -92,6 +96,7 @@ spelled_as_in_objects!(
     condition::ConditionType,
     condition::Truth,
     machine::ApprovalState,
+    machine::ImageOf,
     machine::Impact,
     machine::Role,
     operation::Gate,

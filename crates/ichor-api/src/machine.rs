@@ -12,7 +12,7 @@ pub use self::status::{
     Change, ConfigRecord, Drift, Impact, MachineStatus, PendingChange, Provisioning, Refusal, RefusalKind, Sending,
     Verification, Versionless,
 };
-use crate::cluster::Endpoint;
+use crate::cluster::{CONTRACT, Endpoint, VERSION};
 use crate::{LocalRef, is_default};
 
 /// The machine that is wanted.
@@ -70,6 +70,56 @@ pub struct MachineSpec {
     /// Whether upgrades and config rollouts that Ichor proposes leave this machine out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_hold: bool,
+    /// The Talos release that it runs, in place of the cluster's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), pattern(VERSION))]
+    pub talos_version: Option<String>,
+    /// The Kubernetes release that it runs, in place of the cluster's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), pattern(VERSION))]
+    pub kubernetes_version: Option<String>,
+    /// The contract that its config is rendered for, in place of the cluster's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), pattern(CONTRACT))]
+    pub version_contract: Option<String>,
+    /// Images that its config names at odds with its versions, as `talosctl upgrade` leaves the installer's. Adoption
+    /// writes them, so that the config need not change. None of them is ever sent to a machine that does not have it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 6))]
+    pub kept_images: Vec<KeptImage>,
+}
+
+/// An image that stays as a machine's config has it, until the next upgrade.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KeptImage {
+    /// Whose image it is.
+    pub of: ImageOf,
+    /// The image with its tag. Without it, the config names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub image: Option<String>,
+    /// It is kept while this is the machine's wanted release: of Talos for the installer, and else of Kubernetes.
+    #[schemars(length(max = 64), pattern(VERSION))]
+    pub while_version: String,
+}
+
+/// What has an image whose tag follows a version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ImageOf {
+    /// Talos's installer.
+    Installer,
+    /// The kubelet.
+    Kubelet,
+    /// The API server.
+    KubeApiserver,
+    /// The controller manager.
+    KubeControllerManager,
+    /// The scheduler.
+    KubeScheduler,
+    /// kube-proxy.
+    KubeProxy,
 }
 
 impl MachineSpec {

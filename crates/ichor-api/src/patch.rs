@@ -72,6 +72,10 @@ pub struct PatchSpec {
     /// Where the text of a talosctl patch is kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch_from: Option<PatchFrom>,
+    /// Whether patch or patchFrom may name kinds and fields that Ichor does not know. A misspelling is then found
+    /// later, when the config is validated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_unknown: bool,
 }
 
 fn free_form_documents(_: &mut SchemaGenerator) -> Schema {

@@ -8,14 +8,16 @@ use crate::state::State;
 
 /// Holds the machines whose contract would rise, while any machine could not follow.
 pub(crate) fn hold_raise(context: &Context, subjects: &mut [Subject]) {
-    let wanted = context.goal.contract;
+    let wanted = |subject: &Subject| subject.goal(context).contract;
     let would_rise = |subject: &Subject| {
         let applied = subject.status.applied.as_ref().filter(|_| subject.is_approved());
-        applied.and_then(|applied| applied.version_contract.parse::<Contract>().ok()).is_some_and(|it| it < wanted)
+        applied
+            .and_then(|applied| applied.version_contract.parse::<Contract>().ok())
+            .is_some_and(|it| it < wanted(subject))
     };
     let too_old = subjects.iter().filter(|subject| would_rise(subject)).find_map(|subject| {
         let running = subject.status.talos_version.as_ref()?.parse::<Version>().ok()?;
-        (running.contract() < wanted).then(|| format!("{} runs Talos {running}", subject.name))
+        (running.contract() < wanted(subject)).then(|| format!("{} runs Talos {running}", subject.name))
     });
     let conflict = || {
         let mut faults =
@@ -27,7 +29,7 @@ pub(crate) fn hold_raise(context: &Context, subjects: &mut [Subject]) {
         let is_invalid = matches!(subject.state, State::Invalid(_));
         if subject.status.pending.is_some() && !is_invalid || is_invalid && too_old.is_some() {
             subject.status.pending.iter_mut().for_each(|pending| pending.needs_approval = false);
-            subject.hold(State::ContractRefused { wanted, why: why.clone() });
+            subject.hold(State::ContractRefused { wanted: wanted(subject), why: why.clone() });
         }
     }
 }

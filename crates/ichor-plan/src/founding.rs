@@ -108,7 +108,7 @@ fn why_no_etcd(context: &Context, subjects: &[Subject]) -> State {
 fn misfit(context: &Context, subjects: &[Subject], newcomer: &Subject) -> Option<State> {
     let Some(Want::Provision { render, .. }) = &newcomer.want else { return None };
     let mut control_planes = subjects.iter().filter(|subject| subject.is_control_plane());
-    control_planes.find_map(|it| Some(it.live?.disagreement(context.goal, &render.config)?.of_machine(it.name)))
+    control_planes.find_map(|it| Some(it.live?.disagreement(&it.goal(context), &render.config)?.of_machine(it.name)))
 }
 
 fn obstacle_to_joining_etcd(context: &Context, subjects: &[Subject], newcomer: &Subject) -> Option<State> {

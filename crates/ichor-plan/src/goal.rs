@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use ichor_api::ResourceExt;
 use ichor_api::cluster::{ClusterSpec, ControlPlane, EndpointType};
+use ichor_api::{ResourceExt, TalosMachine};
 use ipnet::IpNet;
 use jiff::SignedDuration;
 use talos_config::{Contract, SecretsBundle, Version};
@@ -18,6 +18,7 @@ const MAX_PATCHES: usize = 2_000;
 /// The first contract with documents for host names and VIPs.
 pub(crate) const NETWORK_DOCUMENTS: Contract = Contract::new(1, 12);
 
+#[derive(Clone)]
 pub(crate) struct Goal<'a> {
     pub(crate) name: ObjectName,
     pub(crate) spec: &'a ClusterSpec,
@@ -47,9 +48,7 @@ impl<'a> Goal<'a> {
 
         let contract: Contract = parse(&name, "versionContract", &spec.version_contract)?;
         let talos: Version = parse(&name, "talosVersion", &spec.talos_version)?;
-        if contract > talos.contract() {
-            return Err(Fault::in_spec(&name, "versionContract", format!("{contract} is newer than Talos {talos}")));
-        }
+        check_contract(&name, contract, &talos)?;
 
         let pods = subnets(&name, "network.podSubnets", &spec.network.pod_subnets)?;
         let services = subnets(&name, "network.serviceSubnets", &spec.network.service_subnets)?;
@@ -84,6 +83,22 @@ impl<'a> Goal<'a> {
         })
     }
 
+    /// The same for one machine, which may have versions of its own.
+    pub(crate) fn of_machine(&self, machine: &TalosMachine) -> Result<Self, Fault> {
+        let (name, spec, mut goal) = (ObjectName::Machine(machine.name_any()), &machine.spec, self.clone());
+        if let Some(text) = &spec.talos_version {
+            goal.talos = parse(&name, "talosVersion", text)?;
+        }
+        if let Some(text) = &spec.kubernetes_version {
+            goal.kubernetes = parse(&name, "kubernetesVersion", text)?;
+        }
+        if let Some(text) = &spec.version_contract {
+            goal.contract = parse(&name, "versionContract", text)?;
+        }
+        check_contract(&name, goal.contract, &goal.talos)?;
+        Ok(goal)
+    }
+
     /// Left out of [`Self::new`], since a pair that a cluster already runs must stop no other change.
     pub(crate) fn check_versions(&self) -> Result<(), Fault> {
         if talos_config::supports_kubernetes(self.talos.contract(), &self.kubernetes) == Some(false) {
@@ -92,6 +107,13 @@ impl<'a> Goal<'a> {
         }
         Ok(())
     }
+}
+
+fn check_contract(object: &ObjectName, contract: Contract, talos: &Version) -> Result<(), Fault> {
+    if contract > talos.contract() {
+        return Err(Fault::in_spec(object, "versionContract", format!("{contract} is newer than Talos {talos}")));
+    }
+    Ok(())
 }
 
 pub(crate) fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(

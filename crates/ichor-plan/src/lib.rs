@@ -9,8 +9,10 @@
 //!                                                     └─▶ run (the rollout engine)
 //! ```
 
+pub mod adopt;
 pub mod capi;
 pub mod check;
+pub mod export;
 pub mod run;
 pub mod silence;
 pub mod tuppr;

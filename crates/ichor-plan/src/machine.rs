@@ -1,7 +1,7 @@
 //! Judges each machine on its own. Whether it is that machine's turn is for `founding` and `rollout` to say.
 
 mod change;
-mod drift;
+pub(crate) mod drift;
 mod health;
 pub(crate) mod identity;
 mod progress;
@@ -15,6 +15,7 @@ use talos_config::{Image, Platform, Version};
 
 pub(crate) use self::change::{Disruption, Offer, as_reported};
 use crate::fault::Fault;
+use crate::goal::Goal;
 use crate::observed::{Configured, Contact};
 use crate::plan::Context;
 use crate::render::{Facts, Render};
@@ -97,6 +98,22 @@ impl<'a> Subject<'a> {
         subject
     }
 
+    /// A machine's render as the loop would make it, but not validated, and what only the machine could tell.
+    pub(crate) fn draft(context: &Context<'a>, object: &'a TalosMachine) -> (Self, Result<Render, State>) {
+        let mut subject = Self::new(object, None, State::Unobserved);
+        subject.contact = context.observed.machines.get(subject.name);
+        let render = subject.recognise(context).and_then(|()| {
+            subject.live = subject.contact.and_then(Contact::configured);
+            Ok(subject.unchecked_render(context)?)
+        });
+        (subject, render)
+    }
+
+    /// The cluster's goal with this machine's own versions. Where those are at fault, it has no render.
+    pub(crate) fn goal<'g>(&self, context: &Context<'g>) -> Goal<'g> {
+        context.goal.of_machine(self.object).unwrap_or_else(|_| context.goal.clone())
+    }
+
     /// Checks who answers, and notes what it tells of itself.
     fn recognise(&mut self, context: &Context) -> Result<(), State> {
         let Some(hardware) = self.contact.and_then(Contact::hardware) else { return Ok(()) };
@@ -105,7 +122,7 @@ impl<'a> Subject<'a> {
         let live = self.contact.and_then(Contact::configured);
         // While it installs, it runs the boot medium, which may be of another schematic than its config names.
         if self.status.provisioning.is_none() || self.status.installer.is_none() {
-            self.status.installer = Some(versions::installer_repository(context.goal, hardware, live));
+            self.status.installer = Some(versions::installer_repository(&self.goal(context), hardware, live));
         }
         let vip = context.goal.vip.filter(|_| self.is_control_plane());
         self.status.vip_link = vip.and_then(|vip| {
@@ -118,15 +135,27 @@ impl<'a> Subject<'a> {
         Ok(())
     }
 
-    fn render(&mut self, context: &Context) -> Result<Render, Fault> {
-        let name = self.object_name();
-        let facts = Facts { vip_link: self.status.vip_link.as_deref(), installer: self.status.installer.as_deref() };
-        let mut render = context.renderer.render(self.object, facts)?;
-        self.installer = render.config.installer_image();
-        if let Some(live) = self.live {
-            let kept = self.keep_versions(context.goal, live, &mut render);
-            kept.map_err(|error| Fault::of_patch(&name, "InvalidConfig", &error))?;
+    pub(crate) fn facts(&self) -> Facts<'_> {
+        Facts {
+            vip_link: self.status.vip_link.as_deref(),
+            installer: self.status.installer.as_deref(),
+            live: self.live.map(|live| &live.active.config),
+            is_blank: matches!(self.contact, Some(Contact::Blank(_))),
         }
+    }
+
+    fn unchecked_render(&mut self, context: &Context) -> Result<Render, Fault> {
+        let mut render = context.renderer.render(self.object, self.facts())?;
+        self.installer = Some(render.installer.clone());
+        if let Some(live) = self.live {
+            let kept = self.keep_versions(context, live, &mut render);
+            kept.map_err(|error| Fault::of_patch(&self.object_name(), "InvalidConfig", &error))?;
+        }
+        Ok(render)
+    }
+
+    fn render(&mut self, context: &Context) -> Result<Render, Fault> {
+        let (name, render) = (self.object_name(), self.unchecked_render(context)?);
         let hardware = self.contact.and_then(Contact::hardware);
         if let Some(vip) = hardware.and(context.renderer.missing_vip(&render.config)) {
             let problem = format!("no link is in a subnet that holds the VIP {vip}; name one in spec.network.vipLink");
@@ -136,7 +165,7 @@ impl<'a> Subject<'a> {
         // What was wrong on a machine that cannot be read may be its live config's fault, and not the render's.
         if hardware.is_some() || self.status.applied.as_ref().is_none_or(|it| it.hash != render.record.hash) {
             let running = self.status.talos_version.as_deref().and_then(|tag| tag.parse::<Version>().ok());
-            let running = running.as_ref().unwrap_or(&context.goal.talos).contract();
+            let running = running.unwrap_or_else(|| self.goal(context).talos).contract();
             let platform = hardware.map_or(Platform::Cloud, |hardware| hardware.validation_platform());
             let live = self.live.map(|live| &live.active.config);
             context.renderer.validate(&name, &render, platform, running, live)?;
@@ -171,7 +200,7 @@ impl<'a> Subject<'a> {
         self.follow_operations(live);
         self.adopt_if_wanted(live);
         self.note_versionless(live);
-        self.status.is_new &= self.needs_talos(context.goal, live);
+        self.status.is_new &= self.needs_talos(context, live);
         self.note_drift(live);
         let healthy = self.passes_verification(context, live);
         self.follow_verification(context, healthy);
@@ -179,7 +208,7 @@ impl<'a> Subject<'a> {
         let render = self.wanted()?.clone();
         if !live.holds_only(&render.record.hash) {
             if live.install_error.is_some() {
-                self.check_fit(context.goal, &render.config, &live.hardware)?;
+                self.check_fit(&self.goal(context), &render.config, &live.hardware)?;
             }
             self.want = Some(Want::Change(self.weigh_change(context, live, render)?));
         }

@@ -302,7 +302,7 @@ pub struct NodeView {
 
 impl NodeView {
     pub(crate) fn runs_kubelet(&self, image: &str) -> bool {
-        let version = Image { path: String::new(), reference: image.to_owned() }.version();
+        let version = Image::new(image).version();
         version.is_none() || version == self.kubelet_version
     }
 }

@@ -5,7 +5,7 @@ mod explain;
 use std::collections::{BTreeMap, HashMap};
 
 use ichor_api::machine::{ApprovalState, Role};
-use ichor_api::{ResourceExt, TalosConfigPatch, TalosMachine};
+use ichor_api::{KNOWN_FAULTS, ResourceExt, TalosConfigPatch, TalosMachine};
 use talos_config::{Config, Contract, Platform};
 
 pub use self::explain::{Explained, Setting, explain};
@@ -76,7 +76,12 @@ pub fn check_patch(patch: &TalosConfigPatch) -> Result<(), Fault> {
 
 fn render_machines(inputs: &Inputs, patches: &Patches, renders: &mut Renders) -> Result<(), Fault> {
     let goal = Goal::new(inputs)?;
-    goal.check_versions()?;
+    let known = inputs.cluster.annotations().get(KNOWN_FAULTS).map_or("", String::as_str);
+    let is_known = |fault: &Fault| known.split(',').any(|path| !path.is_empty() && path.trim() == fault.path);
+    match goal.check_versions() {
+        Err(fault) if is_known(&fault) => renders.note(fault, true, None),
+        other => other?,
+    }
     let control_planes =
         inputs.machines.iter().filter(|it| is_rendered(it) && it.spec.role == Some(Role::ControlPlane)).count();
     if control_planes > goal.spec.control_plane.count.into() {
@@ -103,17 +108,24 @@ fn render_machines(inputs: &Inputs, patches: &Patches, renders: &mut Renders) ->
         };
 
         let platform = if machine.spec.install.disk.is_some() { Platform::Metal } else { Platform::Cloud };
-        let problems = config.validate(platform, goal.talos.contract());
+        let problems = config.validate(platform, goal.of_machine(machine)?.talos.contract());
         let mut faults: Vec<_> = problems.iter().map(|it| (renderer.blame(it, &object), it.is_warning)).collect();
         let claims = [
             ("hostname", &mut host_names, config.hostname()),
             ("endpoint", &mut endpoints, Some(machine.spec.endpoint.clone())),
         ];
         for (field, claimed, value) in claims {
-            let other = value.and_then(|value| claimed.insert(value.to_lowercase(), name.to_owned()));
+            let other = value
+                .filter(|value| !value.is_empty())
+                .and_then(|value| claimed.insert(value.to_lowercase(), name.to_owned()));
             let problem = other.map(|other| format!("is the same as that of TalosMachine {other}"));
             faults.extend(problem.map(|problem| (Fault::in_spec(&object, field, problem), false)));
         }
+
+        if machine.spec.endpoint.is_empty() {
+            faults.push((Fault::in_spec(&object, "endpoint", "is empty; give the machine's address"), true));
+        }
+        faults.iter_mut().for_each(|(fault, is_warning)| *is_warning |= is_known(fault));
 
         if faults.iter().all(|(_, is_warning)| *is_warning) {
             renders.lacking_vip.extend(renderer.missing_vip(&config).map(|_| name.to_owned()));

@@ -1,15 +1,19 @@
 //! The one renderer: the generated base, then the system layer, then patches by layer, priority and name.
 
+pub(crate) mod images;
 mod ownership;
 pub(crate) mod patches;
 pub(crate) mod system;
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ichor_api::machine::{ConfigRecord, Role};
 use ichor_api::{ResourceExt, TalosMachine};
-use talos_config::{Config, Contract, GenerateOptions, MachineType, Platform, Problem, Source};
+use talos_config::{Config, Contract, GenerateOptions, Image, MachineType, Platform, Problem, Source, Version};
 
+use self::images::Images;
+use self::ownership::Guard;
 use self::patches::Patches;
 use crate::fault::{Fault, with_causes};
 use crate::goal::Goal;
@@ -22,6 +26,8 @@ use crate::report::ObjectName;
 pub(crate) struct Render {
     pub(crate) config: Config,
     pub(crate) record: ConfigRecord,
+    /// The installer that its objects ask for, whatever the config names.
+    pub(crate) installer: Image,
 }
 
 /// What only the machine itself can tell.
@@ -30,13 +36,17 @@ pub(crate) struct Facts<'a> {
     pub(crate) vip_link: Option<&'a str>,
     /// The installer's repository, for its platform and schematic.
     pub(crate) installer: Option<&'a str>,
+    /// The config that it holds.
+    pub(crate) live: Option<&'a Config>,
+    /// Whether it is known to hold none.
+    pub(crate) is_blank: bool,
 }
 
 pub(crate) struct Renderer<'a> {
     goal: &'a Goal<'a>,
     patches: &'a Patches<'a>,
-    control_plane: Base,
-    worker: Base,
+    /// By contract, Kubernetes release and role.
+    bases: BTreeMap<(Contract, Version, Role), Result<Base, Fault>>,
 }
 
 /// What all machines of a role start from.
@@ -45,25 +55,40 @@ struct Base {
     with_cluster: Config,
 }
 
+/// The config that Talos's own generator gives, with no install disk or image.
+pub(crate) fn generate(goal: &Goal, role: Role, is_schedulable: bool) -> Result<Config, Fault> {
+    let endpoint = goal.spec.endpoint.url();
+    let mut options = GenerateOptions::new(goal.contract, goal.name.name(), &endpoint, goal.kubernetes.clone());
+    options.allow_scheduling_on_control_planes = is_schedulable;
+    let machine_type = if role == Role::ControlPlane { MachineType::ControlPlane } else { MachineType::Worker };
+    talos_config::generate(&goal.bundle, &options, machine_type)
+        .map_err(|error| Fault::new(&goal.name, "InvalidSpec", with_causes(&error)))
+}
+
+impl Base {
+    fn new(goal: &Goal, role: Role) -> Result<Self, Fault> {
+        let generated = generate(goal, role, goal.spec.control_plane.schedulable)?;
+        let mut with_cluster = generated.clone();
+        system::apply(&mut with_cluster, &goal.name, &system::cluster_documents(goal, role))?;
+        Ok(Self { generated, with_cluster })
+    }
+}
+
 impl<'a> Renderer<'a> {
     pub(crate) fn new(inputs: &Inputs, goal: &'a Goal<'a>, patches: &'a Patches<'a>) -> Result<Self, Fault> {
-        let (name, endpoint) = (inputs.cluster.name_any(), goal.spec.endpoint.url());
-        let mut options = GenerateOptions::new(goal.contract, &name, &endpoint, goal.kubernetes.clone());
-        options.allow_scheduling_on_control_planes = goal.spec.control_plane.schedulable;
-
-        let base = |role, machine_type| {
-            let generated = talos_config::generate(&goal.bundle, &options, machine_type)
-                .map_err(|error| Fault::new(&goal.name, "InvalidSpec", with_causes(&error)))?;
-            let mut with_cluster = generated.clone();
-            system::apply(&mut with_cluster, &goal.name, &system::cluster_documents(goal, role))?;
-            Ok(Base { generated, with_cluster })
-        };
-        let control_plane = base(Role::ControlPlane, MachineType::ControlPlane)?;
-        Ok(Self { goal, patches, control_plane, worker: base(Role::Worker, MachineType::Worker)? })
+        let key = |goal: &Goal, role| (goal.contract, goal.kubernetes.clone(), role);
+        let mut bases = BTreeMap::new();
+        for role in [Role::ControlPlane, Role::Worker] {
+            bases.insert(key(goal, role), Ok(Base::new(goal, role)?));
+        }
+        for (own, role) in inputs.machines.iter().filter_map(|it| goal.of_machine(it).ok().zip(it.spec.role)) {
+            bases.entry(key(&own, role)).or_insert_with(|| Base::new(&own, role));
+        }
+        Ok(Self { goal, patches, bases })
     }
 
     pub(crate) fn render(&self, machine: &TalosMachine, facts: Facts) -> Result<Render, Fault> {
-        let (goal, mut patches) = (self.goal, Vec::new());
+        let (goal, mut patches) = (self.goal.of_machine(machine)?, Vec::new());
         let config = self.layer_by_layer(machine, facts, |object, _| {
             if let Some(ObjectName::Patch(name)) = object {
                 patches.push(name.clone());
@@ -76,7 +101,7 @@ impl<'a> Renderer<'a> {
             cni: goal.spec.cni.preset,
             schedulable: goal.spec.control_plane.schedulable,
         };
-        Ok(Render { config, record })
+        Ok(Render { installer: Images::new(&goal, &machine.spec, facts).to_install(&config), config, record })
     }
 
     /// Renders a config, and shows `after` each layer with the object that made it. The generated base has none.
@@ -86,23 +111,32 @@ impl<'a> Renderer<'a> {
         facts: Facts,
         mut after: impl FnMut(Option<&ObjectName>, &Config),
     ) -> Result<Config, Fault> {
-        let (goal, name) = (self.goal, ObjectName::Machine(machine.name_any()));
+        let (goal, name) = (&self.goal.of_machine(machine)?, ObjectName::Machine(machine.name_any()));
         let role = system::check(goal, &name, &machine.spec)?;
-        let base = if role == Role::ControlPlane { &self.control_plane } else { &self.worker };
+        let unforeseen;
+        let base = match self.bases.get(&(goal.contract, goal.kubernetes.clone(), role)) {
+            Some(base) => base.as_ref().map_err(Clone::clone)?,
+            None => {
+                unforeseen = Base::new(goal, role)?;
+                &unforeseen
+            }
+        };
         after(None, &base.generated);
         after(Some(&goal.name), &base.with_cluster);
 
-        let mut config = base.with_cluster.clone();
+        let (mut config, images) = (base.with_cluster.clone(), Images::new(goal, &machine.spec, facts));
+        let invalid = |error| Fault::of_patch(&name, "InvalidSpec", &error);
         let vip_link =
             machine.spec.network.vip_link.as_deref().or(facts.vip_link).filter(|_| role == Role::ControlPlane);
         system::apply(
             &mut config,
             &name,
-            &system::machine_documents(goal, &machine.spec, Facts { vip_link, ..facts }),
+            &system::machine_documents(goal, &machine.spec, &images.installer, vip_link),
         )?;
+        images.keep(&mut config).map_err(invalid)?;
         after(Some(&name), &config);
 
-        let mut owned = ownership::Guard::new(goal, &config);
+        let mut owned = Guard::new(goal, &images, &config);
         for patch in self.patches.targeting(machine) {
             let before = config.clone();
             let refused = |error| Fault::of_patch(&patch.name, "InvalidPatch", &error);
@@ -111,7 +145,23 @@ impl<'a> Renderer<'a> {
             after(Some(&patch.name), &config);
         }
         owned.finish()?;
+        if images.complete(&mut config).map_err(invalid)? {
+            after(Some(&name), &config);
+        }
         Ok(config)
+    }
+
+    /// Why no patch may make `after` of this machine's `before`.
+    pub(crate) fn objection(
+        &self,
+        machine: &TalosMachine,
+        facts: Facts,
+        before: &Config,
+        after: &Config,
+    ) -> Option<Fault> {
+        let goal = self.goal.of_machine(machine).ok()?;
+        let images = Images::new(&goal, &machine.spec, facts);
+        Guard::new(&goal, &images, before).check(&ObjectName::Machine(machine.name_any()), before, after).err()
     }
 
     /// The cluster's VIP, if this is a control plane's config and neither a link nor a patch has placed it.

@@ -110,6 +110,16 @@ impl Edit {
             *field = version.to_string();
         }
         for machine in machines {
+            let own = match command {
+                Command::Talos { .. } => machine.spec.talos_version.as_ref(),
+                Command::Kubernetes(_) => machine.spec.kubernetes_version.as_ref(),
+            };
+            if let Some(own) = own {
+                output::note(&format!(
+                    "warning: {} stays on {own}, until that is taken out of its spec",
+                    machine.name_any()
+                ));
+            }
             let Some((id, own)) = id.zip(machine.spec.install.image.as_ref()) else { continue };
             match own.rsplit_once('/').filter(|(_, old)| schematic(old).is_ok()) {
                 Some((_, old)) if old == id => {}
@@ -200,7 +210,9 @@ impl Edit {
         let awaits = |machine: &TalosMachine| {
             let conditions = machine.status.as_ref().map(|status| &status.conditions);
             let (reason, _) = output::readiness(conditions, machine.metadata.generation);
-            let takes_part = machine.spec.cluster_ref.name == self.cluster.name_any() && !machine.spec.upgrade_hold;
+            let (spec, cluster) = (&machine.spec, self.cluster.name_any());
+            let has_own_versions = spec.talos_version.is_some() || spec.kubernetes_version.is_some();
+            let takes_part = spec.cluster_ref.name == cluster && !spec.upgrade_hold && !has_own_versions;
             takes_part && ["UpgradeRequired", "Settling"].contains(&&*reason)
         };
         follower.list(&ListParams::default(), progress).await.is_some_and(|machines| !machines.iter().any(awaits))

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ichor_api::cluster::DriftPolicy;
 use ichor_api::machine::{self, Change, PendingChange, RefusalKind, Sending};
 use jiff::Timestamp;
-use talos_config::{Config, Difference, Impact};
+use talos_config::{Component, Config, Difference, Impact};
 
 use super::drift::{differing_paths, keeps_edit, listed};
 use super::{Subject, Want};
@@ -105,7 +105,7 @@ impl Subject<'_> {
 
     /// What no approval lets a config change do.
     fn unchangeable(&self, context: &Context, live: &Configured, render: &Render) -> Option<State> {
-        let (goal, old, new) = (context.goal, &live.active.config, &render.config);
+        let (goal, old, new) = (self.goal(context), &live.active.config, &render.config);
         if old.machine_type() != new.machine_type() {
             return Some(State::Unchangeable("the role"));
         }
@@ -214,7 +214,7 @@ impl Subject<'_> {
 
     pub(crate) fn start_change(&mut self, now: Timestamp, canary: bool) {
         let Some(Want::Change(offer)) = self.want.take() else { return };
-        let Offer { render: Render { config, record }, replaces, on_trial, install_only, change, .. } = offer;
+        let Offer { render: Render { config, record, .. }, replaces, on_trial, install_only, change, .. } = offer;
         if !install_only.is_empty() {
             let note = format!("has no effect until Talos is next installed: {}", install_only.join(", "));
             self.events.push(Event::warning(self.object_name(), "InstallTimeOnly", note));
@@ -235,8 +235,11 @@ impl Configured {
             return Some(State::Unchangeable(SUBNETS));
         }
         // No kubelet may be newer than an API server.
-        let differs = own.kubernetes_images().iter().any(|image| image.version().as_ref() != Some(&goal.kubernetes));
-        differs.then(|| State::UpgradeRequired(format!("Kubernetes {}", goal.kubernetes)))
+        let kubelet = other.image(Component::Kubelet).and_then(|image| image.version());
+        let wanted = kubelet.filter(|it| it.contract() > goal.kubernetes.contract()).unwrap_or(goal.kubernetes.clone());
+        let running = Component::ALL.into_iter().filter(|&it| !own.disables(it)).filter_map(|it| own.image(it));
+        let differs = running.into_iter().any(|image| image.version().as_ref() != Some(&wanted));
+        differs.then(|| State::UpgradeRequired(format!("Kubernetes {wanted}")))
     }
 
     fn has_other_subnets(&self, other: &Config) -> bool {

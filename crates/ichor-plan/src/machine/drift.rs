@@ -44,11 +44,15 @@ impl Subject<'_> {
     }
 }
 
+/// The edited paths, unless they are not known or too many to list.
+pub(crate) fn all_paths(drift: &Drift) -> Option<&[String]> {
+    (1..=MAX_LISTED_PATHS).contains(&drift.paths.len()).then_some(&drift.paths)
+}
+
 /// Whether `wanted` has every edited path as the machine has it, so that applying it loses nothing.
 pub(super) fn keeps_edit(drift: &Drift, live: &Configured, wanted: &Config) -> bool {
-    let (is_whole_list, differing) =
-        ((1..=MAX_LISTED_PATHS).contains(&drift.paths.len()), differing_paths(live, wanted));
-    is_whole_list && drift.paths.iter().all(|path| !differing.contains(path))
+    let differing = differing_paths(live, wanted);
+    all_paths(drift).is_some_and(|paths| paths.iter().all(|path| !differing.contains(path)))
 }
 
 /// Where the active or the staged config differs from `wanted`. Applying it would overwrite both.

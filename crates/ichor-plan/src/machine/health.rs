@@ -71,10 +71,10 @@ impl Subject<'_> {
     }
 
     fn missing_upgrade(&self, context: &Context, live: &Configured) -> Option<State> {
-        let goal = context.goal;
+        let goal = self.goal(context);
         let wanted = if live.hardware.talos_version != goal.talos {
             format!("Talos {}", goal.talos)
-        } else if self.needs_talos(goal, live) {
+        } else if self.needs_talos(context, live) {
             "the wanted schematic".to_owned()
         } else if self.needs_kubernetes(context, live) {
             format!("Kubernetes {}", goal.kubernetes)

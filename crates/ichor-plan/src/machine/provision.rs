@@ -17,7 +17,7 @@ use crate::render::patches::Patches;
 use crate::state::State;
 use crate::step::Action;
 
-const OLDEST_TALOS: Contract = Contract::new(1, 10);
+pub(crate) const OLDEST_TALOS: Contract = Contract::new(1, 10);
 
 impl Subject<'_> {
     pub(super) fn judge_blank(&mut self, context: &Context, blank: &Blank) -> Result<State, State> {
@@ -31,7 +31,7 @@ impl Subject<'_> {
         (self.status.sending, self.status.verification, self.status.drift) = (None, None, None);
 
         let render = self.wanted()?.clone();
-        self.check_fit(context.goal, &render.config, &blank.hardware)?;
+        self.check_fit(&self.goal(context), &render.config, &blank.hardware)?;
 
         let plan = plan_hash(self.name, &self.status, &blank.certificate, &render.record.hash);
         let approved = context.approvals.cover(self.object, &plan);
@@ -79,7 +79,9 @@ impl Subject<'_> {
     }
 
     pub(crate) fn start_provisioning(&mut self, now: Timestamp) {
-        let Some(Want::Provision { render: Render { config, record }, certificate }) = self.want.take() else { return };
+        let Some(Want::Provision { render: Render { config, record, .. }, certificate }) = self.want.take() else {
+            return;
+        };
         let sent = Provisioning { config: record, certificate: certificate.clone(), started_at: now, accepted: false };
         (self.status.provisioning, self.status.refusal) = (Some(sent), None);
         (self.action, self.state) = (Some(Action::Provision { config, certificate }), State::Installing);

@@ -31,9 +31,9 @@ pub(super) fn installer_repository(goal: &Goal, hardware: &Hardware, live: Optio
 
 impl Subject<'_> {
     /// Whether it runs another Talos, or another schematic, than is wanted.
-    pub(crate) fn needs_talos(&self, goal: &Goal, live: &Configured) -> bool {
+    pub(crate) fn needs_talos(&self, context: &Context, live: &Configured) -> bool {
         let runs_schematic = self.installer.as_ref().is_none_or(|it| live.hardware.runs_schematic_of(&it.reference));
-        live.install_error.is_none() && (live.hardware.talos_version != goal.talos || !runs_schematic)
+        live.install_error.is_none() && (live.hardware.talos_version != self.goal(context).talos || !runs_schematic)
     }
 
     /// The releases of the Kubernetes components that its config names, and of the kubelet that runs.
@@ -45,7 +45,7 @@ impl Subject<'_> {
 
     /// Whether any component is at another release than is wanted, or left for Talos to choose.
     pub(crate) fn needs_kubernetes(&self, context: &Context, live: &Configured) -> bool {
-        let wanted = &context.goal.kubernetes;
+        let wanted = &self.goal(context).kubernetes;
         self.lacks_images(live) || self.kubernetes_versions(context, live).iter().any(|version| version != wanted)
     }
 
@@ -62,11 +62,11 @@ impl Subject<'_> {
     /// Gives a render the versions that the machine has, where they are not yet the wanted ones.
     pub(super) fn keep_versions(
         &self,
-        goal: &Goal,
+        context: &Context,
         live: &Configured,
         render: &mut Render,
     ) -> Result<(), talos_config::Error> {
-        let (own, mut is_changed) = (&live.active.config, false);
+        let (goal, own, mut is_changed) = (self.goal(context), &live.active.config, false);
         for component in Component::ALL {
             let Some((running, wanted)) = own.image(component).zip(render.config.image(component)) else { continue };
             let kept = match running.version() {
@@ -77,8 +77,8 @@ impl Subject<'_> {
             render.config.set_image(component, &kept)?;
             is_changed = true;
         }
-        if let Some(named) = own.installer_image().filter(|_| self.installer.is_some() && self.needs_talos(goal, live))
-        {
+        let lags = render.config.installer_image().is_some() && self.needs_talos(context, live);
+        if let Some(named) = own.installer_image().filter(|_| lags) {
             render.config.set_installer_image(&named.reference)?;
             is_changed = true;
         }

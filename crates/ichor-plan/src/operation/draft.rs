@@ -8,6 +8,7 @@ use talos_config::Version;
 
 use super::path::{self, Aim, Standing};
 use crate::fault::Fault;
+use crate::goal::Goal;
 use crate::hash::Hasher;
 use crate::installer::schematic_of;
 use crate::machine::Subject;
@@ -26,7 +27,7 @@ type Seen<'s, 'a> = (&'s Subject<'a>, &'a Configured);
 pub(super) fn is_needed(context: &Context, subjects: &[Subject], r#type: OperationType) -> bool {
     let mut seen = subjects.iter().filter(|it| takes_part(it)).filter_map(|it| Some((it, it.live?)));
     seen.any(|(subject, live)| match r#type {
-        OperationType::Upgrade => subject.needs_talos(context.goal, live) || subject.needs_kubernetes(context, live),
+        OperationType::Upgrade => lags(context, (subject, live)),
         _ => subject.disruption.is_some(),
     })
 }
@@ -66,33 +67,43 @@ fn all_seen<'s, 'a>(subjects: &'s [Subject<'a>]) -> Result<Vec<Seen<'s, 'a>>, St
     subjects.iter().filter(|subject| takes_part(subject)).map(seen).collect()
 }
 
+fn lags(context: &Context, (subject, live): Seen) -> bool {
+    subject.needs_talos(context, live) || subject.needs_kubernetes(context, live)
+}
+
+fn has_same_versions(one: &Goal, other: &Goal) -> bool {
+    (&one.talos, &one.kubernetes) == (&other.talos, &other.kubernetes)
+}
+
+/// One upgrade leads to one pair of versions: the cluster's first, and then those that machines have of their own.
 fn upgrade(context: &Context, subjects: &[Subject]) -> Result<OperationPlan, State> {
-    let (goal, via) = (context.goal, &context.goal.spec.upgrade_strategy.via);
+    let lagging = all_seen(subjects)?.into_iter().filter(|&seen| lags(context, seen));
+    let lagging = lagging.map(|seen| Ok((seen, context.goal.of_machine(seen.0.object)?)));
+    let lagging = lagging.collect::<Result<Vec<_>, Fault>>()?;
+    let Some((_, goal)) = lagging.iter().min_by_key(|(_, goal)| !has_same_versions(goal, context.goal)) else {
+        return Ok(OperationPlan::default());
+    };
+    let via = &goal.spec.upgrade_strategy.via;
     let (mut plan, mut standings, mut cautions) = (OperationPlan::default(), Vec::new(), Cautions::default());
-    for (subject, live) in all_seen(subjects)? {
+    for &((subject, live), _) in lagging.iter().filter(|(_, own)| has_same_versions(own, goal)) {
         let standing = Standing {
             name: subject.name,
             talos: live.hardware.talos_version.clone(),
             kubernetes: subject.kubernetes_versions(context, live),
-            needs_talos: subject.needs_talos(goal, live),
+            needs_talos: subject.needs_talos(context, live),
             needs_kubernetes: subject.needs_kubernetes(context, live),
             lacks_images: subject.lacks_images(live),
         };
-        if standing.needs_talos || standing.needs_kubernetes {
-            let machine = planned_upgrade(subject, live, &standing)?;
-            cautions.note(context, (subject, live), &standing, machine.installer.as_deref());
-            plan.machines.push(machine);
-            standings.push(standing);
-        }
-    }
-    if standings.is_empty() {
-        return Ok(plan);
+        let machine = planned_upgrade(subject, live, &standing)?;
+        cautions.note(goal, (subject, live), &standing, machine.installer.as_deref());
+        plan.machines.push(machine);
+        standings.push(standing);
     }
 
     goal.check_versions()?;
     let no_path = |why| Fault::new(&goal.name, "NoUpgradePath", why);
     if standings.iter().any(|standing| standing.needs_kubernetes) {
-        check_held(context, subjects).map_err(no_path)?;
+        check_held(context, goal, subjects).map_err(no_path)?;
     }
     let aim = |version, texts: &[String], field| {
         let parse = |text: &String| {
@@ -115,10 +126,7 @@ fn planned_upgrade(subject: &Subject, live: &Configured, standing: &Standing) ->
     let mut machine = PlannedMachine { name: subject.name.to_owned(), ..PlannedMachine::default() };
     machine.talos_version = Some(standing.talos.to_string());
     if standing.needs_talos {
-        let Some(installer) = &subject.installer else {
-            subject.wanted()?;
-            return Err(Fault::in_spec(&name, "install.disk", "is needed for the config to name an installer").into());
-        };
+        let installer = subject.installer.as_ref().map_or_else(|| subject.wanted().map(|it| &it.installer), Ok)?;
         if let Some(misfit) = live.hardware.misfit_with(&installer.reference) {
             return Err(Fault::new(&name, "WrongInstaller", misfit).into());
         }
@@ -132,17 +140,22 @@ fn planned_upgrade(subject: &Subject, live: &Configured, standing: &Standing) ->
     Ok(machine)
 }
 
-/// A machine that is held back must still fit the Kubernetes that the others go to.
-fn check_held(context: &Context, subjects: &[Subject]) -> Result<(), String> {
-    let wanted = &context.goal.kubernetes;
-    for subject in subjects.iter().filter(|it| it.has_joined() && it.object.spec.upgrade_hold) {
+/// A machine that is left out must still fit the Kubernetes that the others go to.
+fn check_held(context: &Context, goal: &Goal, subjects: &[Subject]) -> Result<(), String> {
+    let wanted = &goal.kubernetes;
+    for subject in subjects.iter().filter(|it| it.has_joined()) {
+        let why = match subject.object.spec.upgrade_hold {
+            true => "upgradeHold",
+            false if has_same_versions(&subject.goal(context), goal) => continue,
+            false => "a version in a machine's own spec",
+        };
         let from_node = || subject.node(context).and_then(|node| node.kubelet_version.clone()).into_iter().collect();
         let versions: Vec<Version> = subject.live.map_or_else(from_node, |it| subject.kubernetes_versions(context, it));
         let allowed = if subject.is_control_plane() { 0 } else { KUBELET_SKEW };
         if let Some(old) =
             versions.iter().find(|it| it.contract().minor().saturating_add(allowed) < wanted.contract().minor())
         {
-            return Err(format!("upgradeHold keeps {} on Kubernetes {old}, too far behind {wanted}", subject.name));
+            return Err(format!("{why} keeps {} on Kubernetes {old}, too far behind {wanted}", subject.name));
         }
     }
     Ok(())
@@ -158,8 +171,8 @@ struct Cautions<'a> {
 }
 
 impl<'a> Cautions<'a> {
-    fn note(&mut self, context: &Context, (subject, live): Seen<'_, 'a>, standing: &Standing, installer: Option<&str>) {
-        let (goal, build) = (context.goal, &live.hardware.build);
+    fn note(&mut self, goal: &Goal, (subject, live): Seen<'_, 'a>, standing: &Standing, installer: Option<&str>) {
+        let build = &live.hardware.build;
         // A schematic's id does not tell what is in it, so any other one may lack an extension.
         let is_same_build = |image: &str| match &build.schematic {
             Some(running) => schematic_of(image) == Some(running),

@@ -46,7 +46,7 @@ fn hop_legs(plan: &OperationPlan, hop: &Hop, fleet: &Fleet) -> Vec<Leg> {
         return kubernetes_legs(fleet, &machines.map(|machine| &*machine.name).collect::<Vec<_>>(), &to, None);
     }
     let install = |machine: &PlannedMachine| {
-        let last = Image { path: String::new(), reference: machine.installer.clone()? };
+        let last = Image::new(machine.installer.as_ref()?);
         let image = if to == goal { last.reference } else { format!("{}:{to}", last.repository()) };
         let installer = Installer { version: to.clone(), image: Ok(image), follows_schematic: to == goal };
         takes_it(&machine.talos_version).then(|| (machine.name.clone(), Task::Install(installer)))
@@ -69,13 +69,14 @@ pub(super) fn superseded(
     run: &Run,
     legs: &[Leg],
 ) -> Option<String> {
-    let goal = context.goal;
-    for (field, planned, wanted) in [
-        ("talosVersion", &plan.talos_version, &goal.talos),
-        ("kubernetesVersion", &plan.kubernetes_version, &goal.kubernetes),
-    ] {
-        if version(planned.as_ref()).is_some_and(|planned| planned != *wanted) {
-            return Some(format!("spec.{field} is now {wanted}"));
+    for goal in plan.machines.iter().filter_map(|it| find(subjects, &it.name)).map(|it| it.goal(context)) {
+        for (field, planned, wanted) in [
+            ("talosVersion", &plan.talos_version, &goal.talos),
+            ("kubernetesVersion", &plan.kubernetes_version, &goal.kubernetes),
+        ] {
+            if version(planned.as_ref()).is_some_and(|planned| planned != *wanted) {
+                return Some(format!("spec.{field} is now {wanted}"));
+            }
         }
     }
     let begun = legs.get(..=run.leg as usize).unwrap_or(legs);

@@ -1,7 +1,9 @@
 //! What no patch may change: the bundle's keys and tokens, the machine type, and the versions that `spec` owns.
 
-use talos_config::{Config, Image, Version};
+use ichor_api::machine::ImageOf;
+use talos_config::{Config, Difference};
 
+use super::images::{self, Images};
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::report::ObjectName;
@@ -11,24 +13,31 @@ const REASON: &str = "ForbiddenPatch";
 /// Watches one machine's config as its patches apply.
 pub(super) struct Guard<'a> {
     goal: &'a Goal<'a>,
-    pinned_images: usize,
+    images: &'a Images<'a>,
+    /// The Kubernetes images that the config must name.
+    pinned: Vec<ImageOf>,
     /// One patch may drop an image that the next gives again in its other form, so this waits until the end.
     unpinned: Option<Fault>,
 }
 
 impl<'a> Guard<'a> {
-    pub(super) fn new(goal: &'a Goal<'a>, config: &Config) -> Self {
-        Self { goal, pinned_images: images(goal, config).count(), unpinned: None }
+    pub(super) fn new(goal: &'a Goal<'a>, images: &'a Images<'a>, config: &Config) -> Self {
+        let is_pinned = |&of: &ImageOf| {
+            of != ImageOf::Installer && !images.may_be_absent(of) && images::named(config, of).is_some()
+        };
+        Self { goal, images, pinned: images::ALL.into_iter().filter(is_pinned).collect(), unpinned: None }
     }
 
     pub(super) fn check(&mut self, patch: &ObjectName, before: &Config, after: &Config) -> Result<(), Fault> {
         let forbidden = |path: &str, why: &str| Fault::new(patch, REASON, why).at(path);
         let differences = talos_config::diff(before, after);
         for difference in &differences {
-            if difference.is_from_bundle() {
+            if difference.is_from_bundle() && !(is_encryption(difference) && after.encrypts_like(before)) {
                 return Err(forbidden(&difference.path, "comes from the secrets bundle, and no patch may change it"));
             }
-            if difference.path == "machine.type" {
+            // `join` is the old word for a worker. `init` is not as harmless: it founds a new etcd on a blank disk.
+            let is_synonym = difference.new.as_deref() == Some("join") && before.machine_type() == after.machine_type();
+            if difference.path == "machine.type" && !is_synonym {
                 return Err(forbidden(&difference.path, "follows the machine's spec.role, and no patch may change it"));
             }
         }
@@ -36,18 +45,26 @@ impl<'a> Guard<'a> {
         let Some(touched) = differences.iter().find(|difference| difference.path.ends_with(".image")) else {
             return Ok(());
         };
-        let mut count = 0;
-        for (image, field, version) in images(self.goal, after) {
-            if image.version().as_ref() != Some(version) {
+        for (of, image) in images::ALL.into_iter().filter_map(|of| Some((of, images::named(after, of)?))) {
+            let version = images::version(self.goal, of);
+            if image.version().as_ref() != Some(version) && !self.images.is_kept(of, &image) {
+                let field = if of == ImageOf::Installer { "talosVersion" } else { "kubernetesVersion" };
                 let why = format!("the tag must be the cluster's spec.{field}, {version}; a patch may add a suffix");
                 return Err(forbidden(&image.path, &why));
             }
-            count += 1;
         }
-        if count >= self.pinned_images {
+        let why = "a patch may not remove it, or Talos would choose the version instead of the cluster's spec";
+        // All install settings may go, on a machine that is never installed from its config.
+        let installer = before.installer_image().filter(|_| after.installer_image().is_none());
+        let [was_document, is_document] =
+            [before, after].map(|it| it.document("UnattendedInstallConfig", None).is_some());
+        let settings_stay = after.has_install() && was_document == is_document;
+        if let Some(installer) = installer.filter(|_| settings_stay && !self.images.may_be_absent(ImageOf::Installer)) {
+            return Err(forbidden(&installer.path, why));
+        }
+        if self.pinned.iter().all(|&of| images::named(after, of).is_some()) {
             self.unpinned = None;
         } else if self.unpinned.is_none() {
-            let why = "a patch may not remove it, or Talos would choose the version instead of the cluster's spec";
             self.unpinned = Some(forbidden(&touched.path, why));
         }
         Ok(())
@@ -58,9 +75,7 @@ impl<'a> Guard<'a> {
     }
 }
 
-/// Each image whose version `spec` owns, with the field that owns it and that version.
-fn images<'a>(goal: &'a Goal, config: &Config) -> impl Iterator<Item = (Image, &'static str, &'a Version)> + use<'a> {
-    let (kubernetes, talos) = (&goal.kubernetes, &goal.talos);
-    let components = config.kubernetes_images().into_iter().map(move |image| (image, "kubernetesVersion", kubernetes));
-    components.chain(config.installer_image().map(|image| (image, "talosVersion", talos)))
+/// A cluster may need further keys to read what it once wrote.
+fn is_encryption(difference: &Difference) -> bool {
+    difference.document() == "KubeEtcdEncryptionConfig" || difference.path.ends_with("EncryptionSecret")
 }

@@ -113,10 +113,13 @@ fn content<'t>(
 ) -> Result<Patch, Fault> {
     let source =
         if was_encrypted || spec.patch_from.is_some() { Source::secret } else { Source::new }(&name.to_string());
+    let parse = |text, source| {
+        if spec.allow_unknown { Patch::parse_lenient(text, source) } else { Patch::parse_for(text, source, running) }
+    };
     let patch = match (&spec.documents, &spec.patch, &spec.patch_from) {
         (Some(documents), None, None) => Patch::from_documents_for(documents, source, running),
-        (None, Some(text), None) => Patch::parse_for(text, source, running),
-        (None, None, Some(from)) => Patch::parse_for(secret_text(&from.secret_key_ref)?, source, running),
+        (None, Some(text), None) => parse(text.as_str(), source),
+        (None, None, Some(from)) => parse(secret_text(&from.secret_key_ref)?, source),
         _ => {
             return Err(
                 Fault::new(name, "InvalidSpec", "give exactly one of documents, patch and patchFrom").at("spec")

@@ -1,20 +1,18 @@
 //! The system layer: spec fields, in whichever form the contract wants.
 
-use ichor_api::cluster::{CniPreset, Images};
+use ichor_api::cluster::CniPreset;
 use ichor_api::machine::{DiskSelector, Install, MachineSpec, Role, host_of, is_repository};
 use serde_json::{Value, json};
 use talos_config::{Config, Contract, Patch, Source};
 
-use super::Facts;
 use crate::fault::Fault;
 use crate::goal::{Goal, NETWORK_DOCUMENTS};
-use crate::installer::{EMPTY_SCHEMATIC, FACTORY};
 use crate::report::ObjectName;
 
 /// The first contract that has documents for Kubernetes and the install, and refuses the legacy fields beside them.
-const KUBERNETES_DOCUMENTS: Contract = Contract::new(1, 14);
+pub(crate) const KUBERNETES_DOCUMENTS: Contract = Contract::new(1, 14);
 
-pub(super) fn apply(config: &mut Config, owner: &ObjectName, documents: &[Value]) -> Result<(), Fault> {
+pub(crate) fn apply(config: &mut Config, owner: &ObjectName, documents: &[Value]) -> Result<(), Fault> {
     Patch::from_documents(documents, Source::new(&owner.to_string()))
         .and_then(|patch| config.apply(&patch))
         .map_err(|error| Fault::of_patch(owner, "InvalidSpec", &error))
@@ -61,14 +59,10 @@ pub(super) fn cluster_documents(goal: &Goal, role: Role) -> Vec<Value> {
     documents
 }
 
-pub(super) fn machine_documents(goal: &Goal, spec: &MachineSpec, Facts { vip_link, installer }: Facts) -> Vec<Value> {
+pub(super) fn machine_documents(goal: &Goal, spec: &MachineSpec, image: &str, vip_link: Option<&str>) -> Vec<Value> {
     let modern = goal.contract >= KUBERNETES_DOCUMENTS;
-    let on_metal = on_metal(goal);
-    let repository = spec.install.image.as_deref().or(installer).unwrap_or(&on_metal);
-    let image = format!("{repository}:{}", goal.talos);
-
     let install =
-        if modern { unattended_install(&spec.install, &image) } else { Some(legacy_install(&spec.install, &image)) };
+        if modern { unattended_install(&spec.install, image) } else { Some(legacy_install(&spec.install, image)) };
     let hostname = spec.hostname.as_ref().map(|hostname| hostname_document(goal.contract, hostname));
     let labels = Some(&spec.node_labels).filter(|labels| !labels.is_empty()).map(|labels| {
         if modern {
@@ -99,19 +93,6 @@ pub(crate) fn hostname_document(contract: Contract, hostname: &str) -> Value {
     } else {
         json!({"machine": {"network": {"hostname": hostname}}})
     }
-}
-
-/// The installer for a machine that has not told its platform or its schematic.
-fn on_metal(goal: &Goal) -> String {
-    let Images { factory, schematic } = &goal.spec.images;
-    if factory.is_none() && schematic.is_none() {
-        return talos_config::default_installer(goal.talos.contract()).to_owned();
-    }
-    format!(
-        "{}/metal-installer/{}",
-        factory.as_deref().unwrap_or(FACTORY),
-        schematic.as_deref().unwrap_or(EMPTY_SCHEMATIC)
-    )
 }
 
 fn unattended_install(install: &Install, image: &str) -> Option<Value> {

@@ -1,6 +1,7 @@
 //! The planner against machines that are plain values, with a clock that the tests move.
 #![cfg(test)]
 
+mod adopt;
 mod approval;
 mod capi;
 mod drift;

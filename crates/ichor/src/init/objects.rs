@@ -101,7 +101,7 @@ impl Objects {
             (Some(text), None)
         };
         let (cluster_ref, layer, target) = (cluster.as_str().into(), Layer::Cluster, Default::default());
-        let spec = PatchSpec { cluster_ref, layer, target, priority, documents: None, patch, patch_from };
+        let spec = PatchSpec { cluster_ref, layer, target, priority, documents: None, patch, patch_from, allow_unknown: false };
         self.patches.push(TalosConfigPatch::new(&name, spec));
         Ok(())
     }
@@ -182,11 +182,10 @@ fn machine(args: &Args, facts: &Facts) -> TalosMachine {
         approval_state: ApprovalState::Approved,
         role: Some(Role::ControlPlane),
         hostname: args.hostname.clone(),
-        node_labels: BTreeMap::new(),
         install: Install { disk: Some(args.install_disk.clone()), image, wipe: false },
         network: MachineNetwork { vip_link: facts.vip_link.clone() },
         identity: Some(facts.identity.clone()),
-        upgrade_hold: false,
+        ..MachineSpec::default()
     };
     TalosMachine::new(&args.hostname.clone().unwrap_or_else(|| format!("{}-cp-1", args.cluster)), spec)
 }

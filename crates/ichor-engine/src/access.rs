@@ -17,6 +17,11 @@ pub enum Access {
 }
 
 impl Access {
+    /// The client certificate of a talosconfig's current context.
+    pub fn from_talosconfig(text: &str) -> Result<Self, Error> {
+        Credentials::from_talosconfig(text).map(Self::Issued).map_err(Error::credentials)
+    }
+
     /// A certificate is checked only in the handshake, so each connection gets a short-lived one of its own.
     pub(crate) fn credentials(&self) -> Result<Credentials, Error> {
         match self {

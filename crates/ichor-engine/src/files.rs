@@ -58,6 +58,17 @@ fn write_by(
     write().map_err(|source| Error::File { operation: "writing", path: path.to_owned(), source })
 }
 
+/// Adds to a folder's `.gitignore` the lines that it lacks.
+pub fn ignore(folder: &Path, lines: &[&str]) -> Result<(), Error> {
+    let path = folder.join(".gitignore");
+    let known = read(&path)?.unwrap_or_default();
+    let missing: Vec<_> = lines.iter().copied().filter(|line| !known.lines().any(|it| it == *line)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    write(&path, &known.lines().chain(missing).map(|line| format!("{line}\n")).collect::<String>())
+}
+
 /// Reads a file, if it exists.
 pub fn read(path: &Path) -> Result<Option<String>, Error> {
     match fs::read_to_string(path) {

@@ -136,6 +136,26 @@ pub async fn create_if_absent(client: &Client, object: &Value) -> Result<(), Err
     call(format!("creating {what}"), create).await
 }
 
+/// The stored object of the same kind and name, if there is one.
+pub async fn stored(client: &Client, object: &Value) -> Result<Option<Value>, Error> {
+    let (api, name, what) = locate(client, object);
+    Ok(call(format!("reading {what}"), api.get_opt(name)).await?.map(|stored| json!(stored)))
+}
+
+/// Changes in the stored object what differs between `old` and `new`, and so keeps what others have changed.
+pub async fn amend(client: &Client, old: &Value, new: &Value) -> Result<(), Error> {
+    let (api, name, what) = locate(client, new);
+    let params = PatchParams { field_manager: Some(NAME.into()), ..PatchParams::default() };
+    call(format!("changing {what}"), api.patch(name, &params, &Patch::Merge(merge_patch(old, new)))).await.map(drop)
+}
+
+fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (old, new) else { return new.clone() };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key, Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    changed.map(|(key, value)| (key, merge_patch(old.get(key).unwrap_or(&Value::Null), value))).chain(removed).collect()
+}
+
 /// The object's API, its name, and both in words.
 fn locate<'a>(client: &Client, object: &'a Value) -> (Api<DynamicObject>, &'a str, String) {
     let text = |value: &'a Value| value.as_str().unwrap_or_default();

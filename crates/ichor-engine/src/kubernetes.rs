@@ -18,6 +18,7 @@ use std::time::Duration;
 pub use self::lease::LeaseHolder;
 pub(crate) use self::managed::client_from;
 pub use self::managed::{KubeCluster, admin_client};
+pub(crate) use self::views::nodes;
 pub use self::store::{Kind, KubeStore};
 use crate::error::{ApiError, Error};
 

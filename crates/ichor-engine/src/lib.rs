@@ -16,10 +16,12 @@ pub mod tuppr;
 
 mod access;
 mod drivers;
+mod encrypt;
 mod error;
 mod reconciler;
 
 pub use access::Access;
 pub use drivers::{Drivers, Machines, ManagedCluster, Store, Target};
+pub use encrypt::encrypt;
 pub use error::{Error, describe};
 pub use reconciler::{Pass, Reconciler};

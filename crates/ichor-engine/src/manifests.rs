@@ -2,6 +2,7 @@
 
 mod locate;
 mod parse;
+mod write;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use ichor_plan::{Fault, Inputs, ObjectName, SecretData};
 use serde_json::Value;
 use talos_config::{Position, SecretsBundle};
 
+pub use self::write::{clean, file_of, secret, to_yaml};
 use crate::input::{self, Text};
 
 /// One file may hold a whole cluster, as the output of `kustomize build` does.
@@ -67,6 +69,17 @@ impl<T> Filed<T> {
     /// Whether its file was encrypted.
     pub fn was_encrypted(&self) -> bool {
         self.file.was_encrypted
+    }
+
+    /// The file that it stands in.
+    pub fn file(&self) -> &Text {
+        &self.file
+    }
+
+    /// Whether that file holds nothing else.
+    pub fn is_alone(&self) -> bool {
+        let is_one = |document: &Value| document.is_object() && document.get("items").is_none();
+        parse::documents(&self.file).is_ok_and(|documents| matches!(&documents[..], [only] if is_one(only)))
     }
 }
 

@@ -5,6 +5,7 @@ mod deed;
 mod etcd;
 mod perform;
 mod read;
+mod survey;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use tokio::sync::Notify;
 
 use self::calls::Calls;
 pub use self::read::look;
+pub use self::survey::{Found, Search, Survey, SurveyError, survey};
 use self::watch::Watcher;
 use crate::Access;
 use crate::drivers::{Machines, Target};

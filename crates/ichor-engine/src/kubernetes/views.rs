@@ -40,7 +40,7 @@ fn timestamp(time: k8s_openapi::jiff::Timestamp) -> Option<Timestamp> {
     Timestamp::from_microsecond(time.as_microsecond()).ok()
 }
 
-pub(super) async fn nodes(client: &Client) -> Result<BTreeMap<String, NodeView>, Error> {
+pub(crate) async fn nodes(client: &Client) -> Result<BTreeMap<String, NodeView>, Error> {
     let renewal = |lease: Lease| Some((lease.name_any(), timestamp(lease.spec?.renew_time?.0)?));
     let (nodes, renewals) = try_join!(
         list(Api::all(client.clone()), ListParams::default(), |it: Node| Some((it.name_any(), node(it)))),

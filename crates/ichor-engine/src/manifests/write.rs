@@ -1,0 +1,80 @@
+//! Objects as they belong in Git.
+
+use ichor_plan::SecretData;
+use k8s_openapi::ByteString;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::parse;
+
+/// Annotations that describe one moment in one cluster.
+const PASSING: [&str; 2] = ["kubectl.kubernetes.io/last-applied-configuration", ichor_api::APPROVE];
+
+const NO_ENDPOINT: &str = "\n  endpoint: \"\"\n";
+const ASK_FOR_ENDPOINT: &str = "\n  endpoint: \"\" # Fill in the machine's own address, never the cluster's VIP.\n";
+
+/// An object without its status and without the metadata that an API server or an approval adds.
+pub fn clean(object: &impl Serialize) -> Value {
+    let mut object = json!(object);
+    let Value::Object(fields) = &mut object else { return object };
+    fields.shift_remove("status");
+    let mut old = fields.get_mut("metadata").map(Value::take).unwrap_or_default();
+    if let Some(Value::Object(annotations)) = old.get_mut("annotations") {
+        annotations.retain(|key, _| !PASSING.contains(&key.as_str()));
+    }
+    let kept = ["name", "namespace", "labels", "annotations"].into_iter().filter_map(|key| {
+        let value = old.get_mut(key)?.take();
+        (value != json!({})).then_some((key, value))
+    });
+    fields.insert("metadata".into(), kept.collect());
+    object
+}
+
+/// A Secret's manifest, with text where the values are text.
+pub fn secret(namespace: &str, name: &str, data: &SecretData) -> Value {
+    let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}});
+    for (key, bytes) in data {
+        match str::from_utf8(bytes) {
+            Ok(text) => secret["stringData"][key] = json!(text),
+            Err(_) => secret["data"][key] = json!(ByteString(bytes.clone())),
+        }
+    }
+    secret
+}
+
+/// The [`clean`] form of an object, as YAML that reads back the same here and in kubectl.
+pub fn to_yaml(object: &impl Serialize) -> String {
+    let object = clean(object);
+    let reads_back = |text: &String| {
+        serde_saphyr::from_str_with_options::<Value>(text, parse::options()).is_ok_and(|read| read == object)
+    };
+    let styles = [
+        serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX },
+        serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false },
+    ];
+    let mut texts = styles.into_iter().filter_map(|style| serde_saphyr::to_string_with_options(&object, style).ok());
+    let text = texts.find(reads_back).unwrap_or_else(|| format!("{object:#}\n"));
+    if object["kind"] == "TalosMachine" { text.replacen(NO_ENDPOINT, ASK_FOR_ENDPOINT, 1) } else { text }
+}
+
+/// Where an object goes, below a cluster's folder.
+pub fn file_of(manifest: &Value) -> String {
+    let [kind, name] = [&manifest["kind"], &manifest["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default());
+    format!("{}/{}-{name}.yaml", if kind == "Secret" { "secrets" } else { "objects" }, kind.to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn status_runtime_metadata_and_approvals_stay_out_of_git() {
+        let metadata = json!({
+            "uid": "1", "name": "a", "resourceVersion": "2", "finalizers": ["f"], "labels": {"rack": "1"},
+            "annotations": {"ichor.dev/approve": "3"},
+        });
+        let object = json!({"kind": "TalosMachine", "metadata": metadata, "spec": {"endpoint": ""}, "status": {}});
+        let expected = "kind: TalosMachine\nmetadata:\n  name: a\n  labels:\n    rack: \"1\"\nspec:";
+        assert_eq!(to_yaml(&object), format!("{expected}{ASK_FOR_ENDPOINT}"));
+    }
+}

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-pub(crate) use self::source::Files;
+pub(crate) use self::source::{Files, refusal};
 pub(crate) use self::workspace::Workspace;
 use crate::connection::Connection;
 use crate::online;

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod admission;
+mod adopt;
 mod bad_input;
 mod build;
 mod capi;

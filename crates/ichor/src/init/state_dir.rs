@@ -11,6 +11,7 @@ use ichor_api::ResourceExt;
 use ichor_api::machine::MachineStatus;
 use ichor_engine::files::{self, Progress};
 use ichor_engine::input;
+use ichor_engine::manifests::file_of;
 use ichor_engine::talos::validity;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
@@ -81,11 +82,6 @@ fn request(objects: &Objects) -> BTreeMap<String, Value> {
 
 /// What may differ after a run that stalled, since it may be the cause.
 pub(super) const MENDABLE: [&str; 3] = ["machine install", "cluster talosVersion", "patch list"];
-
-fn file_of(manifest: &Value) -> String {
-    let [kind, name] = [&manifest["kind"], &manifest["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default());
-    format!("{}/{}-{name}.yaml", if kind == "Secret" { "secrets" } else { "objects" }, kind.to_lowercase())
-}
 
 pub(super) struct StateDir {
     root: PathBuf,
@@ -160,10 +156,7 @@ impl StateDir {
 
     /// Clears the progress of an abandoned run, and saves the bundle. One that is already there is never overwritten.
     pub(super) fn begin(&self, bundle: &SecretsBundle) -> Result<()> {
-        let path = self.path(".gitignore");
-        let ignored = files::read(&path)?.unwrap_or_default();
-        let missing = NOT_FOR_GIT.into_iter().filter(|line| !ignored.lines().any(|known| known == *line));
-        files::write(&path, &ignored.lines().chain(missing).map(|line| format!("{line}\n")).collect::<String>())?;
+        files::ignore(&self.root, &NOT_FOR_GIT)?;
         files::write_json(&self.progress_path(), &Progress::default())?;
 
         match self.bundle()? {

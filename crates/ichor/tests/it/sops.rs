@@ -6,7 +6,7 @@ use talos_sim::{Options, Simulator};
 
 use crate::folder::{Folder, Ran, WORKER, on_path};
 
-const KEYS: &str = ".config/sops/age/keys.txt";
+pub(crate) const KEYS: &str = ".config/sops/age/keys.txt";
 const APPLY: &str = "config patch worker.yaml -p @sealed";
 
 const PATCH: &str = r#"# About the file
@@ -34,7 +34,7 @@ hostname: one
 
 /// An identity and its recipient.
 #[expect(deprecated, reason = "this is the kind of key that people have")]
-fn key() -> (String, String) {
+pub(crate) fn key() -> (String, String) {
     let identity = age::x25519::Identity::generate();
     (identity.to_string().expose_secret().to_owned(), identity.to_public().to_string())
 }

@@ -14,7 +14,9 @@ pub mod capi;
 pub mod check;
 pub mod export;
 pub mod run;
+pub mod schematic;
 pub mod silence;
+pub mod talhelper;
 pub mod tuppr;
 
 mod approval;

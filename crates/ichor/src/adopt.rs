@@ -3,6 +3,7 @@
 mod api;
 mod configs;
 mod folder;
+pub(crate) mod import;
 mod known;
 mod live;
 mod report;

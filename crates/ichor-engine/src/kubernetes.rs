@@ -18,8 +18,8 @@ use std::time::Duration;
 pub use self::lease::LeaseHolder;
 pub(crate) use self::managed::client_from;
 pub use self::managed::{KubeCluster, admin_client};
-pub(crate) use self::views::nodes;
 pub use self::store::{Kind, KubeStore};
+pub(crate) use self::views::nodes;
 use crate::error::{ApiError, Error};
 
 const DEADLINE: Duration = Duration::from_secs(30);

@@ -15,7 +15,7 @@ use ichor_plan::{Fault, Inputs, ObjectName, SecretData};
 use serde_json::Value;
 use talos_config::{Position, SecretsBundle};
 
-pub use self::write::{clean, file_of, secret, to_yaml};
+pub use self::write::{clean, file_of, secret, to_yaml, untracked};
 use crate::input::{self, Text};
 
 /// One file may hold a whole cluster, as the output of `kustomize build` does.

@@ -17,7 +17,7 @@ mod versions;
 
 use std::collections::BTreeMap;
 
-use ichor_api::machine::{ApprovalState, MachineSpec};
+use ichor_api::machine::{ApprovalState, Install, MachineSpec};
 use ichor_api::{BUNDLE_KEY, ResourceExt, TalosMachine};
 use talos_config::{Config, SecretsBundle, Version};
 
@@ -115,11 +115,18 @@ pub fn adopt(request: Request) -> Result<Adoption, Refusal> {
 
     let mut notes = Vec::new();
     let differing = match &request.existing {
-        Some(_) => survey.differing(&inputs)?,
+        Some(_) => survey.differing(&request, &inputs)?,
         None => survey.clone(),
     };
     if !differing.samples.is_empty() {
-        let is_fresh = request.only.is_none() && inputs.patches.is_empty() && !inputs.machines.iter().any(is_managed);
+        // The cluster's fields are also those of a machine that was adopted before, and is not read now.
+        let is_settled = |machine: &TalosMachine| {
+            let is_described = machine.spec.identity.is_some() || machine.spec.install != Install::default();
+            is_managed(machine)
+                || is_described && matches!(survey.left_out.get(&machine.name_any()), Some(Verdict::Unread(_)))
+        };
+        let is_fresh = request.existing.is_none()
+            || request.only.is_none() && inputs.patches.is_empty() && !inputs.machines.iter().any(is_settled);
         let survey = if is_fresh { &survey } else { &differing };
         if request.only.is_none() {
             notes = fields::describe(&request, &survey.unmanaged(&inputs), &mut inputs, is_fresh)?;

@@ -161,7 +161,7 @@ impl<'a> Renderer<'a> {
     ) -> Option<Fault> {
         let goal = self.goal.of_machine(machine).ok()?;
         let images = Images::new(&goal, &machine.spec, facts);
-        Guard::new(&goal, &images, before).check(&ObjectName::Machine(machine.name_any()), before, after).err()
+        Guard::new(&goal, &images, before).objection(&ObjectName::Machine(machine.name_any()), after)
     }
 
     /// The cluster's VIP, if this is a control plane's config and neither a link nor a patch has placed it.

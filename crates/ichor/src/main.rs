@@ -1,8 +1,10 @@
 //! The `ichor` binary: argument parsing and terminal output. What it does is written in the crates below it.
 
+mod adopt;
 mod config;
 mod connection;
 mod diagnostic;
+mod export;
 mod init;
 mod install;
 mod keys;
@@ -40,6 +42,13 @@ struct Cli {
 enum Command {
     /// Build a cluster on one blank machine. Run it again to resume.
     Init(Box<init::Args>),
+    /// Turn a running cluster, or its config files, into objects. No machine is changed.
+    Adopt(Box<adopt::Args>),
+    /// Turn the files of another tool into objects.
+    #[command(subcommand)]
+    Import(adopt::import::Command),
+    /// Write a cluster's objects for Git, or its configs and patches for talosctl.
+    Export(export::Args),
     /// Install Ichor's API and operator into a cluster.
     Install(install::Args),
     /// Show a cluster, its machines, its patches and its open operations.
@@ -85,7 +94,10 @@ fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Config(command) => return config::run(command),
         Command::Objects(command) => return objects::run(command, &connection),
         Command::Keys(command) => keys::run(command),
+        Command::Import(command) => adopt::import::run(command, &connection.namespace),
         Command::Init(args) => online(init::run(&args, &connection.namespace)),
+        Command::Adopt(args) => online(adopt::run(&args, &connection)),
+        Command::Export(args) => online(export::run(&args, &connection)),
         Command::Install(args) => online(install::run(args, &connection)),
         Command::Status(args) => online(status::run(args, &connection)),
         Command::Machine(command) => online(machine::run(command, &connection)),

@@ -19,7 +19,7 @@ use crate::{
     Config, Patch, Source,
     document::DocumentId,
     encode::canonical,
-    node::{Node, Value},
+    node::{Entries, Node, Value},
     path::Path,
     redact::redact,
     schema::{Merge, Place, Type},
@@ -181,7 +181,9 @@ impl Search<'_> {
         if old == new {
             return true;
         }
-        let Some(new) = new else { return self.attempt(id, keys, vec![Action::Delete]) };
+        let Some(new) = new else {
+            return self.empty_out(id, place, keys, old) || self.attempt(id, keys, vec![Action::Delete]);
+        };
         let put = || vec![Action::Put(new.clone())];
         let sides = || old.into_iter().chain([new]);
         let children: BTreeSet<_> = sides().flat_map(Node::entries).map(|(key, _)| key).collect();
@@ -206,19 +208,50 @@ impl Search<'_> {
         is_whole
     }
 
-    /// Keeps these steps if they give the wanted value at their place.
-    fn attempt(&mut self, id: &DocumentId, keys: &[Arc<str>], actions: Vec<Action>) -> bool {
-        let steps = chain(keys, actions.into_iter().map(|action| (id, action)));
-        let value_in =
-            |config: &Config| keys.iter().try_fold(config.documents.get(id)?, |node, key| node.get(key)).cloned();
-        let is_possible = id.is_legacy() || !steps.iter().any(Edit::is_operation);
+    /// Deletes a map key by key, where that makes it vanish, so that keys which are added to it later stay.
+    fn empty_out(&mut self, id: &DocumentId, place: Place, keys: &[Arc<str>], old: Option<&Node>) -> bool {
+        let entries = old.filter(|_| matches!(place.ty, Type::Map(_))).into_iter().flat_map(Node::entries);
+        let deletion = |(key, _)| chain(&[keys, std::slice::from_ref(key)].concat(), [(id, Action::Delete)]);
+        let steps: Vec<_> = entries.flat_map(deletion).collect();
         let works =
-            is_possible && applied(self.from, &steps).is_some_and(|result| value_in(&result) == value_in(self.to));
+            !steps.is_empty() && applied(self.from, &steps).is_some_and(|end| value_at(&end, id, keys).is_none());
         if works {
             self.found.extend(steps);
         }
         works
     }
+
+    /// Keeps these steps if they give the wanted value at their place, both before all other steps and after them: a
+    /// value merges differently into a section that is there already.
+    fn attempt(&mut self, id: &DocumentId, keys: &[Arc<str>], actions: Vec<Action>) -> bool {
+        let steps = chain(keys, actions.into_iter().map(|action| (id, action)));
+        let value_in = |config: &Config| value_at(config, id, keys);
+        let arrives = |start: &Config| applied(start, &steps).is_some_and(|end| value_in(&end) == value_in(self.to));
+        let is_possible = id.is_legacy() || !steps.iter().any(Edit::is_operation);
+        let works =
+            is_possible && arrives(self.from) && with_value(self.to, id, keys, value_in(self.from)).iter().all(arrives);
+        if works {
+            self.found.extend(steps);
+        }
+        works
+    }
+}
+
+fn value_at(config: &Config, id: &DocumentId, keys: &[Arc<str>]) -> Option<Node> {
+    keys.iter().try_fold(config.documents.get(id)?, |node, key| node.get(key)).cloned()
+}
+
+/// The config with another value, or none, at a place within a document.
+fn with_value(config: &Config, id: &DocumentId, keys: &[Arc<str>], value: Option<Node>) -> Option<Config> {
+    fn entries(node: &mut Node) -> Option<&mut Entries> {
+        if let Value::Map(entries) = node.value_mut() { Some(entries) } else { None }
+    }
+    let (mut config, (last, parents)) = (config.clone(), keys.split_last()?);
+    let body = Arc::make_mut(&mut config.documents).get_mut(id)?;
+    let section = entries(parents.iter().try_fold(body, |node, key| entries(node)?.get_mut(key))?)?;
+    section.remove(last);
+    section.extend(value.map(|value| (last.clone(), value)));
+    Some(config)
 }
 
 /// The ways for a merge to arrive at a value that is not taken apart, gentlest first.

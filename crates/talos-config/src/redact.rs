@@ -8,7 +8,7 @@ use crate::{
     Config,
     format::Format,
     node::{Node, Value},
-    schema::{Place, Type},
+    schema::{Place, Type, sounds_secret},
     yaml::{Shape, Yaml},
 };
 
@@ -84,11 +84,21 @@ fn is_secret(place: Place, scalar: &Node) -> bool {
     place.is_hidden() || scalar.origin().source.is_secret()
 }
 
-/// The secrets that URLs carry in any field: what precedes the host, and a SideroLink join token.
+/// The secrets that URLs and kernel arguments carry in any field.
 fn credentials(text: &str) -> impl Iterator<Item = &str> {
+    const IN_QUERIES: [&str; 5] = ["signature", "sig", "key", "credential", "auth"];
+    const KERNEL_ARGUMENTS: [&str; 3] = ["talos.config.inline", "talos.config.early", "talos.environment"];
+
     let users = text.split("://").skip(1).filter_map(|rest| Some(rest.split(['/', ' ']).next()?.rsplit_once('@')?.0));
-    let tokens = text.split("jointoken=").skip(1).filter_map(|rest| rest.split(['&', ' ']).next());
-    users.chain(tokens).filter(|secret| !secret.is_empty())
+    // Rancher's import URL is itself the token.
+    let imports = text.split("/v3/import/").skip(1).filter_map(|rest| rest.split(['.', ' ']).next());
+    let parts = text.split(' ').flat_map(|word| word.split(['?', '&']).enumerate());
+    let assigned = parts.filter_map(|(index, part)| {
+        let (key, value) = part.split_once('=').filter(|(_, value)| !["true", "false"].contains(value))?;
+        let signs = index > 0 && IN_QUERIES.iter().any(|word| key.to_ascii_lowercase().ends_with(word));
+        (signs || sounds_secret(key) || KERNEL_ARGUMENTS.contains(&key)).then_some(value)
+    });
+    users.chain(imports).chain(assigned).filter(|secret| !secret.is_empty())
 }
 
 fn without_credentials(text: &str) -> String {

@@ -277,9 +277,11 @@ impl Place {
 }
 
 /// Judges keys that users choose, in arguments and free-form content.
-fn sounds_secret(key: &str) -> bool {
+pub(crate) fn sounds_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    ["secret", "password", "passphrase", "token"].iter().any(|word| key.ends_with(word))
+    ["secret", "password", "passphrase", "token", "authorization", "apikey", "api-key", "api_key"]
+        .iter()
+        .any(|word| key.ends_with(word))
 }
 
 const fn plain(name: &'static str, ty: Type) -> Field {

@@ -10,6 +10,14 @@ use super::parse;
 /// Annotations that describe one moment in one cluster.
 const PASSING: [&str; 2] = ["kubectl.kubernetes.io/last-applied-configuration", ichor_api::APPROVE];
 
+/// How the labels and annotations begin with which a GitOps tool or Helm knows its own objects.
+const TRACKING: [&str; 4] = [
+    "kustomize.toolkit.fluxcd.io/name",
+    "helm.toolkit.fluxcd.io/name",
+    "argocd.argoproj.io/tracking-id",
+    "meta.helm.sh/",
+];
+
 const NO_ENDPOINT: &str = "\n  endpoint: \"\"\n";
 const ASK_FOR_ENDPOINT: &str = "\n  endpoint: \"\" # Fill in the machine's own address, never the cluster's VIP.\n";
 
@@ -28,6 +36,17 @@ pub fn clean(object: &impl Serialize) -> Value {
     });
     fields.insert("metadata".into(), kept.collect());
     object
+}
+
+/// The same, without the marks of the tool that applied it.
+pub fn untracked(object: &impl Serialize) -> Value {
+    let mut object = clean(object);
+    for field in ["/metadata/labels", "/metadata/annotations"] {
+        if let Some(Value::Object(marks)) = object.pointer_mut(field) {
+            marks.retain(|key, _| !TRACKING.iter().any(|start| key.starts_with(start)));
+        }
+    }
+    clean(&object)
 }
 
 /// A Secret's manifest, with text where the values are text.

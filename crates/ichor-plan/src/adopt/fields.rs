@@ -14,7 +14,7 @@ use super::{Refusal, Request};
 use crate::fault::Fault;
 use crate::goal::{Goal, NETWORK_DOCUMENTS};
 use crate::inputs::Inputs;
-use crate::installer::{EMPTY_SCHEMATIC, FACTORY, GENERIC, schematic_of};
+use crate::installer::{EMPTY_SCHEMATIC, END_OF_GENERIC, FACTORY, GENERIC, schematic_of};
 use crate::machine::provision::OLDEST_TALOS;
 use crate::render::{Facts, images};
 use crate::run::few;
@@ -53,9 +53,19 @@ pub(super) fn describe(
     }
     let given = (!is_fresh).then(|| Goal::new(inputs)).transpose()?;
     let given = given.map(|Goal { talos, kubernetes, contract, .. }| Versions { talos, kubernetes, contract });
-    let (shared, own) = versions::find(request, survey, &inputs.bundle()?, given)?;
+    let (mut shared, own) = versions::find(request, survey, &inputs.bundle()?, given)?;
     if is_fresh {
         describe_cluster(survey, &shared, inputs)?;
+    } else if inputs
+        .machines
+        .iter()
+        .all(|it| own.contains_key(&it.name_any()) || it.spec.approval_state != ApprovalState::Approved)
+    {
+        let talos = commonest(
+            own.values().filter(|it| it.talos.contract() >= shared.contract).map(|it| (Role::Worker, it.talos.clone())),
+        );
+        shared.talos = talos.unwrap_or(shared.talos);
+        inputs.cluster.spec.talos_version = shared.talos.to_string();
     }
 
     let (images, endpoint) = (inputs.cluster.spec.images.clone(), inputs.cluster.spec.endpoint.clone());
@@ -65,8 +75,14 @@ pub(super) fn describe(
         spec.kubernetes_version = (own.kubernetes != shared.kubernetes).then(|| own.kubernetes.to_string());
         spec.version_contract = (own.contract != shared.contract).then(|| own.contract.to_string());
         spec.identity = spec.identity.take().or(sample.live.map(|live| live.hardware.identity.clone()));
-        spec.install.image =
-            installer(sample, &own.talos).filter(|repository| sources_of(repository).as_ref() != Some(&images));
+        let hardware = sample.live.map(|live| &live.hardware);
+        // With no image of its own it would get the cluster's schematic, and an upgrade to it.
+        let plain = || {
+            hardware
+                .map_or(default_installer(END_OF_GENERIC).into(), |it| it.factory_installer(FACTORY, EMPTY_SCHEMATIC))
+        };
+        let repository = installer(sample, &own.talos).or_else(|| images.schematic.is_some().then(plain));
+        spec.install.image = repository.filter(|repository| sources_of(repository).as_ref() != Some(&images));
         spec.kept_images.clear();
         if endpoint.r#type == EndpointType::Vip {
             spec.network.vip_link =
@@ -219,7 +235,8 @@ fn notes(request: &Request, survey: &Survey, inputs: &Inputs, shared: &Versions,
         is_fresh
             .then(|| format!("The cluster has Talos {talos}, Kubernetes {kubernetes} and config contract {contract}.")),
         is_guessed.then(|| {
-            "A file does not tell which Talos its machine runs. Check talosVersion, or give --talos-version.".into()
+            "A file does not tell which Talos its machine runs. Check talosVersion; `adopt` takes --talos-version."
+                .into()
         }),
         (talos.contract() < OLDEST_TALOS).then(|| format!("Ichor manages Talos {OLDEST_TALOS} and later.")),
         machines(&has_own).map(|names| {

@@ -62,7 +62,9 @@ pub(crate) fn share(machines: &[Steps]) -> ByScope {
         for edit in edits {
             let (held, own) = (holders.get(edit).copied().unwrap_or_default(), side(*role));
             let has_both_roles = !all.contains(&0);
-            let scope = if held == all && has_both_roles {
+            let scope = if topic::overrides_a_field(edit) {
+                Scope::Machine(machine.clone())
+            } else if held == all && has_both_roles {
                 Scope::Cluster
             } else if held[own] < all[own] || all[own] == 1 && topic::is_personal(edit) {
                 Scope::Machine(machine.clone())

@@ -60,7 +60,8 @@ fn gaps(differences: &[Difference], why: impl Fn(&Difference) -> String, other: 
     for difference in differences {
         let [held, old] =
             [&difference.new, &difference.old].map(|value| value.as_deref().map_or("nothing".into(), brief));
-        let line = format!("{} holds {held}, where {other} {old}", difference.path);
+        let quoted = if held == old && !held.contains('*') { " in quotes" } else { "" };
+        let line = format!("{} holds {held}{quoted}, where {other} {old}", difference.path);
         lines.entry((difference.document(), why(difference))).or_default().push(line);
     }
     lines.into_iter().map(|((document, why), holds)| Gap { document: document.to_owned(), holds, why }).collect()

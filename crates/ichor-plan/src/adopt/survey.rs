@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use talos_config::{Config, Edit, MachineType, Patch, SecretsBundle, Source};
 
 use super::layers::Steps;
-use super::{Refusal, Request, Verdict, is_managed};
+use super::{Refusal, Request, Verdict, is_managed, topic};
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::inputs::Inputs;
@@ -127,8 +127,15 @@ impl<'a> Survey<'a> {
     }
 
     /// Those with something to capture.
-    pub(super) fn differing(&self, inputs: &Inputs) -> Result<Self, Fault> {
-        let differs = self.compare(inputs, |it| it.distance() > 0 && !it.holds_applied())?;
+    pub(super) fn differing(&self, request: &Request, inputs: &Inputs) -> Result<Self, Fault> {
+        // A render keeps the versions that a machine runs, so the distance does not show them.
+        let runs_other = |Comparison { context, subject, sample, .. }: &Comparison| match sample.live {
+            Some(live) => subject.needs_talos(context, live) || subject.needs_kubernetes(context, live),
+            None => request.talos_version.as_ref().is_some_and(|version| *version != subject.goal(context).talos),
+        };
+        let differs = self.compare(inputs, |it| {
+            it.distance() > 0 && !it.holds_applied() || !is_managed(it.subject.object) && runs_other(it)
+        })?;
         Ok(self.only(|name| differs.get(name) == Some(&true)))
     }
 
@@ -205,7 +212,9 @@ impl Comparison<'_> {
         let rendered = base.installer_image().map(|image| image.path);
         let supplied =
             self.sample.config.installer_image().map(|image| image.path).filter(|it| rendered.as_ref() != Some(it));
-        edits.retain(|edit| Some(edit.path()) != supplied);
+        if edits.iter().filter(|edit| topic::of(edit) == "install").count() > 1 {
+            edits.retain(|edit| Some(edit.path()) != supplied);
+        }
 
         let objection = |edits: &[Edit]| {
             let mut after = base.clone();

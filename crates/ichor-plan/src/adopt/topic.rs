@@ -3,6 +3,8 @@
 use heck::ToKebabCase;
 use talos_config::Edit;
 
+use super::survey::overlap;
+
 /// Fields and kinds that go under another word than their own, by how their names begin.
 const WORDS: [(&str, &[&str]); 12] = [
     ("firewall", &["NetworkRule", "NetworkDefaultAction"]),
@@ -60,15 +62,34 @@ pub(super) fn of(edit: &Edit) -> String {
 }
 
 pub(super) fn is_personal(edit: &Edit) -> bool {
-    PERSONAL.contains(&of(edit).as_str())
+    let names_node = |key| ["node-ip", "provider-id", "providerID", "hostname-override", "node-labels"].contains(&key);
+    PERSONAL.contains(&of(edit).as_str()) || edit.keys().any(names_node)
+}
+
+/// Whether it would undo what the spec of a machine that is added later says, such as which disk to erase.
+pub(super) fn overrides_a_field(edit: &Edit) -> bool {
+    const SET: [&str; 6] = [
+        "machine.install.disk",
+        "machine.install.diskSelector",
+        "machine.install.wipe",
+        "machine.network.hostname",
+        "UnattendedInstallConfig.provisioning",
+        "HostnameConfig.hostname",
+    ];
+    const ADDED_TO: [&str; 2] = ["machine.nodeLabels", "KubeNodeConfig.labels"];
+    let path = edit.path();
+    let holds = |field: &&str| field.len() >= path.len() && overlap(field, &path);
+    let lies_in = |field: &&str| field.len() <= path.len() && overlap(field, &path);
+    SET.iter().any(lies_in) || edit.removes() && SET.iter().chain(&ADDED_TO).any(holds)
 }
 
 /// Whether it would apply, and mean the same, on a machine of the other role.
 pub(super) fn fits_either_role(edit: &Edit) -> bool {
     let is_of_control_plane = edit.kind().starts_with("Kube") && edit.kind() != "KubeletConfig";
     !edit.removes()
+        && !is_personal(edit)
         && !is_of_control_plane
         && !["cluster", "machine.controlPlane", "machine.features.kubernetesTalosAPIAccess"]
             .iter()
-            .any(|it| super::survey::overlap(it, &edit.path()))
+            .any(|it| overlap(it, &edit.path()))
 }

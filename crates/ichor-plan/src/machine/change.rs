@@ -112,6 +112,9 @@ impl Subject<'_> {
         if live.has_other_subnets(new) {
             return Some(State::Unchangeable(SUBNETS));
         }
+        if !new.decrypts(old) {
+            return Some(State::Unchangeable("the key that its Secrets are encrypted with, or that key's name,"));
+        }
         // Naming an image that was left to Talos may move its version too.
         if old.kubernetes_images().len() < new.kubernetes_images().len() {
             return Some(State::UpgradeRequired(format!("Kubernetes {}", goal.kubernetes)));

@@ -36,11 +36,12 @@ impl Subject<'_> {
         live.install_error.is_none() && (live.hardware.talos_version != self.goal(context).talos || !runs_schematic)
     }
 
-    /// The releases of the Kubernetes components that its config names, and of the kubelet that runs.
+    /// The releases of the Kubernetes components that its config runs, and of the kubelet that runs.
     pub(crate) fn kubernetes_versions(&self, context: &Context, live: &Configured) -> Vec<Version> {
-        let named = live.active.config.kubernetes_images();
+        let config = &live.active.config;
+        let named = Component::ALL.into_iter().filter(|&it| !config.disables(it)).filter_map(|it| config.image(it));
         let running = self.node(context).and_then(|node| node.kubelet_version.clone());
-        named.iter().filter_map(Image::version).chain(running).collect()
+        named.filter_map(|image| image.version()).chain(running).collect()
     }
 
     /// Whether any component is at another release than is wanted, or left for Talos to choose.

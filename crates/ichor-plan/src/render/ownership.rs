@@ -1,7 +1,7 @@
 //! What no patch may change: the bundle's keys and tokens, the machine type, and the versions that `spec` owns.
 
 use ichor_api::machine::ImageOf;
-use talos_config::{Config, Difference};
+use talos_config::Config;
 
 use super::images::{self, Images};
 use crate::fault::Fault;
@@ -16,7 +16,10 @@ pub(super) struct Guard<'a> {
     images: &'a Images<'a>,
     /// The Kubernetes images that the config must name.
     pinned: Vec<ImageOf>,
-    /// One patch may drop an image that the next gives again in its other form, so this waits until the end.
+    /// The config before any patch.
+    keyed: Config,
+    /// One patch may drop a key or an image that the next gives again in its other form, so these wait until the end.
+    rekeyed: Option<Fault>,
     unpinned: Option<Fault>,
 }
 
@@ -25,16 +28,18 @@ impl<'a> Guard<'a> {
         let is_pinned = |&of: &ImageOf| {
             of != ImageOf::Installer && !images.may_be_absent(of) && images::named(config, of).is_some()
         };
-        Self { goal, images, pinned: images::ALL.into_iter().filter(is_pinned).collect(), unpinned: None }
+        let pinned = images::ALL.into_iter().filter(is_pinned).collect();
+        Self { goal, images, pinned, keyed: config.clone(), rekeyed: None, unpinned: None }
     }
 
     pub(super) fn check(&mut self, patch: &ObjectName, before: &Config, after: &Config) -> Result<(), Fault> {
         let forbidden = |path: &str, why: &str| Fault::new(patch, REASON, why).at(path);
         let differences = talos_config::diff(before, after);
+        if let Some(touched) = differences.iter().find(|difference| difference.is_from_bundle()) {
+            let fault = forbidden(&touched.path, "comes from the secrets bundle, and no patch may change it");
+            self.rekeyed = self.rekeyed.take().or(Some(fault)).filter(|_| !after.has_keys_of(&self.keyed));
+        }
         for difference in &differences {
-            if difference.is_from_bundle() && !(is_encryption(difference) && after.encrypts_like(before)) {
-                return Err(forbidden(&difference.path, "comes from the secrets bundle, and no patch may change it"));
-            }
             // `join` is the old word for a worker. `init` is not as harmless: it founds a new etcd on a blank disk.
             let is_synonym = difference.new.as_deref() == Some("join") && before.machine_type() == after.machine_type();
             if difference.path == "machine.type" && !is_synonym {
@@ -71,11 +76,11 @@ impl<'a> Guard<'a> {
     }
 
     pub(super) fn finish(self) -> Result<(), Fault> {
-        self.unpinned.map_or(Ok(()), Err)
+        self.rekeyed.or(self.unpinned).map_or(Ok(()), Err)
     }
-}
 
-/// A cluster may need further keys to read what it once wrote.
-fn is_encryption(difference: &Difference) -> bool {
-    difference.document() == "KubeEtcdEncryptionConfig" || difference.path.ends_with("EncryptionSecret")
+    /// For a part of the patches. An image that it drops may be kept absent, or come with another part.
+    pub(super) fn objection(mut self, patch: &ObjectName, after: &Config) -> Option<Fault> {
+        self.check(patch, &self.keyed.clone(), after).err().or(self.rekeyed)
+    }
 }

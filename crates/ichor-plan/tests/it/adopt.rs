@@ -48,9 +48,9 @@ fn proved(mut request: Request, case: &str) -> Adoption {
     let mut stored = adoption.inputs.clone();
     stored.patches.iter_mut().flat_map(|it| it.spec.documents.iter_mut().flatten()).for_each(Value::sort_all_objects);
     let renders = render_all(&stored);
-    assert!(!renders.has_errors(), "{case}: {:#?}", renders.findings);
     for (name, config) in &request.files {
         assert_eq!(adoption.verdicts[name], Verdict::Exact, "{case}: {name}");
+        assert!(!renders.has_errors(), "{case}: {:#?}", renders.findings);
         assert_eq!(diff(&renders.configs[name], config), [], "{case}: {name}");
     }
     for spec in stored.patches.iter().map(|patch| &patch.spec) {
@@ -208,4 +208,79 @@ fn keys_come_from_a_control_plane_or_a_bundle_that_fits() {
 
     request.machines[0].spec.approval_state = ApprovalState::Pending;
     assert!(refusal(&request).contains(r#"machine "w": skipped, approval state is pending ("#));
+}
+
+#[test]
+fn a_machine_that_is_added_later_gets_its_own_disk_name_and_labels() {
+    let shared = "machine: {install: {diskSelector: {size: '>= 100GB'}}, nodeLabels: {$patch: delete}, \
+        network: {interfaces: [{interface: eth0, dhcp: true, vip: {ip: 192.0.2.10}}]}}\n---\n\
+        {apiVersion: v1alpha1, kind: HostnameConfig, $patch: delete}";
+    let files = ["cp-1", "cp-2", "cp-3"].map(|name| built("v1.12", name, &[shared]));
+    let mut inputs = proved(request(&files), "three").inputs;
+    for role in ["controlplane", "worker"] {
+        let spec = json!({
+            "clusterRef": {"name": "demo"}, "endpoint": role, "role": role, "hostname": role,
+            "nodeLabels": {"zone": "a"}, "install": {"disk": {"devPath": "/dev/nvme1n1"}},
+        });
+        inputs.machines.push(ichor_api::TalosMachine::new(role, serde_json::from_value(spec).unwrap()));
+        let config = &render_all(&inputs).configs[role];
+        let machine = &config.document("Config", None).unwrap()["machine"];
+        assert_eq!(
+            [&machine["install"]["disk"], &machine["install"]["diskSelector"]],
+            [&json!("/dev/nvme1n1"), &Value::Null]
+        );
+        assert_eq!((config.hostname().as_deref(), &machine["nodeLabels"]), (Some(role), &json!({"zone": "a"})));
+    }
+}
+
+#[test]
+fn a_later_run_on_other_machines_changes_nothing_for_the_first() {
+    let image =
+        format!("machine: {{install: {{image: 'factory.talos.dev/metal-installer/{}:v1.12.3'}}}}", "ab".repeat(32));
+    let first =
+        proved(request(&[built("v1.12", "cp", &[&image, "cluster: {allowSchedulingOnControlPlanes: true}"])]), "first");
+    let mut later =
+        request(&[built("v1.12", "w", &["machine: {kubelet: {image: 'ghcr.io/siderolabs/kubelet:v1.31.1'}}"])]);
+    later.existing = Some(first.inputs.clone());
+    let second = proved(later, "second");
+    assert_eq!(second.inputs.cluster, first.inputs.cluster);
+    assert!(
+        spec(&second, "w").install.image.is_some_and(|image| image.ends_with("603b4ba")),
+        "not the empty schematic"
+    );
+}
+
+#[test]
+fn a_later_run_corrects_a_guessed_talos_version() {
+    let mut request = request(&[built("v1.12", "cp", &["machine: {sysctls: {a: b}}"])]);
+    request.existing = Some(proved(request.clone(), "guessed").inputs);
+    request.talos_version = "v1.13.2".parse().ok();
+    let told = proved(request, "told");
+    assert_eq!((&*told.inputs.cluster.spec.talos_version, spec(&told, "cp").talos_version), ("v1.13.2", None));
+}
+
+#[test]
+fn tokens_in_urls_headers_and_kernel_arguments_stay_out_of_the_objects() {
+    for patch in [
+        "cluster: {extraManifests: ['https://example.com/a.yaml?ref=main&private_token=hunter2']}",
+        "cluster: {extraManifests: ['https://example.com/v3/import/hunter2_c-m-1.yaml']}",
+        "cluster: {externalCloudProvider: {manifests: ['https://example.com/a?X-Amz-Signature=hunter2']}}",
+        "machine: {install: {extraKernelArgs: [talos.config.oauth.client_secret=hunter2]}}",
+        "machine: {install: {extraKernelArgs: [talos.environment=KEY=hunter2]}}",
+        "machine: {kubelet: {extraConfig: {staticPodURLHeader: {Authorization: [hunter2]}}}}",
+    ] {
+        let inputs = proved(request(&[built("v1.11", "cp", &[patch])]), patch).inputs;
+        assert!(!json!(inputs.patches).to_string().contains("hunter2"), "{patch}");
+    }
+}
+
+#[test]
+fn keys_that_are_in_the_other_form_than_the_contracts_are_captured() {
+    let files = ["cp", "w"].map(|name| {
+        let old = &generated("v1.13", name).document("Config", None).unwrap()["cluster"];
+        let moved = json!({"cluster": {"id": old["id"], "secret": old["secret"], "ca": old["ca"]}}).to_string();
+        let gone = |kind| format!("{{apiVersion: v1alpha1, kind: {kind}, $patch: delete}}");
+        built("v1.14", name, &[&gone("DiscoveryIdentityConfig"), &gone("KubeAPIServerCAConfig"), &moved])
+    });
+    assert_eq!(proved(request(&files), "moved").inputs.cluster.spec.version_contract, "v1.14");
 }

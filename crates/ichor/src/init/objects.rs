@@ -101,7 +101,16 @@ impl Objects {
             (Some(text), None)
         };
         let (cluster_ref, layer, target) = (cluster.as_str().into(), Layer::Cluster, Default::default());
-        let spec = PatchSpec { cluster_ref, layer, target, priority, documents: None, patch, patch_from, allow_unknown: false };
+        let spec = PatchSpec {
+            cluster_ref,
+            layer,
+            target,
+            priority,
+            documents: None,
+            patch,
+            patch_from,
+            allow_unknown: false,
+        };
         self.patches.push(TalosConfigPatch::new(&name, spec));
         Ok(())
     }

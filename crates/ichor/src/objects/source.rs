@@ -42,6 +42,12 @@ impl Files {
         Ok(source)
     }
 
+    /// The cluster's objects, with whichever of their Secrets the files hold.
+    pub(crate) fn inputs(&self, namespace: &str) -> Result<Inputs> {
+        let source = self.load(namespace)?;
+        Ok(source.manifests.inputs_of(source.cluster(self.cluster.as_deref())?, source.bundle.as_ref()))
+    }
+
     /// Other files, with the same keys. Secrets among them take the place of those beside the bundle.
     pub(super) fn load_other(&self, path: &Path, namespace: &str) -> Result<Source> {
         self.load_from(&[path.to_owned()], namespace, false)
@@ -58,7 +64,7 @@ impl Files {
     }
 }
 
-pub(super) fn refusal(error: ManifestError) -> anyhow::Error {
+pub(crate) fn refusal(error: ManifestError) -> anyhow::Error {
     match error {
         ManifestError::Content { message, place } => Diagnostic::error(message).at(&place.file, place.position).into(),
         other => other.into(),

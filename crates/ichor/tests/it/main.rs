@@ -1,13 +1,16 @@
 //! What the binary does with no cluster or machine. The scenarios that need those are in `e2e`.
 #![cfg(test)]
 
+mod adopt;
 mod config;
 mod deploy;
+mod export;
 mod folder;
 mod keys;
 mod migrate;
 mod objects;
 mod sops;
+mod talhelper;
 mod usage;
 
 use std::process::{Command, Output};

@@ -22,20 +22,63 @@ impl SecretsBundle {
         if config.machine_type() != Some(MachineType::ControlPlane) {
             return Err(SecretsError::NotControlPlane);
         }
-        let document = |kind| config.document(kind, None).unwrap_or_default();
+        let mut losses = Vec::new();
+        let file = config.keys(&mut losses)?;
+        let bundle = Self::parse(&write_yaml(&file)).map_err(|error| SecretsError::Incomplete(Box::new(error)))?;
+        Ok(Recovered { bundle, losses })
+    }
+}
+
+impl Config {
+    /// Whether both configs hold the same keys and tokens of a bundle, in whichever fields or documents.
+    pub fn has_keys_of(&self, other: &Self) -> bool {
+        let keys = |config: &Self| config.keys(&mut Vec::new()).ok();
+        keys(self).is_some_and(|own| Some(own) == keys(other))
+    }
+
+    /// Whether its Talos CA is this bundle's.
+    pub fn belongs_to(&self, bundle: &SecretsBundle) -> bool {
+        self.at("machine.ca.crt").text() == Some(&STANDARD.encode(&bundle.0.os.certificate))
+    }
+
+    /// Whether an API server with this config can read the Secrets that one with the other writes.
+    pub fn decrypts(&self, other: &Self) -> bool {
+        other.encryption_keys().first().is_none_or(|written| self.encryption_keys().contains(written))
+    }
+
+    /// Each with its provider and name, in the order in which they are tried on Secrets.
+    fn encryption_keys(&self) -> Vec<Json> {
+        let Some(document) = self.document("KubeEtcdEncryptionConfig", None) else {
+            let legacy = [("secretbox", "key2"), ("aescbc", "key1")].into_iter().filter_map(|(provider, name)| {
+                Some(json!([provider, name, self.at(&format!("cluster.{provider}EncryptionSecret")).text()?]))
+            });
+            return legacy.collect();
+        };
+        let entry = items(&document["config"]["resources"]).iter().find(|entry| covers_secrets(entry));
+        let providers =
+            entry.into_iter().flat_map(|entry| items(&entry["providers"])).flat_map(Json::as_object).flatten();
+        let keys =
+            providers.flat_map(|(provider, settings)| items(&settings["keys"]).iter().map(move |key| (provider, key)));
+        keys.map(|(provider, key)| json!([provider, key["name"], key["secret"]])).collect()
+    }
+
+    /// As much of `secrets.yaml` as the config holds.
+    fn keys(&self, losses: &mut Vec<String>) -> Result<Json, SecretsError> {
+        let document = |kind| self.document(kind, None).unwrap_or_default();
         let (legacy, identity) = (document("Config"), document("DiscoveryIdentityConfig"));
         let (machine, cluster) = (&legacy["machine"], &legacy["cluster"]);
         let (kubernetes, aggregator) = (document("KubeAPIServerCAConfig"), document("KubeAggregatorCAConfig"));
         let service_account = in_base64(&document("KubeServiceAccountConfig")["issuer"]["privateKey"]);
 
-        let mut losses = Vec::new();
-        let (encryption_field, encryption_secret) = config.encryption_key(&mut losses)?;
+        let (encryption_field, encryption_secret) = match document("KubeEtcdEncryptionConfig") {
+            Json::Null => legacy_encryption(cluster, losses),
+            document => encryption(&document["config"], losses)?,
+        };
         let accepted = [machine, cluster, &kubernetes, &aggregator].map(|section| items(&section["acceptedCAs"]));
         if accepted.iter().any(|authorities| !authorities.is_empty()) {
             losses.push("the config has `acceptedCAs`, and a bundle holds only the CAs that issue".to_owned());
         }
-
-        let file = json!({
+        Ok(json!({
             "cluster": {
                 "id": either(&cluster["id"], &identity["clusterID"]),
                 "secret": either(&cluster["secret"], &identity["clusterSecret"]),
@@ -44,34 +87,12 @@ impl SecretsBundle {
             "trustdinfo": {"token": machine["token"]},
             "certs": {
                 "etcd": cluster["etcd"]["ca"],
-                "k8s": authority(&kubernetes["issuingCA"], &cluster["ca"]),
-                "k8saggregator": authority(&aggregator["issuingCA"], &cluster["aggregatorCA"]),
+                "k8s": authority(&kubernetes, &cluster["ca"]),
+                "k8saggregator": authority(&aggregator, &cluster["aggregatorCA"]),
                 "k8sserviceaccount": {"key": either(&service_account, &cluster["serviceAccount"]["key"])},
                 "os": machine["ca"],
             },
-        });
-        let bundle = Self::parse(&write_yaml(&file)).map_err(|error| SecretsError::Incomplete(Box::new(error)))?;
-        Ok(Recovered { bundle, losses })
-    }
-}
-
-impl Config {
-    /// Whether both configs write Kubernetes Secrets with one key, whichever other keys they can read.
-    pub fn encrypts_like(&self, other: &Self) -> bool {
-        let key = |config: &Self| config.encryption_key(&mut Vec::new()).ok().filter(|(_, secret)| is_set(secret));
-        key(self).is_some_and(|own| Some(own) == key(other))
-    }
-
-    /// Whether its Talos CA is this bundle's.
-    pub fn belongs_to(&self, bundle: &SecretsBundle) -> bool {
-        self.at("machine.ca.crt").text() == Some(&STANDARD.encode(&bundle.0.os.certificate))
-    }
-
-    fn encryption_key(&self, losses: &mut Vec<String>) -> Result<(&'static str, Json), SecretsError> {
-        match self.document("KubeEtcdEncryptionConfig", None) {
-            None => Ok(legacy_encryption(&self.document("Config", None).unwrap_or_default()["cluster"], losses)),
-            Some(document) => encryption(&document["config"], losses),
-        }
+        }))
     }
 }
 
@@ -93,10 +114,7 @@ fn legacy_encryption(cluster: &Json, losses: &mut Vec<String>) -> (&'static str,
 /// both.
 fn encryption(config: &Json, losses: &mut Vec<String>) -> Result<(&'static str, Json), SecretsError> {
     let entries = items(&config["resources"]);
-    let covers_secrets = |entry: &&Json| {
-        items(&entry["resources"]).iter().any(|name| matches!(name.as_str(), Some("secrets" | "*." | "*.*")))
-    };
-    let entry = entries.iter().find(covers_secrets).ok_or(SecretsError::NoEncryptionKey)?;
+    let entry = entries.iter().find(|entry| covers_secrets(entry)).ok_or(SecretsError::NoEncryptionKey)?;
     let providers = items(&entry["providers"]);
     let (field, provider, implied_name) = [(SECRETBOX, "secretbox", "key2"), (AES_CBC, "aescbc", "key1")]
         .into_iter()
@@ -119,16 +137,22 @@ fn encryption(config: &Json, losses: &mut Vec<String>) -> Result<(&'static str, 
     Ok((field, key["secret"].clone()))
 }
 
+fn covers_secrets(entry: &Json) -> bool {
+    items(&entry["resources"]).iter().any(|name| matches!(name.as_str(), Some("secrets" | "*." | "*.*")))
+}
+
 fn unreadable(loss: &str) -> String {
     format!("{loss}; keep the original setting as a patch, or data in etcd may become unreadable")
 }
 
 /// A document holds PEM text where the legacy field holds its base64.
-fn authority(in_document: &Json, legacy: &Json) -> Json {
-    if in_document.is_null() {
-        return legacy.clone();
+fn authority(document: &Json, legacy: &Json) -> Json {
+    match (&document["issuingCA"], &document["acceptedCAs"][0]) {
+        (Json::Null, accepted) if accepted.is_null() || !legacy.is_null() => legacy.clone(),
+        // A worker has the certificate alone.
+        (Json::Null, accepted) => json!({"crt": in_base64(accepted), "key": ""}),
+        (issuing, _) => json!({"crt": in_base64(&issuing["cert"]), "key": in_base64(&issuing["key"])}),
     }
-    json!({"crt": in_base64(&in_document["cert"]), "key": in_base64(&in_document["key"])})
 }
 
 fn in_base64(pem: &Json) -> Json {

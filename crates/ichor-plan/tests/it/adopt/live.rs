@@ -170,3 +170,24 @@ fn drift_becomes_a_patch_and_a_change_that_was_waiting_still_goes_out() {
     let sysctls = &world.config("w-1").document("Config", None).unwrap()["machine"]["sysctls"];
     assert_eq!(*sysctls, json!({"hotfix": "2", "waiting": "1"}));
 }
+
+#[test]
+fn the_stale_image_of_a_disabled_kube_proxy_calls_for_no_upgrade() {
+    let mut world = World::running("v1.12", &["cp-1"]);
+    world.edit_by_hand("cp-1", "cluster: {proxy: {disabled: true, image: 'registry.k8s.io/kube-proxy:v1.29.1'}}");
+    readopt(&mut world);
+    assert_state(world.cluster_state(), "Ready", &[]);
+    assert_eq!((&world.log[..], world.inputs.operations.len()), (&[][..], 0));
+}
+
+#[test]
+fn no_approval_takes_away_the_key_that_secrets_are_encrypted_with() {
+    let mut world = World::running("v1.14", &["cp-1"]);
+    let renamed =
+        talos_config::Config::parse(&world.config("cp-1").to_yaml().replace("name: key2", "name: key1")).unwrap();
+    world.set_config("cp-1", &renamed, true);
+    world.run(10);
+    assert_state(world.state("cp-1"), "Unchangeable", &["the key that its Secrets are encrypted with"]);
+    assert_eq!(readopt(&mut world).verdicts["cp-1"], Verdict::Exact);
+    assert_state(world.cluster_state(), "Ready", &[]);
+}

@@ -1,4 +1,6 @@
 //! Seeded clusters, whose machines have random stacks of patches at every layer.
+//!
+//! `ADOPT_CLUSTERS` picks the number of clusters, and `ADOPT_SEED` the seed of the first.
 
 use talos_config::{Patch, Source};
 
@@ -102,8 +104,8 @@ impl Dice {
 
 #[test]
 fn random_stacks_on_every_contract_adopt_and_render_back() {
-    let count = std::env::var("ADOPT_CLUSTERS").map_or(90, |text| text.parse().unwrap());
-    for seed in 0..count {
+    let setting = |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
+    for seed in (setting("ADOPT_SEED", 0)..).take(setting("ADOPT_CLUSTERS", 90) as usize) {
         let (mut dice, minor) = (Dice(seed), 9 + seed % 6);
         let [all, control_planes, workers] = [(); 3].map(|()| dice.stack(minor == 14));
         let names = &["cp-1", "w-1", "w-2", "cp-2"][..=dice.below(4)];

@@ -23,12 +23,22 @@ pub fn admission_policies() -> Vec<Value> {
                 .into(),
             message: "controlPlane.schedulable cannot be turned off while the cluster has no workers".into(),
         },
+        // It may patch a machine for the sake of the finalizer, and RBAC cannot tell fields apart.
+        Policy {
+            name: "ichor-operator-edits-no-machine",
+            rule: rule("ichor.dev", &["talosmachines"], "UPDATE"),
+            per_cluster: false,
+            expression: "!request.userInfo.username.matches('^system:serviceaccount:[^:]+:ichor$') || \
+                         object.spec == oldObject.spec && object.metadata.?annotations == oldObject.metadata.?annotations"
+                .into(),
+            message: "the operator never changes a machine's spec or annotations".into(),
+        },
         Policy {
             name: "ichor-protect-objects",
             rule: rule("ichor.dev", &["talosclusters", "talosmachines"], "DELETE"),
             per_cluster: false,
             expression: allowed_or_swept.clone(),
-            message: format!("Ichor protects this object; {how}. Deleting it changes no node"),
+            message: format!("Ichor protects this object; {how}. That alone changes no node"),
         },
         Policy {
             name: "ichor-protect-definitions",

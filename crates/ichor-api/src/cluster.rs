@@ -72,6 +72,27 @@ pub struct ClusterSpec {
     pub suspend: bool,
 }
 
+impl ClusterSpec {
+    /// A cluster with one control plane that runs no pods, whose versions are still to be given.
+    pub fn new(endpoint: Endpoint, secrets: &str) -> Self {
+        Self {
+            endpoint,
+            talos_version: String::new(),
+            kubernetes_version: String::new(),
+            version_contract: String::new(),
+            secrets_ref: secrets.into(),
+            control_plane: ControlPlane { count: 1, schedulable: false },
+            network: Network::default(),
+            cert_sans: vec![],
+            cni: Cni::default(),
+            drift_policy: DriftPolicy::default(),
+            upgrade_strategy: UpgradeStrategy::default(),
+            images: Images::default(),
+            suspend: false,
+        }
+    }
+}
+
 /// Where clients and nodes reach the Kubernetes API.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Endpoint {

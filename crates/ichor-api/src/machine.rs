@@ -15,6 +15,12 @@ pub use self::status::{
 use crate::cluster::{CONTRACT, Endpoint, VERSION};
 use crate::{LocalRef, is_default};
 
+/// The annotation that, set to the machine's name, has its deletion take it out of the cluster and wipe it.
+pub const RESET_ON_DELETE: &str = "ichor.dev/reset-on-delete";
+
+/// Keeps a deleted machine until the operator has seen whether it is to be reset.
+pub const FINALIZER: &str = "ichor.dev/machine";
+
 /// The machine that is wanted.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -70,6 +76,9 @@ pub struct MachineSpec {
     /// Whether upgrades and config rollouts that Ichor proposes leave this machine out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_hold: bool,
+    /// Whether a removal goes ahead although the machine does not answer. It is then not wiped, and keeps its keys.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force_remove: bool,
     /// The Talos release that it runs, in place of the cluster's.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), pattern(VERSION))]

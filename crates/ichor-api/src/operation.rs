@@ -49,9 +49,10 @@ pub const FINALIZER: &str = "ichor.dev/operation";
         "message": "clusterRef and type cannot change",
     },
     {
-        "rule": "(self.type in ['reboot', 'shutdown', 'serviceRestart']) == has(self.machines)",
-        "message": "reboot, shutdown and serviceRestart need machines, and no other type takes them",
+        "rule": "(self.type in ['reboot', 'shutdown', 'serviceRestart', 'reset']) == has(self.machines)",
+        "message": "reboot, shutdown, serviceRestart and reset need machines, and no other type takes them",
     },
+    {"rule": "self.type != 'destroy'", "message": "only `ichor destroy` takes a cluster apart"},
     {
         "rule": "(self.type == 'serviceRestart') == has(self.service)",
         "message": "serviceRestart needs a service, and no other type takes one",
@@ -62,7 +63,7 @@ pub struct OperationSpec {
     pub cluster_ref: LocalRef,
     /// What to do. An upgrade and a configRollout bring the machines to what the cluster's objects say.
     pub r#type: OperationType,
-    /// The TalosMachines to reboot, shut down or restart a service on.
+    /// The TalosMachines to reboot, shut down, reset or restart a service on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 5000), inner(length(min = 1, max = 253)))]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "machines cannot change"}]))]
@@ -118,6 +119,10 @@ pub enum OperationType {
     ServiceRestart,
     /// Powers off the workers, and then all control planes at once.
     ClusterShutdown,
+    /// Drains machines, takes them out of etcd, wipes them back to maintenance mode and deletes their Nodes.
+    Reset,
+    /// The same for every machine, undrained. No operator carries it out.
+    Destroy,
 }
 
 /// Something that an operation waits for unless told not to.

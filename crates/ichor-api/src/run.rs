@@ -161,6 +161,14 @@ pub enum NodeStep {
     Draining,
     /// Their volumes are being detached.
     Detaching,
+    /// Its member is being taken out of etcd.
+    LeavingEtcd,
+    /// It is being wiped.
+    Resetting,
+    /// Its Node is being deleted.
+    Forgetting,
+    /// Its own status is being told that it has left.
+    Leaving,
     /// It is being given a config.
     Configuring,
     /// Talos is being written to its disk.
@@ -204,6 +212,9 @@ pub struct Before {
     /// What tells the process that is to be restarted from its successor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub process: Option<String>,
+    /// The id of its etcd member, in hexadecimal, once that is to be removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etcd_member: Option<String>,
     /// The images that are to be replaced, by component.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<String, String>,

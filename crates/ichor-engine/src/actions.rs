@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ichor_api::cluster::ClusterSpec;
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
 use ichor_api::operation::{ABORT, Gate, OperationSpec, PAUSE, Phase, RETRY};
-use ichor_api::{APPROVE, ResourceExt, TalosCluster, TalosMachine, TalosOperation};
+use ichor_api::{ALLOW_DELETE, APPROVE, ResourceExt, TalosCluster, TalosMachine, TalosOperation};
 use jiff::Timestamp;
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
@@ -73,6 +73,17 @@ pub async fn set_versions(
     ];
     edits.extend((spec.images != read.spec.images).then(|| set("/spec/images", json!(spec.images))));
     edit(api, read, edits).await
+}
+
+/// Lets a removal go ahead although the machine does not answer, or no longer.
+pub async fn set_force_remove(api: &Api<TalosMachine>, name: &str, force: bool) -> Result<(), Error> {
+    merge(api, name, json!({"spec": {"forceRemove": force.then_some(true)}})).await.map(drop)
+}
+
+/// Deletes a machine's object, which leaves the machine as it is.
+pub async fn delete_machine(api: &Api<TalosMachine>, name: &str) -> Result<(), Error> {
+    merge(api, name, json!({"metadata": {"annotations": {ALLOW_DELETE: "true"}}})).await?;
+    call(format!("deleting TalosMachine {name}"), api.delete(name, &DeleteParams::default())).await.map(drop)
 }
 
 /// Has Ichor start nothing on the cluster's machines, or go on.

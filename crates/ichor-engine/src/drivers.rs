@@ -22,6 +22,8 @@ pub trait Store: Send + Sync {
     fn save_cluster(&self, cluster: &mut TalosCluster) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores a machine's status.
     fn save_machine(&self, machine: &mut TalosMachine) -> impl Future<Output = Result<(), Error>> + Send;
+    /// Has a machine outlast its deletion, or no longer.
+    fn keep_machine(&self, machine: &mut TalosMachine, wanted: bool) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores a patch's status.
     fn save_patch(&self, patch: &mut TalosConfigPatch) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores an operation's status, and keeps the operation from vanishing while it is under way.

@@ -157,6 +157,11 @@ impl Store for FileStore {
         self.update(|progress| progress.machines.extend(machine.status.clone().map(|it| (machine.name_any(), it))))
     }
 
+    /// An object that leaves the files asks for nothing.
+    async fn keep_machine(&self, _: &mut TalosMachine, _: bool) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// A patch's status only reports, and nobody is there to read it.
     async fn save_patch(&self, _: &mut TalosConfigPatch) -> Result<(), Error> {
         Ok(())

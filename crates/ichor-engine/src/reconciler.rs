@@ -90,6 +90,7 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         if let Some(access) = &access {
             events.extend(self.act(&mut inputs, access, &steps).await?);
         }
+        self.settle_finalizers(&mut inputs, &unrecorded).await;
         Ok(Some(Pass { inputs, saw_all, is_at_rest, events, recheck }))
     }
 
@@ -159,6 +160,13 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
             self.store.remove_operation(name).await.unwrap_or_else(|error| error.log());
         }
         Ok((has_written, unrecorded))
+    }
+
+    async fn settle_finalizers(&self, inputs: &mut Inputs, unrecorded: &BTreeSet<ObjectName>) {
+        let wanted: Vec<_> = inputs.machines.iter().map(|it| ichor_plan::needs_finalizer(inputs, it)).collect();
+        for (machine, wanted) in inputs.machines.iter_mut().zip(wanted).filter(|_| unrecorded.is_empty()) {
+            self.store.keep_machine(machine, wanted).await.unwrap_or_else(|error| error.log());
+        }
     }
 
     async fn act(&mut self, inputs: &mut Inputs, access: &Access, steps: &[Step]) -> Result<Vec<Event>, Error> {

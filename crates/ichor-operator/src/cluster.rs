@@ -34,6 +34,9 @@ pub(crate) async fn run(client: Client, key: ClusterKey, own_pod: Option<Name>, 
                     Ok(()) => return,
                     Err(error) => Err(error),
                 },
+                Err(error) if error.has_code(404) => {
+                    reconciler.store().release_machines_if_uninstalled().await.and(Err(error))
+                }
                 Err(error) => Err(error),
             };
             pace::rest(recheck, &waker).await;

@@ -141,6 +141,12 @@ pub fn adopt(request: Request) -> Result<Adoption, Refusal> {
     }
 
     let verdicts = proof::verdicts(&survey, request.existing.as_ref(), &inputs)?;
+    let is_drift = |(name, verdict): (&String, &Verdict)| {
+        matches!(verdict, Verdict::Held(_)) && find(&inputs, name).is_some_and(is_managed)
+    };
+    if verdicts.iter().any(is_drift) {
+        notes.push("On a machine that Ichor manages already, what is not captured stays drift: driftPolicy warn holds it, and correct undoes it.".into());
+    }
     if request.only.is_none() {
         notes.extend(proof::note_known_faults(&mut inputs, &verdicts));
         notes.extend(fields::control_plane_note(&inputs));

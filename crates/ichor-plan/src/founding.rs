@@ -1,5 +1,7 @@
 //! Whose turn it is to be provisioned: one control plane founds etcd, the others join singly, workers come at once.
 
+use std::cmp::Ordering;
+
 use ichor_api::cluster::Bootstrap;
 use ichor_api::machine::ApprovalState;
 
@@ -117,8 +119,17 @@ fn obstacle_to_joining_etcd(context: &Context, subjects: &[Subject], newcomer: &
     }
     let others = subjects.iter().filter(|other| other.is_control_plane() && other.name != newcomer.name);
     let count = context.goal.spec.control_plane.count;
-    if others.clone().filter(|other| other.has_history() || other.live.is_some()).count() >= count.into() {
-        return Some(State::TooManyControlPlanes(count));
+    let mut members = others.clone().filter(|other| other.has_history() || other.live.is_some());
+    // One more than the count is how a healthy control plane is replaced. A dead one must go first.
+    match members.clone().count().cmp(&count.into()) {
+        Ordering::Greater => return Some(State::TooManyControlPlanes(count)),
+        Ordering::Equal
+            if let Some(down) =
+                members.find(|it| it.contact.is_some() && it.live.is_none() && it.state != State::Installing) =>
+        {
+            return Some(State::MemberDown(down.name.to_owned()));
+        }
+        Ordering::Equal | Ordering::Less => {}
     }
     // etcd takes one learner at a time. A member that is down holds up nobody: a learner does not count for quorum.
     let joining = |other: &&Subject| {

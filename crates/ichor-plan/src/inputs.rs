@@ -31,6 +31,9 @@ pub struct Inputs {
     pub agreed: Option<BTreeSet<String>>,
     /// Whether the namespace is being deleted, in which case objects vanish in no useful order.
     pub namespace_terminating: bool,
+    /// Whether one of Ichor's definitions is, which deletes its objects without anybody's consent. It need only be true
+    /// while a machine is being deleted.
+    pub definition_terminating: bool,
 }
 
 impl Inputs {
@@ -46,6 +49,7 @@ impl Inputs {
             untouchable: BTreeSet::new(),
             agreed: None,
             namespace_terminating: false,
+            definition_terminating: false,
         }
     }
 
@@ -58,7 +62,10 @@ impl Inputs {
 
     /// Changes whenever anything that is wanted does. It covers secrets: keep it in memory.
     pub fn digest(&self) -> String {
-        let machines = self.machines.iter().map(|machine| (machine.name_any(), &machine.spec));
+        let machines = self
+            .machines
+            .iter()
+            .map(|machine| (machine.name_any(), (&machine.spec, &machine.metadata.deletion_timestamp)));
         let patches = self.patches.iter().map(|patch| (patch.name_any(), &patch.spec));
         Hasher::default()
             .add_json(&self.cluster.spec)
@@ -90,6 +97,6 @@ impl Inputs {
     }
 
     pub(crate) fn is_terminating(&self) -> bool {
-        self.namespace_terminating || self.cluster.metadata.deletion_timestamp.is_some()
+        self.namespace_terminating || self.definition_terminating || self.cluster.metadata.deletion_timestamp.is_some()
     }
 }

@@ -34,6 +34,7 @@ mod operation;
 mod outcome;
 mod plan;
 mod preview;
+mod removal;
 mod render;
 mod report;
 mod rollout;
@@ -54,5 +55,6 @@ pub use offline::{Explained, Finding, Renders, Setting, check_patch, explain, re
 pub use outcome::{Outcome, conclude};
 pub use plan::{Clock, Plan, plan};
 pub use preview::{Delta, Foreseen, Outlook, Preview, Verdict, compare, preview};
+pub use removal::needs_finalizer;
 pub use report::{Event, ObjectName, orphan_conditions};
 pub use step::{Action, Step, TRY_TIMEOUT};

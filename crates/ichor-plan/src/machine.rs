@@ -42,6 +42,8 @@ pub(crate) struct Subject<'a> {
     pub(crate) installer: Option<Image>,
     /// The change that waits for an operation, and for nothing else.
     pub(crate) disruption: Option<Disruption>,
+    /// Whether its deletion asks for that.
+    pub(crate) is_to_be_reset: bool,
     pub(crate) state: State,
     pub(crate) want: Option<Want>,
     pub(crate) action: Option<Action>,
@@ -68,6 +70,7 @@ impl<'a> Subject<'a> {
             render: None,
             installer: None,
             disruption: None,
+            is_to_be_reset: false,
             state,
             want: None,
             action: None,
@@ -187,11 +190,17 @@ impl<'a> Subject<'a> {
 
     /// Nothing is concluded about the config of a machine that cannot be read. In particular, it has not drifted.
     fn judge_absent(&mut self, context: &Context, state: State) -> State {
+        if self.status.is_removed {
+            return State::Removed(self.name.to_owned());
+        }
         self.follow_silence(context);
         self.wanted().err().or_else(|| self.failure()).unwrap_or(state)
     }
 
     fn judge_configured(&mut self, context: &Context, live: &Configured) -> Result<State, State> {
+        if self.status.is_removed {
+            return Err(State::NotWiped(self.name.to_owned()));
+        }
         if live.node_name.is_some() {
             self.status.node_name.clone_from(&live.node_name);
         }
@@ -258,6 +267,28 @@ impl<'a> Subject<'a> {
 
     pub(crate) fn is_control_plane(&self) -> bool {
         self.object.spec.role == Some(Role::ControlPlane)
+    }
+
+    /// Whether the machine that the object means answers in maintenance mode.
+    pub(crate) fn is_blank(&self) -> bool {
+        let blank = self.contact.filter(|contact| matches!(contact, Contact::Blank(_))).and_then(Contact::hardware);
+        blank
+            .zip(self.expected_identity())
+            .is_some_and(|(it, expected)| identity::is_same_machine(expected, &it.identity))
+    }
+
+    /// Forgets all that it had as a member.
+    pub(crate) fn mark_removed(&mut self) {
+        let MachineStatus { observed_generation, conditions, identity, revision, .. } =
+            std::mem::take(&mut self.status);
+        self.status = MachineStatus {
+            observed_generation,
+            conditions,
+            identity,
+            revision,
+            is_removed: true,
+            ..MachineStatus::default()
+        };
     }
 
     /// Whether it has, or may have, been given a config.

@@ -86,7 +86,7 @@ fn render_machines(inputs: &Inputs, patches: &Patches, renders: &mut Renders) ->
         inputs.machines.iter().filter(|it| is_rendered(it) && it.spec.role == Some(Role::ControlPlane)).count();
     if control_planes > goal.spec.control_plane.count.into() {
         let problem =
-            format!("is less than the {control_planes} control planes, and those beyond it are not provisioned");
+            format!("is less than the {control_planes} control planes; one more is provisioned, to replace another");
         renders.note(Fault::in_spec(&goal.name, "controlPlane.count", problem), true, None);
     }
     if let Err(fault) = crate::operation::policy::of_cluster(&goal, 0) {

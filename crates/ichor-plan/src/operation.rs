@@ -11,6 +11,7 @@ mod legs;
 mod path;
 pub(crate) mod policy;
 mod proposal;
+mod reset;
 
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::operation::{OperationPlan, OperationType};
@@ -51,8 +52,14 @@ impl<'a> Docket<'a> {
             let Some(mut run) = case.status.run.clone().filter(|_| case.is_called_off()) else { continue };
             let policy =
                 policy::for_operation(policy::unfailing(&inputs.cluster.spec.upgrade_strategy), &case.object.spec);
-            let order =
-                Order { name: case.label(), legs: vec![], policy, request: Request::Abort, obstacles: [].into() };
+            let order = Order {
+                name: case.label(),
+                legs: vec![],
+                policy,
+                request: Request::Abort,
+                obstacles: [].into(),
+                hold: None,
+            };
             run.end = None;
             case.turn = run::advance(&order, &court::fleet(observed, subjects), &mut run, now);
             case.conclude(&run, None, now);

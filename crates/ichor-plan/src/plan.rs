@@ -20,7 +20,7 @@ use crate::report::{self, Event};
 use crate::run::{Questions, Work};
 use crate::state::State;
 use crate::step::Step;
-use crate::{contract, founding, operation, rollout};
+use crate::{contract, founding, operation, removal, rollout};
 
 /// Objects arrive and vanish one by one, and a config rendered from half of an edit is one that nobody asked for.
 const SETTLE: SignedDuration = SignedDuration::from_secs(3);
@@ -179,6 +179,11 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
 pub(crate) fn assess<'a>(context: &Context<'a>, inputs: &'a Inputs) -> Vec<Subject<'a>> {
     let mut subjects: Vec<_> = inputs.machines.iter().map(|machine| Subject::assess(context, machine)).collect();
     subjects.sort_by_key(|subject| subject.name);
+    for subject in subjects.iter_mut().filter(|subject| removal::is_to_be_reset(inputs, subject.object)) {
+        subject.is_to_be_reset = true;
+        // Nothing is concluded about any machine until all have been looked at.
+        subject.hold(if subject.contact.is_some() { State::Deleted } else { State::Unobserved });
+    }
     identity::hold_duplicates(&mut subjects);
     contract::hold_raise(context, &mut subjects);
     subjects
@@ -196,7 +201,7 @@ fn decide<'a>(
     let context = &context;
 
     for subject in &mut subjects {
-        if context.is_terminating || subject.object.metadata.deletion_timestamp.is_some() {
+        if context.is_terminating || subject.object.metadata.deletion_timestamp.is_some() && !subject.is_to_be_reset {
             subject.hold(State::Terminating);
         } else if subject.want.is_some() && context.goal.spec.suspend {
             subject.hold(State::Suspended);

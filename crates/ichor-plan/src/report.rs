@@ -17,6 +17,7 @@ use crate::machine::Subject;
 use crate::observed::Contact;
 use crate::operation::Case;
 use crate::plan::Clock;
+use crate::removal::even_count;
 use crate::render::patches::LoadedPatch;
 use crate::state::{Class, State};
 
@@ -106,7 +107,8 @@ impl Report {
         subjects: &[Subject],
         fault: Option<&Fault>,
     ) -> ClusterStatus {
-        let approved: Vec<_> = subjects.iter().filter(|subject| subject.is_approved()).collect();
+        let approved: Vec<_> =
+            subjects.iter().filter(|it| it.is_approved() && !matches!(it.state, State::Removed(_))).collect();
         if approved.iter().any(|subject| subject.state == State::Unobserved) {
             return status;
         }
@@ -117,11 +119,15 @@ impl Report {
         status.ready_machines = as_status(count(&|subject| subject.state.class() == Class::Ready));
 
         let wanted = object.spec.control_plane;
-        let have = count(&|subject| subject.is_control_plane());
+        let (have, want) = (count(&|subject| subject.is_control_plane()), wanted.count);
         let state = (fault.cloned().map(State::Invalid))
             .or_else(|| first_in_class(&approved, Class::Stalled))
             .or((!wanted.schedulable && status.workers == 0).then_some(State::NoWorkers))
-            .or((have < wanted.count.into()).then_some(State::ControlPlanesMissing { have, want: wanted.count }))
+            .or(even_count(subjects)
+                .filter(|&joined| joined == have)
+                .map(|have| State::EvenControlPlanes { have, want }))
+            .or((have > usize::from(want) + 1).then_some(State::ControlPlanesSurplus { have, want }))
+            .or((have < want.into()).then_some(State::ControlPlanesMissing { have, want }))
             .or_else(|| first_in_class(&approved, Class::Reconciling))
             .or_else(|| first_in_class(&approved, Class::Idle))
             .unwrap_or_else(|| State::Ready(format!("{0} of {0} machines ready", approved.len())));

@@ -13,6 +13,7 @@
 mod answers;
 mod batch;
 mod call;
+mod departure;
 mod drain;
 mod fleet;
 mod gates;
@@ -31,8 +32,8 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::answers::{Answers, EtcdMember, EtcdView, FailedCheck, JobState, Owner, Pod, Refusal, Volume};
 pub(crate) use self::batch::outline;
-pub(crate) use self::fleet::{Fleet, Member, Sight};
-pub(crate) use self::order::{DrainPolicy, HookPolicy, Installer, Leg, NewConfig, Order, Policy, Request, Task};
+pub(crate) use self::fleet::{Fleet, Member, Sight, Standing};
+pub(crate) use self::order::{DrainPolicy, HookPolicy, Installer, Leg, NewConfig, Order, Policy, Request, Reset, Task};
 pub(crate) use self::task::kubernetes_legs;
 pub(crate) use self::wait::{HookPhase, Note, Wait, few};
 pub use self::work::{Call, Deed, Edit, ImageUse, Name, Questions, Subject, Work};

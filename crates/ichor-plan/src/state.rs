@@ -51,8 +51,10 @@ pub(crate) enum State {
         "{0} is already configured, so a cluster may exist and Ichor founds none; reset that machine, or delete its object"
     )]
     MayExist(String),
-    #[error("the cluster has its {0} control planes; raise spec.controlPlane.count to add more")]
+    #[error("the cluster has its {0} control planes and one more; remove one, or raise spec.controlPlane.count")]
     TooManyControlPlanes(u8),
+    #[error("etcd takes no member while {0} is down; mend that, or remove it first: ichor machine remove {0} --force")]
+    MemberDown(String),
     #[error("installing Talos")]
     Installing,
     #[error("the installer failed, and Talos tries again with whatever config it has: {0}")]
@@ -71,6 +73,17 @@ pub(crate) enum State {
         "back in maintenance mode, so it was reset or its install failed; to install again: ichor machine release {0}"
     )]
     ReturnedToMaintenance(String),
+
+    #[error("is deleted, and is to be reset")]
+    Deleted,
+    #[error(
+        "taken out of the cluster; delete its object or, once it is blank, install again: ichor machine release {0}"
+    )]
+    Removed(String),
+    #[error("taken out of the cluster, and back with its old config; wipe it: ichor machine reset {0}")]
+    NotWiped(String),
+    #[error("{0} cannot be read, and so not wiped; if it is gone for good, give --force or set its spec.forceRemove")]
+    Unremovable(String),
 
     #[error("installing, upgrading, resetting or going down")]
     Busy,
@@ -101,7 +114,7 @@ pub(crate) enum State {
     Reverted { machine: String, causes: Vec<String> },
     #[error("the machine refused the config from {}: {message}", .causes.join(", "))]
     Refused { message: String, causes: Vec<String> },
-    #[error("changed behind Ichor's back at {}; add that to a patch, or overwrite it: ichor machine release {machine}", .paths.join(", "))]
+    #[error("changed behind Ichor's back at {}; to keep that: ichor adopt --machine {machine}; to overwrite it: ichor machine release {machine}", .paths.join(", "))]
     Drifted { machine: String, paths: Vec<String> },
     #[error("{why}, so the change needs approval: ichor machine release {machine}")]
     NeedsApproval { machine: String, why: String },
@@ -139,6 +152,12 @@ pub(crate) enum State {
     NoWorkers,
     #[error("{have} of {want} control planes are approved")]
     ControlPlanesMissing { have: usize, want: u8 },
+    #[error("has {have} control planes and wants {want}; remove one")]
+    ControlPlanesSurplus { have: usize, want: u8 },
+    #[error(
+        "has an even number of control planes, {have} and not {want}, so no machine may be upgraded or rebooted; add or remove one"
+    )]
+    EvenControlPlanes { have: usize, want: u8 },
     #[error("{machine}: {state}")]
     OfMachine { machine: String, state: Box<State> },
 }
@@ -176,6 +195,13 @@ impl State {
             Self::WaitingToFound(_) => ("WaitingForMachines", Reconciling),
             Self::MayExist(_) => ("ClusterMayExist", Stalled),
             Self::TooManyControlPlanes(_) => ("TooManyControlPlanes", Stalled),
+            Self::MemberDown(_) => ("WaitingForControlPlane", Reconciling),
+            Self::Deleted => ("Removing", Reconciling),
+            Self::Removed(_) => ("Removed", Idle),
+            Self::NotWiped(_) => ("NotWiped", Stalled),
+            Self::Unremovable(_) => ("NodeUnreachable", Stalled),
+            Self::ControlPlanesSurplus { .. } => ("TooManyControlPlanes", Stalled),
+            Self::EvenControlPlanes { .. } => ("EvenControlPlanes", Reconciling),
             Self::Installing => ("Installing", Reconciling),
             Self::InstallFailed(_) => ("InstallFailed", Stalled),
             Self::ClusterExists => ("ClusterMayExist", Stalled),
@@ -230,6 +256,7 @@ impl State {
                 | Self::Unhealthy(_)
                 | Self::CniMissing
                 | Self::NoWorkers
+                | Self::MemberDown(_)
                 | Self::WaitingForControlPlane
                 | Self::WaitingToFound(_)
         );
@@ -240,6 +267,7 @@ impl State {
     pub(crate) fn needs(&self) -> Option<OperationType> {
         match self {
             Self::UpgradeRequired(_) => Some(OperationType::Upgrade),
+            Self::Deleted => Some(OperationType::Reset),
             Self::RebootRequired(_) | Self::RestartRequired(_) => Some(OperationType::ConfigRollout),
             _ => None,
         }

@@ -118,6 +118,9 @@ fn for_talosctl(args: &Args, inputs: &Inputs) -> Result<()> {
 fn script(inputs: &Inputs, export: &Export) -> String {
     let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let [cluster, endpoint] = [inputs.cluster.name_any(), inputs.cluster.spec.endpoint.url()].map(|it| quoted(&it));
+    let control_planes = inputs.machines.iter().filter(|it| it.spec.role == Some(Role::ControlPlane));
+    let control_planes = control_planes.map(|it| quoted(&it.spec.endpoint)).reduce(|all, it| format!("{all} {it}"));
+    let control_planes = control_planes.unwrap_or_else(|| quoted(&inputs.cluster.spec.endpoint.address));
     let mut script = format!(
         "#!/bin/sh\n\
          # Makes configs/ from secrets.yaml and patches/, with a talosctl at least as new as each --talos-version.\n\
@@ -128,7 +131,10 @@ fn script(inputs: &Inputs, export: &Export) -> String {
            talosctl gen config {cluster} {endpoint} --with-secrets secrets.yaml --force \\\n    \
              --install-disk '' --install-image '' --with-docs=false --with-examples=false \"$@\"\n\
          }}\n\n\
-         [ -e talosconfig ] || generate --output-types talosconfig --output talosconfig\n"
+         if [ ! -e talosconfig ]; then\n  \
+           generate --output-types talosconfig --output talosconfig\n  \
+           talosctl --talosconfig talosconfig config endpoint {control_planes}\n\
+         fi\n"
     );
     for (name, machine) in &export.machines {
         let (role, contract, kubernetes) = (machine.role, machine.contract, machine.kubernetes.to_string());

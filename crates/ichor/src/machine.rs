@@ -3,6 +3,7 @@
 mod decide;
 pub(crate) mod describe;
 pub(crate) mod inspect;
+mod remove;
 
 use anyhow::Result;
 use ichor_api::operation::OperationType;
@@ -38,6 +39,12 @@ pub(crate) enum Command {
     Reboot(OnMachines),
     /// Drain machines and power them off.
     Shutdown(OnMachines),
+    /// Take machines out of their cluster, and wipe them back to maintenance mode. Their objects stay.
+    Reset(remove::Remove),
+    /// Reset machines, and delete their objects.
+    Remove(remove::Remove),
+    /// Put another machine in one's place, in the order that etcd needs.
+    Replace(remove::Replace),
     /// Restart one of Talos's services on machines.
     Restart {
         /// The service: kubelet, or an extension's.
@@ -63,6 +70,9 @@ pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()>
         Command::Release(args) => decide::release(args, connection).await,
         Command::Reboot(machines) => machines.run(OperationType::Reboot, None, connection).await,
         Command::Shutdown(machines) => machines.run(OperationType::Shutdown, None, connection).await,
+        Command::Reset(args) => args.reset(connection).await,
+        Command::Remove(args) => args.remove(connection).await,
+        Command::Replace(args) => args.run(connection).await,
         Command::Restart { service, machines } => {
             machines.run(OperationType::ServiceRestart, Some(service), connection).await
         }

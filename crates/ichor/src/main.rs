@@ -3,6 +3,7 @@
 mod adopt;
 mod config;
 mod connection;
+mod destroy;
 mod diagnostic;
 mod export;
 mod init;
@@ -53,7 +54,7 @@ enum Command {
     Install(install::Args),
     /// Show a cluster, its machines, its patches and its open operations.
     Status(status::Args),
-    /// Look at, add, approve and reboot machines.
+    /// Look at, add, approve, reboot and remove machines.
     #[command(subcommand)]
     Machine(machine::Command),
     /// Upgrade Talos or Kubernetes.
@@ -68,6 +69,8 @@ enum Command {
     Resume(operation::Suspension),
     /// Power off a whole cluster: the workers, and then all control planes at once.
     Shutdown(operation::request::OnCluster),
+    /// Return every machine of a cluster to maintenance mode. etcd and all that Kubernetes keeps are lost.
+    Destroy(destroy::Args),
     #[command(flatten)]
     Objects(objects::Command),
     /// Generate, patch, validate, compare and migrate plain Talos config files.
@@ -106,6 +109,7 @@ fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Suspend(args) => online(operation::set_suspended(args, true, &connection)),
         Command::Resume(args) => online(operation::set_suspended(args, false, &connection)),
         Command::Shutdown(args) => online(args.run(&connection)),
+        Command::Destroy(args) => online(destroy::run(args, &connection)),
         Command::Operator(args) => online(operator::run(args, &connection)),
     }?;
     Ok(ExitCode::SUCCESS)

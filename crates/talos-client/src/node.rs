@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use futures::Stream;
 use talos_proto::common::Data;
 use talos_proto::machine::{
-    BootstrapRequest, EtcdMemberListRequest, ReadRequest, RebootRequest, ServiceInfo, ServiceRestartRequest,
-    ShutdownRequest, reboot_request,
+    BootstrapRequest, EtcdMemberListRequest, EtcdRemoveMemberByIdRequest, ReadRequest, RebootRequest, ServiceInfo,
+    ServiceRestartRequest, ShutdownRequest, reboot_request,
 };
 use tonic::{Code, Response, Streaming};
 
@@ -239,6 +239,19 @@ impl Node {
     pub async fn forfeit_etcd_leadership(&self) -> Result<(), Error> {
         let call = async { Ok(self.connection.machine().etcd_forfeit_leadership(()).await?) };
         self.connection.change("moving etcd's leadership off", call).await.map(drop)
+    }
+
+    /// Takes this control plane out of etcd and deletes its data. Talos does not check what remains.
+    pub async fn leave_etcd(&self) -> Result<(), Error> {
+        let call = async { Ok(self.connection.machine().etcd_leave_cluster(()).await?) };
+        self.connection.change("taking out of etcd", call).await.map(drop)
+    }
+
+    /// Has this control plane remove another's member. Talos does not check what remains.
+    pub async fn remove_etcd_member(&self, member_id: u64) -> Result<(), Error> {
+        let request = EtcdRemoveMemberByIdRequest { member_id };
+        let call = async { Ok(self.connection.machine().etcd_remove_member_by_id(request).await?) };
+        self.connection.change("removing a member of etcd through", call).await.map(drop)
     }
 
     /// An administrator's kubeconfig from this control plane, with a new certificate each time.

@@ -33,6 +33,9 @@ pub struct MachineStatus {
     /// Whether it has been provisioned, and has yet to be seen on the wanted Talos.
     #[serde(skip_serializing_if = "is_default")]
     pub is_new: bool,
+    /// Whether it has been taken out of the cluster, and not been installed since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_removed: bool,
     /// The link whose subnet holds the cluster's VIP.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vip_link: Option<String>,

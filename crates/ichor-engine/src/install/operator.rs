@@ -13,14 +13,17 @@ fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
 }
 
-/// It cannot write the `spec` of anything that a person writes, so it never fights Git.
-fn for_clusters() -> [Value; 5] {
+/// It cannot write the `spec` of anything that a person writes, so it never fights Git. An admission policy keeps its
+/// patching of machines to their finalizers.
+fn for_clusters() -> [Value; 7] {
     let statuses =
         ["talosclusters/status", "talosmachines/status", "talosconfigpatches/status", "talosoperations/status"];
     [
         rule("ichor.dev", &["talosclusters", "talosmachines", "talosconfigpatches"], &READ),
         rule("ichor.dev", &["talosoperations"], &["get", "list", "watch", "create", "patch", "delete"]),
+        rule("ichor.dev", &["talosmachines"], &["patch"]),
         rule("ichor.dev", &statuses, &["update"]),
+        rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]),
         rule("", &["secrets"], &READ),
         rule("", &["namespaces"], &["get"]),
     ]

@@ -81,11 +81,14 @@ async fn make(client: &Client, edit: &Edit) -> Result<(), Error> {
                 .await
                 .map(drop)
         }
+        Edit::DeleteNode { node, uid } => {
+            call(format!("deleting Node {node}"), Api::<Node>::all(client.clone()).delete(node, &only(uid)))
+                .await
+                .map(drop)
+        }
         Edit::Evict { pod, uid, by_deletion: true } => {
-            let preconditions = Some(Preconditions { uid: Some(uid.clone()), resource_version: None });
-            let params = DeleteParams { preconditions, ..DeleteParams::default() };
             let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace);
-            call(format!("deleting pod {pod}"), pods.delete(&pod.name, &params)).await.map(drop)
+            call(format!("deleting pod {pod}"), pods.delete(&pod.name, &only(uid))).await.map(drop)
         }
         Edit::Evict { pod, uid, by_deletion: false } => {
             call(format!("evicting pod {pod}"), evict(client, pod, uid)).await
@@ -96,6 +99,10 @@ async fn make(client: &Client, edit: &Edit) -> Result<(), Error> {
         }
     };
     result.or_else(|error| if error.has_code(404) { Ok(()) } else { Err(error) })
+}
+
+fn only(uid: &str) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid: Some(uid.to_owned()), resource_version: None })
 }
 
 async fn evict(client: &Client, Name { namespace, name }: &Name, uid: &str) -> kube::Result<()> {

@@ -6,15 +6,15 @@
 use std::fmt::Debug;
 
 use futures::{future, try_join};
-use ichor_api::operation::FINALIZER;
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation, machine, operation};
 use ichor_plan::{Event, Inputs, ObjectName, SecretData, orphan_conditions};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::runtime::events::{self, EventType, Recorder};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, CustomResourceExt, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -64,8 +64,14 @@ impl KubeStore {
         Ok(operations)
     }
 
+    /// For a turn that failed. If one of Ichor's definitions is going, no later one will do better.
+    pub async fn release_machines_if_uninstalled(&self) -> Result<(), Error> {
+        if self.is_definition_terminating().await? { self.release_machines().await } else { Ok(()) }
+    }
+
     /// Says, on each object that names the cluster, that it does not exist. Their progress is kept.
     pub async fn mark_orphans(&self, now: Timestamp) -> Result<(), Error> {
+        self.release_machines().await?;
         for mut operation in self.operations().await? {
             let (old, generation) = (operation.status.clone(), operation.metadata.generation.unwrap_or_default());
             let status = operation.status.get_or_insert_default();
@@ -77,7 +83,7 @@ impl KubeStore {
                 self.save(&mut operation).await?;
             }
             // Without the cluster's keys there is no way to clean up, and nothing to keep it for.
-            self.set_finalizer(&mut operation, false).await?;
+            self.set_finalizer(&mut operation, operation::FINALIZER, false).await?;
         }
         let (machines, patches) = self.members().await?;
         for mut machine in machines {
@@ -124,17 +130,40 @@ impl KubeStore {
         Ok(namespace.await?.metadata.deletion_timestamp.is_some())
     }
 
-    async fn set_finalizer(&self, operation: &mut TalosOperation, wanted: bool) -> Result<(), Error> {
-        let others = operation.finalizers().iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
-        let finalizers: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
-        if finalizers.len() == operation.finalizers().len() {
+    async fn is_definition_terminating(&self) -> Result<bool, Error> {
+        let api = Api::<CustomResourceDefinition>::all(self.client.clone());
+        for name in [TalosMachine::crd_name(), TalosCluster::crd_name(), TalosOperation::crd_name()] {
+            let definition = call(format!("reading the definition {name}"), api.get_metadata_opt(name)).await?;
+            if definition.is_none_or(|definition| definition.metadata.deletion_timestamp.is_some()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Lets the machines' objects go, when there is no cluster to take them out of.
+    async fn release_machines(&self) -> Result<(), Error> {
+        let mut machines = self.list::<TalosMachine>().await?;
+        for machine in machines.iter_mut().filter(|machine| machine.spec.cluster_ref.name == self.cluster) {
+            self.keep_machine(machine, false).await?;
+        }
+        Ok(())
+    }
+
+    async fn set_finalizer<K: Kind>(&self, object: &mut K, finalizer: &str, wanted: bool) -> Result<(), Error> {
+        // None can be added to an object that is being deleted.
+        let has_it = object.finalizers().iter().any(|it| it == finalizer);
+        if has_it == wanted || wanted && object.meta().deletion_timestamp.is_some() {
             return Ok(());
         }
-        let (name, api, params) = (operation.name_any(), self.api::<TalosOperation>(), PatchParams::default());
-        let metadata = json!({"finalizers": finalizers, "resourceVersion": operation.resource_version()});
+        let others = object.finalizers().iter().map(String::as_str).filter(|it| *it != finalizer);
+        let finalizers: Vec<_> = others.chain(wanted.then_some(finalizer)).collect();
+        let (name, api, params) = (object.name_any(), self.api::<K>(), PatchParams::default());
+        let metadata = json!({"finalizers": finalizers, "resourceVersion": object.resource_version()});
         let patch = Patch::Merge(json!({"metadata": metadata}));
-        let saved = call(format!("writing the finalizers of TalosOperation {name}"), api.patch(&name, &params, &patch));
-        operation.metadata = saved.await?.metadata;
+        let saved =
+            call(format!("writing the finalizers of {} {name}", K::kind(&())), api.patch(&name, &params, &patch));
+        *object.meta_mut() = saved.await?.meta().clone();
         Ok(())
     }
 
@@ -159,6 +188,9 @@ impl Store for KubeStore {
         inputs.secrets = secrets.into_iter().flatten().collect();
         // Asked last, so that it is true if anything was missing because of it.
         inputs.namespace_terminating = self.is_namespace_terminating().await?;
+        if inputs.machines.iter().any(|machine| machine.metadata.deletion_timestamp.is_some()) {
+            inputs.definition_terminating = self.is_definition_terminating().await?;
+        }
         Ok(Some(inputs))
     }
 
@@ -170,17 +202,21 @@ impl Store for KubeStore {
         self.save(machine).await
     }
 
+    async fn keep_machine(&self, machine: &mut TalosMachine, wanted: bool) -> Result<(), Error> {
+        self.set_finalizer(machine, machine::FINALIZER, wanted).await
+    }
+
     async fn save_patch(&self, patch: &mut TalosConfigPatch) -> Result<(), Error> {
         self.save(patch).await
     }
 
     async fn save_operation(&self, operation: &mut TalosOperation) -> Result<(), Error> {
         let is_under_way = operation.is_under_way();
-        if is_under_way && operation.metadata.deletion_timestamp.is_none() {
-            self.set_finalizer(operation, true).await?;
+        if is_under_way {
+            self.set_finalizer(operation, operation::FINALIZER, true).await?;
         }
         self.save(operation).await?;
-        if is_under_way { Ok(()) } else { self.set_finalizer(operation, false).await }
+        if is_under_way { Ok(()) } else { self.set_finalizer(operation, operation::FINALIZER, false).await }
     }
 
     async fn add_operation(&self, operation: &TalosOperation) -> Result<(), Error> {

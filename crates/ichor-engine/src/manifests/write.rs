@@ -35,6 +35,15 @@ pub fn clean(object: &impl Serialize) -> Value {
         (value != json!({})).then_some((key, value))
     });
     fields.insert("metadata".into(), kept.collect());
+    // The API server sorts a patch's keys.
+    let documents = object.pointer_mut("/spec/documents").and_then(Value::as_array_mut);
+    for document in documents.into_iter().flatten().filter_map(Value::as_object_mut) {
+        for key in ["name", "kind", "apiVersion"] {
+            if let Some(value) = document.shift_remove(key) {
+                document.shift_insert(0, key.into(), value);
+            }
+        }
+    }
     object
 }
 

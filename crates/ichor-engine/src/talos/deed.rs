@@ -8,7 +8,9 @@ use ichor_api::strategy::RebootMode;
 use ichor_plan::Outcome;
 use ichor_plan::run::{Call, Deed, ImageUse};
 use serde_json::Value;
-use talos_client::{ApplyMode, Credentials, Error, ErrorKind, ImageStore, InstallerRun, LegacyUpgrade, Node, Stage};
+use talos_client::{
+    ApplyMode, Credentials, Error, ErrorKind, ImageStore, InstallerRun, LegacyUpgrade, Node, Partition, Reset, Stage,
+};
 use talos_config::Config;
 use tokio::time::{sleep, timeout};
 
@@ -44,6 +46,15 @@ async fn attempt(call: &Call, credentials: &Credentials) -> Result<Vec<String>, 
         Deed::Reboot(reboot_mode) => node.reboot(mode(*reboot_mode)).await.map_err(in_the_call)?,
         Deed::Shutdown => node.shutdown().await.map_err(in_the_call)?,
         Deed::Rollback => node.rollback().await.map_err(for_good)?,
+        Deed::LeaveEtcd => {
+            // etcd elects another leader anyway, only later.
+            let _moved_or_not = node.forfeit_etcd_leadership().await;
+            node.leave_etcd().await.map_err(in_the_call)?;
+        }
+        Deed::RemoveEtcdMember(id) => node.remove_etcd_member(*id).await.map_err(in_the_call)?,
+        Deed::Reset => {
+            node.reset(Reset::immediate(Partition::State).and(Partition::Ephemeral)).await.map_err(for_good)?
+        }
         Deed::Restart(service) => node.restart_service(service).await.map_err(for_good)?,
         Deed::Apply { config, replaces, staged } => return apply(&node, config, replaces, *staged).await,
         Deed::ProbeApiServer => {

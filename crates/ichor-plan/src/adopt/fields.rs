@@ -21,21 +21,7 @@ use crate::run::few;
 
 /// A cluster whose fields are still to be described.
 pub(super) fn new_cluster(request: &Request) -> TalosCluster {
-    let spec = ClusterSpec {
-        endpoint: Endpoint::at(""),
-        talos_version: String::new(),
-        kubernetes_version: String::new(),
-        version_contract: String::new(),
-        secrets_ref: format!("{}-secrets", request.name).as_str().into(),
-        control_plane: ControlPlane { count: 1, schedulable: false },
-        network: Network::default(),
-        cert_sans: vec![],
-        cni: Default::default(),
-        drift_policy: Default::default(),
-        upgrade_strategy: Default::default(),
-        images: Images::default(),
-        suspend: false,
-    };
+    let spec = ClusterSpec::new(Endpoint::at(""), &format!("{}-secrets", request.name));
     let mut cluster = TalosCluster::new(&request.name, spec);
     cluster.metadata.namespace = Some(request.namespace.clone());
     cluster

@@ -60,8 +60,12 @@ fn gaps(differences: &[Difference], why: impl Fn(&Difference) -> String, other: 
     for difference in differences {
         let [held, old] =
             [&difference.new, &difference.old].map(|value| value.as_deref().map_or("nothing".into(), brief));
-        let quoted = if held == old && !held.contains('*') { " in quotes" } else { "" };
-        let line = format!("{} holds {held}{quoted}, where {other} {old}", difference.path);
+        let line = match (&difference.path, held == old) {
+            (path, true) if held.contains('*') => format!("{path} holds another secret than {other}"),
+            (path, is_alike) => {
+                format!("{path} holds {held}{}, where {other} {old}", if is_alike { " in quotes" } else { "" })
+            }
+        };
         lines.entry((difference.document(), why(difference))).or_default().push(line);
     }
     lines.into_iter().map(|((document, why), holds)| Gap { document: document.to_owned(), holds, why }).collect()

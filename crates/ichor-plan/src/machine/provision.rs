@@ -36,7 +36,8 @@ impl Subject<'_> {
         let plan = plan_hash(self.name, &self.status, &blank.certificate, &render.record.hash);
         let approved = context.approvals.cover(self.object, &plan);
         let refused = self.standing_refusal(&render, &[]);
-        let obstacle = refused.or(self.has_history().then(|| State::ReturnedToMaintenance(self.name.to_owned())));
+        let returned = self.has_history().then(|| State::ReturnedToMaintenance(self.name.to_owned()));
+        let obstacle = refused.or(returned).or(self.status.is_removed.then(|| State::Removed(self.name.to_owned())));
         let needs_approval = obstacle.is_some();
         self.status.pending = Some(PendingChange { plan, needs_approval, impact: Impact::Install, paths: vec![] });
         if let Some(obstacle) = obstacle.filter(|_| !approved) {
@@ -83,7 +84,7 @@ impl Subject<'_> {
             return;
         };
         let sent = Provisioning { config: record, certificate: certificate.clone(), started_at: now, accepted: false };
-        (self.status.provisioning, self.status.refusal) = (Some(sent), None);
+        (self.status.provisioning, self.status.refusal, self.status.is_removed) = (Some(sent), None, false);
         (self.action, self.state) = (Some(Action::Provision { config, certificate }), State::Installing);
     }
 

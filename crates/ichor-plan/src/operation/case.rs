@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ichor_api::operation::{ABORT, OperationStatus, OperationType, Phase};
-use ichor_api::run::{End, Run};
+use ichor_api::run::{End, NodeStep, Run};
 use ichor_api::{ResourceExt, TalosOperation};
 use jiff::Timestamp;
 
@@ -102,7 +102,15 @@ impl<'a> Case<'a> {
             }
 
             let node = run.and_then(|run| run.nodes.iter().find(|node| node.name == subject.name));
-            let is_for_it = subject.state.needs() == Some(self.object.spec.r#type) && !subject.object.spec.upgrade_hold;
+            if node.is_some_and(|node| node.step == NodeStep::Leaving) {
+                subject.mark_removed();
+            }
+            let spec = &self.object.spec;
+            let takes_part = match spec.machines.is_empty() {
+                true => !subject.object.spec.upgrade_hold,
+                false => spec.machines.iter().any(|name| name == subject.name),
+            };
+            let is_for_it = subject.state.needs() == Some(spec.r#type) && takes_part;
             match (node, &self.state) {
                 (Some(node), _) if node.is_working() => subject.hold(State::InOperation(operation.clone())),
                 (Some(_), Some(failed @ State::OperationFailed { .. })) if subject.want.is_none() => {

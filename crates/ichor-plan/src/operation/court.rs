@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ichor_api::operation::{OperationPlan, PAUSE, Phase, RETRY};
+use ichor_api::operation::{OperationPlan, OperationType, PAUSE, Phase, RETRY};
 use ichor_api::run::{End, Run};
 use ichor_api::strategy::Start;
 use ichor_api::{APPROVE, ResourceExt, TalosOperation};
@@ -13,8 +13,9 @@ use crate::inputs::Inputs;
 use crate::machine::Subject;
 use crate::observed::{Contact, Observed};
 use crate::plan::Context;
+use crate::removal;
 use crate::report::Event;
-use crate::run::{self, Fleet, Member, Order, Policy, Request, Sight};
+use crate::run::{self, Fleet, Member, Order, Policy, Request, Sight, Standing, Wait};
 use crate::state::State;
 
 /// What every decision about an operation may draw on.
@@ -59,11 +60,14 @@ impl<'c, 'a> Court<'c, 'a> {
     }
 
     pub(super) fn draft(&self, operation: &TalosOperation) -> Result<OperationPlan, State> {
-        let mut plan = draft::draft(self.context, self.subjects, operation)?;
+        let mut plan = draft::draft(self.context, self.subjects, operation, self.inputs.agreed.is_some())?;
         if plan.machines.is_empty() {
             return Ok(plan);
         }
-        let (legs, policy) = (legs::legs(&operation.spec, &plan, self.subjects, &self.fleet), self.policy(operation)?);
+        let (legs, policy) = (
+            legs::legs(self.context.goal, &operation.spec, &plan, self.subjects, &self.fleet),
+            self.policy(operation)?,
+        );
         plan.legs = legs.iter().map(|leg| run::outline(leg, &self.fleet, &policy)).collect();
         plan.cautions.extend(proposal::follows_halt(self.inputs, operation));
         Ok(plan)
@@ -116,6 +120,13 @@ impl<'c, 'a> Court<'c, 'a> {
         {
             return true;
         }
+        // So does deleting one with the annotation that asks for its reset.
+        if operation.spec.r#type == OperationType::Reset
+            && proposal::is_proposal(operation)
+            && proposal::follows_halt(inputs, operation).is_none()
+        {
+            return true;
+        }
         if let Some(agreed) = &inputs.agreed {
             return agreed.contains(&plan.hash);
         }
@@ -135,9 +146,10 @@ impl<'c, 'a> Court<'c, 'a> {
         ahead: Option<String>,
     ) {
         let (context, operation) = (self.context, case.object);
-        let legs = legs::legs(&operation.spec, plan, self.subjects, &self.fleet);
+        let legs = legs::legs(self.context.goal, &operation.spec, plan, self.subjects, &self.fleet);
         if case.status.superseded.is_none() && self.is_clear {
-            case.status.superseded = legs::superseded(context, self.subjects, plan, run, &legs);
+            case.status.superseded =
+                legs::superseded(context, self.subjects, plan, run, &legs).or_else(|| self.withdrawn(operation, run));
         }
         let is_ending = is_called_off || case.status.superseded.is_some();
         let retry = operation.annotations().get(RETRY);
@@ -169,14 +181,35 @@ impl<'c, 'a> Court<'c, 'a> {
         let ahead = ahead.or((!self.is_clear).then(|| "the machines to be looked at".to_owned()));
         let request = is_ending.then_some(Request::Abort).or(pause.map(Request::Pause)).or(ahead.map(Request::Queue));
         let (request, obstacles) = (request.unwrap_or(Request::Go), self.obstacles(plan, run));
+        let hold = self.hold(operation, plan);
 
         case.turn = run::advance(
-            &Order { name: case.label(), legs, policy, request, obstacles },
+            &Order { name: case.label(), legs, policy, request, obstacles, hold },
             &self.fleet,
             run,
             context.now,
         );
         case.conclude(run, fault, context.now);
+    }
+
+    /// A deletion that no longer asks for a reset ends it, unless that has begun to change the machine.
+    fn withdrawn(&self, operation: &TalosOperation, run: &Run) -> Option<String> {
+        let name = operation.spec.machines.first().filter(|_| proposal::is_proposal(operation))?;
+        let is_begun = run.working().any(|node| node.changes > 0) || !run.done.is_empty();
+        let is_wanted = find(self.subjects, name).is_some_and(|it| it.is_to_be_reset || it.status.is_removed);
+        (!is_begun && !is_wanted).then(|| format!("{name} is no longer to be reset"))
+    }
+
+    /// What the cluster's shape has against the operation. It may have changed since that was approved.
+    fn hold(&self, operation: &TalosOperation, plan: &OperationPlan) -> Option<Wait> {
+        match operation.spec.r#type {
+            OperationType::Reset => {
+                let names: Vec<_> = plan.machines.iter().map(|machine| &*machine.name).collect();
+                removal::refusal(self.context.goal, self.subjects, &names).map(Wait::RemovalRefused)
+            }
+            OperationType::ClusterShutdown | OperationType::Destroy => None,
+            _ => removal::even_count(self.subjects).map(Wait::EvenControlPlanes),
+        }
     }
 
     /// A config is not sent to a machine that the ordinary rollout would hold for more than its impact.
@@ -204,6 +237,12 @@ pub(super) fn fleet<'s>(observed: &'s Observed, subjects: &'s [Subject]) -> Flee
             sight,
             node: node.map(|(name, node)| (name.as_str(), node)),
             render: subject.wanted().ok().map(|render| &render.config),
+            node_name: subject.status.node_name.as_deref(),
+            standing: Standing {
+                is_blank: subject.is_blank(),
+                is_written_off: subject.object.spec.force_remove,
+                is_out: subject.status.is_removed,
+            },
         };
         (subject.name, member)
     };

@@ -7,6 +7,7 @@ use ichor_api::operation::{Hop, OperationPlan, OperationType, PlannedMachine};
 use talos_config::Version;
 
 use super::path::{self, Aim, Standing};
+use super::reset;
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::hash::Hasher;
@@ -37,12 +38,15 @@ pub(super) fn draft(
     context: &Context,
     subjects: &[Subject],
     operation: &TalosOperation,
+    is_at_terminal: bool,
 ) -> Result<OperationPlan, State> {
     let (name, spec) = (operation.metadata.name.clone().unwrap_or_default(), &operation.spec);
     let mut plan = match spec.r#type {
         OperationType::Upgrade => upgrade(context, subjects)?,
         OperationType::ConfigRollout => config_rollout(subjects)?,
         OperationType::ClusterShutdown => cluster_shutdown(context, subjects, &name)?,
+        OperationType::Reset => reset::reset(context, subjects, operation)?,
+        OperationType::Destroy => reset::destroy(is_at_terminal, subjects, &name)?,
         _ => on_named_machines(subjects, operation)?,
     };
     // The boot ids keep an object that is made again, from Git or a backup, from being carried out again.
@@ -255,7 +259,7 @@ fn on_named_machines(subjects: &[Subject], operation: &TalosOperation) -> Result
     Ok(of_machines(names.into_iter().map(named).collect::<Result<_, _>>()?))
 }
 
-fn of_machines(subjects: Vec<&Subject>) -> OperationPlan {
+pub(super) fn of_machines(subjects: Vec<&Subject>) -> OperationPlan {
     let planned = |subject: &Subject| PlannedMachine { name: subject.name.to_owned(), ..PlannedMachine::default() };
     OperationPlan { machines: subjects.into_iter().map(planned).collect(), ..OperationPlan::default() }
 }

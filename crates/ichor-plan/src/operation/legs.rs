@@ -7,11 +7,19 @@ use talos_config::{Image, Version};
 use super::draft::takes_part;
 use super::find;
 use super::path::takes_hop;
+use crate::goal::Goal;
 use crate::machine::Subject;
 use crate::plan::Context;
-use crate::run::{Fleet, Installer, Leg, NewConfig, Task, kubernetes_legs};
+use crate::removal;
+use crate::run::{Fleet, Installer, Leg, NewConfig, Reset, Task, kubernetes_legs};
 
-pub(super) fn legs(spec: &OperationSpec, plan: &OperationPlan, subjects: &[Subject], fleet: &Fleet) -> Vec<Leg> {
+pub(super) fn legs(
+    goal: &Goal,
+    spec: &OperationSpec,
+    plan: &OperationPlan,
+    subjects: &[Subject],
+    fleet: &Fleet,
+) -> Vec<Leg> {
     let leg = |title: &str, task: &dyn Fn(&PlannedMachine) -> Option<Task>| Leg {
         title: title.to_owned(),
         tasks: plan.machines.iter().filter_map(|machine| Some((machine.name.clone(), task(machine)?))).collect(),
@@ -25,6 +33,19 @@ pub(super) fn legs(spec: &OperationSpec, plan: &OperationPlan, subjects: &[Subje
         OperationType::ServiceRestart => {
             let service = spec.service.clone().unwrap_or_default();
             vec![leg(&format!("restart {service}"), &|_| Some(Task::Restart(service.clone())))]
+        }
+        OperationType::Reset => {
+            let reset = Reset { fewest_members: removal::fewest_control_planes(goal), is_final: false };
+            vec![leg("drain, take out of the cluster and wipe", &|_| Some(Task::Reset(reset)))]
+        }
+        OperationType::Destroy => {
+            let reset = Task::Reset(Reset { fewest_members: 1, is_final: true });
+            vec![
+                leg("wipe the workers", &|machine| (!is_control_plane(machine)).then(|| reset.clone())),
+                leg("wipe the control planes, and etcd with them", &|machine| {
+                    is_control_plane(machine).then(|| reset.clone())
+                }),
+            ]
         }
         OperationType::ClusterShutdown => vec![
             leg("shut down the workers", &|machine| (!is_control_plane(machine)).then_some(Task::Shutdown)),

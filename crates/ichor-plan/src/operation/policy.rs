@@ -60,6 +60,20 @@ pub(super) fn for_operation(mut policy: Policy, spec: &OperationSpec) -> Policy 
         policy.drain.iter_mut().for_each(|drain| drain.disable_eviction = true);
         policy.checks_once = true;
     }
+    if spec.r#type == OperationType::Destroy {
+        let (max_unavailable, timeout) = (usize::MAX, policy.timeout);
+        return Policy {
+            max_unavailable,
+            timeout,
+            drain: None,
+            leaves_own_node: false,
+            works_blind: true,
+            ..Policy::default()
+        };
+    }
+    if spec.r#type == OperationType::Reset {
+        policy.canaries = 0;
+    }
     for gate in &spec.skip_gates {
         match gate {
             Gate::Window => policy.windows = Windows::default(),

@@ -1,4 +1,4 @@
-//! The operations that Ichor proposes by itself: one of each type at a time, numbered.
+//! The operations that Ichor proposes by itself: one of each type at a time and one for each deleted machine, numbered.
 
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::operation::{OperationSpec, OperationType, PROPOSED, Phase};
@@ -32,21 +32,24 @@ pub(super) fn missing(
         |r#type| inputs.operations.iter().filter(move |it| it.spec.r#type == r#type && !is_over(it) && !is_leaving(it));
     // An upgrade changes the configs that a rollout would be planned on.
     let is_upgrading = open(OperationType::Upgrade).any(TalosOperation::is_under_way);
-    let mut proposals = Vec::new();
-    for (r#type, word) in [(OperationType::Upgrade, "upgrade"), (OperationType::ConfigRollout, "config")] {
-        if is_upgrading || open(r#type).next().is_some() || !draft::is_needed(context, subjects, r#type) {
-            continue;
-        }
+    let is_due = |r#type| !is_upgrading && open(r#type).next().is_none() && draft::is_needed(context, subjects, r#type);
+    let for_all = [(OperationType::Upgrade, "upgrade"), (OperationType::ConfigRollout, "config")];
+    let for_all =
+        for_all.into_iter().filter(|(r#type, _)| is_due(*r#type)).map(|(r#type, word)| (r#type, word, vec![]));
+    let is_unattended = |name: &String| !open(OperationType::Reset).any(|it| it.spec.machines.contains(name));
+    let deleted = subjects.iter().filter(|it| it.is_to_be_reset).map(|it| it.name.to_owned()).filter(is_unattended);
+
+    let propose = |(r#type, word, machines)| {
         cluster.proposals =
             inputs.operations.iter().filter_map(number).fold(cluster.proposals, u32::max).saturating_add(1);
         let of = inputs.cluster.name_any();
         let name = format!("{}-{word}-{}", of.get(..200).unwrap_or(&of).trim_end_matches('.'), cluster.proposals);
-        let mut operation = TalosOperation::new(&name, OperationSpec::new(&of, r#type));
+        let mut operation = TalosOperation::new(&name, OperationSpec { machines, ..OperationSpec::new(&of, r#type) });
         operation.metadata.namespace = inputs.cluster.namespace();
         operation.labels_mut().insert(PROPOSED.into(), "true".into());
-        proposals.push(operation);
-    }
-    proposals
+        operation
+    };
+    for_all.chain(deleted.map(|name| (OperationType::Reset, "reset", vec![name]))).map(propose).collect()
 }
 
 pub(super) fn is_proposal(operation: &TalosOperation) -> bool {

@@ -29,8 +29,8 @@ impl<'a> Engine<'a> {
         let is_in_leg = |worker: &&Member| self.leg().is_some_and(|leg| leg.tasks.contains_key(worker.name));
         let done: Vec<_> = others().filter(is_in_leg).collect();
         let counted = others().filter(|worker| is_in_leg(worker) || policy.bystanders.contains(worker.name));
-        // What a shutdown leaves behind is down on purpose, and a worker that is down already can cost nothing.
-        let is_free = matches!(first.task, Task::Shutdown) || first.member.is_down();
+        // What a shutdown or a reset leaves behind is down on purpose, and a worker that is down already can cost nothing.
+        let is_free = matches!(first.task, Task::Shutdown | Task::Reset(_)) || first.member.is_down();
         let is_sick = |worker: &&Member| worker.is_down() || matches!(worker.sight, Sight::Absent(_));
         let sick: Vec<_> = counted.filter(|worker| !is_free && is_sick(worker)).collect();
         let unavailable = || Wait::Unavailable(sick.iter().map(|worker| worker.name.to_owned()).collect());

@@ -95,7 +95,7 @@ impl<'a> Visit<'_, 'a> {
         pods.ok_or_else(|| Stop::wait(step, self.with_refusal("listing its pods", name)))
     }
 
-    fn with_refusal(&self, doing: &str, node: &str) -> String {
+    pub(super) fn with_refusal(&self, doing: &str, node: &str) -> String {
         let refusal = self.engine.fleet.answers.refusals.get(&Subject::Node(node.to_owned()));
         refusal.filter(|it| it.is_final).map_or(doing.to_owned(), |refusal| format!("{doing}: {}", refusal.message))
     }

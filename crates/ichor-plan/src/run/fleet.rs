@@ -23,6 +23,20 @@ pub(crate) struct Member<'a> {
     pub(crate) node: Option<(&'a str, &'a NodeView)>,
     /// The config that is wanted for it, which alone knows which values came from Secrets.
     pub(crate) render: Option<&'a Config>,
+    /// The name that its Node has, or had.
+    pub(crate) node_name: Option<&'a str>,
+    pub(crate) standing: Standing,
+}
+
+/// What matters to a removal.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Standing {
+    /// Whether it answers in maintenance mode.
+    pub(crate) is_blank: bool,
+    /// Whether its owner says that it need not answer.
+    pub(crate) is_written_off: bool,
+    /// Whether it is recorded as having left.
+    pub(crate) is_out: bool,
 }
 
 pub(crate) enum Sight<'a> {
@@ -57,6 +71,19 @@ impl<'a> Member<'a> {
                 live.lacks_static_pods && self.is_control_plane() || !live.is_healthy(KUBELET) || self.lacks_etcd()
             }),
         }
+    }
+
+    /// Whether it is lost to the cluster. That it does not answer Ichor is not enough: its Node must have fallen silent.
+    pub(super) fn is_gone(&self) -> bool {
+        let Standing { is_blank, is_written_off, .. } = self.standing;
+        matches!(self.sight, Sight::Absent(_))
+            && (is_blank || is_written_off)
+            && self.node.is_none_or(|(_, it)| !it.ready)
+    }
+
+    /// What etcd may know it by.
+    pub(super) fn host_names(&self) -> Vec<String> {
+        self.node_name.map(str::to_owned).into_iter().chain(self.render.and_then(Config::hostname)).collect()
     }
 
     pub(super) fn lacks_etcd(&self) -> bool {

@@ -23,7 +23,13 @@ impl<'a> Engine<'a> {
             Request::Go | Request::Abort => {}
         }
 
-        if let Some(repair) = pending.iter().copied().find(Assignment::is_repair) {
+        let repair = pending.iter().copied().find(Assignment::is_repair);
+        if let Some(hold) =
+            self.order.hold.clone().filter(|_| repair.is_none_or(|it| matches!(it.task, Task::Reset(_))))
+        {
+            return Err(hold);
+        }
+        if let Some(repair) = repair {
             self.check_can_start(&[repair])?;
             self.check_quorum(repair)?;
             return Ok(vec![repair]);
@@ -60,10 +66,13 @@ impl<'a> Engine<'a> {
         if let Some(held) = self.lock_held() {
             return Err(held);
         }
-        for Assignment { member, task } in pending {
+        for Assignment { member, task } in pending.iter().filter(|it| !it.is_burial()) {
             let machine = member.name.to_owned();
             if let Sight::Absent(why) = &member.sight {
-                return Err(Wait::Unreachable { machine, why: why.clone() });
+                let is_due =
+                    matches!(task, Task::Reset(_)) && (member.standing.is_blank || member.standing.is_written_off);
+                let why = if is_due { "it is not taken for gone while its Node is ready" } else { why };
+                return Err(Wait::Unreachable { machine, why: why.to_owned() });
             } else if let Task::Install(Installer { image: Err(why), .. }) = task {
                 return Err(Wait::NoInstaller { machine, why: why.clone() });
             } else if let Some(why) = self.order.obstacles.get(member.name) {

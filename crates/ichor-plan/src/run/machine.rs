@@ -2,6 +2,7 @@
 
 mod act;
 mod kubernetes;
+mod reset;
 mod talos;
 
 use std::collections::BTreeMap;
@@ -52,7 +53,15 @@ pub(super) fn resume(node: &mut NodeRun, now: Timestamp) -> bool {
 
 impl<'a> Engine<'a> {
     pub(super) fn start_machine(&mut self, assignment @ Assignment { member, task }: Assignment) {
-        let Some(live) = member.live() else { return };
+        let title = self.leg().map(|leg| leg.title.clone()).unwrap_or_default();
+        self.turn.notes.push(Note::MachineStarted { machine: member.name.to_owned(), title });
+        let Some(live) = member.live() else {
+            return self.run.nodes.push(NodeRun::new(
+                member.name,
+                Before { was_down: true, ..Before::default() },
+                self.now,
+            ));
+        };
         let images = match task {
             Task::Retag(retag) => retag.components,
             _ => &[],
@@ -67,11 +76,10 @@ impl<'a> Engine<'a> {
             extensions: extensions.map(|service| service.id.clone()).collect(),
             faults: member.faults(),
             process: None,
+            etcd_member: None,
             images: images.iter().filter_map(image).map(|(it, image)| (it.name().to_owned(), image)).collect(),
         };
         self.run.nodes.push(NodeRun::new(member.name, before, self.now));
-        let title = self.leg().map(|leg| leg.title.clone()).unwrap_or_default();
-        self.turn.notes.push(Note::MachineStarted { machine: member.name.to_owned(), title });
         if let Task::Install(Installer { version, .. }) = task
             && *version < live.hardware.talos_version
         {
@@ -144,6 +152,7 @@ impl<'a> Visit<'_, 'a> {
             Task::Reboot => self.reboot(),
             Task::Shutdown | Task::PowerOff => self.shut_down(),
             Task::Restart(service) => self.restart(service),
+            Task::Reset(reset) => self.reset(reset),
         }
     }
 

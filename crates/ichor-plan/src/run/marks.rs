@@ -30,7 +30,11 @@ impl<'a> Engine<'a> {
         let wanted = self.wanted_marks();
         let mut unsettled = None;
         self.run.has_marks = wanted.values().any(|marks| *marks != Marks::default());
-        for (name, node) in &kubernetes.nodes {
+        let deletions = self.turn.work.edits.iter().filter(|edit| matches!(edit, Edit::DeleteNode { .. }));
+        let deleted: BTreeSet<_> = deletions.map(Edit::subject).collect();
+        for (name, node) in
+            kubernetes.nodes.iter().filter(|(name, _)| !deleted.contains(&Subject::Node((*name).clone())))
+        {
             if let Some(patch) = self.patch(node, wanted.get(name.as_str()).copied()) {
                 self.turn.work.edits.push(Edit::PatchNode { node: name.clone(), patch });
                 (self.run.has_marks, unsettled) = (true, Some(name));

@@ -7,6 +7,7 @@ use ichor_api::strategy::{HealthCheck, Hooks, RebootMode};
 use jiff::SignedDuration;
 use talos_config::{Component, Config, Version};
 
+use super::wait::Wait;
 use crate::window::Windows;
 
 pub(crate) struct Order {
@@ -17,6 +18,8 @@ pub(crate) struct Order {
     pub(crate) request: Request,
     /// Why these machines cannot have their turn just now. The run waits for them.
     pub(crate) obstacles: BTreeMap<String, String>,
+    /// Why no machine can, unless that is a repair which leaves it in the cluster.
+    pub(crate) hold: Option<Wait>,
 }
 
 /// What the run's owner wants of it at present.
@@ -53,6 +56,16 @@ pub(crate) enum Task {
     /// Shut down with all others of the leg at once, undrained and whatever that does to etcd.
     PowerOff,
     Restart(String),
+    Reset(Reset),
+}
+
+/// Out of the cluster, and back to maintenance mode.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reset {
+    /// How many members etcd must keep when a healthy one leaves.
+    pub(crate) fewest_members: usize,
+    /// Whether the whole cluster goes, so that neither etcd nor the Kubernetes API need survive.
+    pub(crate) is_final: bool,
 }
 
 /// Another Talos.

@@ -16,7 +16,9 @@ impl<'a> Engine<'a> {
     }
 
     pub(super) fn check_quorum(&mut self, assignment @ Assignment { member, task }: Assignment) -> Result<(), Wait> {
-        if !self.ask_about_quorum(assignment) {
+        if let Task::Reset(reset) = task {
+            return self.departure(member, reset, None).map(drop);
+        } else if !self.ask_about_quorum(assignment) {
             return Ok(());
         }
         let can_mend = matches!(task, Task::Reboot | Task::Configure(_));
@@ -34,7 +36,7 @@ impl<'a> Engine<'a> {
         Ok(self.etcd()?.iter().find(|(_, view)| view.leader == view.member_id).map(|(machine, _)| machine.as_str()))
     }
 
-    fn etcd(&mut self) -> Result<&'a BTreeMap<String, EtcdView>, Wait> {
+    pub(super) fn etcd(&mut self) -> Result<&'a BTreeMap<String, EtcdView>, Wait> {
         self.turn.questions.etcd = true;
         self.fleet.answers.etcd.as_ref().ok_or(Wait::Looking("etcd"))
     }

@@ -50,7 +50,7 @@ impl Task {
 
     /// Whether the machine's pods must leave first, and etcd must be able to do without it.
     pub(super) fn needs_care(&self) -> bool {
-        self.reboots() || matches!(self, Self::Shutdown)
+        self.reboots() || matches!(self, Self::Shutdown | Self::Reset(_))
     }
 
     /// Whether the machine is as this task would leave it. A task that is an act and not a state never is.
@@ -126,7 +126,13 @@ impl Configured {
 impl Assignment<'_> {
     /// Whether this may be what mends a machine that is down, which no gate must stand in the way of.
     pub(super) fn is_repair(&self) -> bool {
-        let can_mend = matches!(self.task, Task::Configure(_) | Task::Reboot | Task::Restart(_));
+        let can_mend = matches!(self.task, Task::Configure(_) | Task::Reboot | Task::Restart(_) | Task::Reset(_));
         can_mend && self.member.live().is_some() && (self.member.is_down() || self.member.lacks_etcd())
+            || self.is_burial()
+    }
+
+    /// Whether it is the removal of a machine that is gone, and the one task that needs no answer from it.
+    pub(super) fn is_burial(&self) -> bool {
+        matches!(self.task, Task::Reset(_)) && self.member.is_gone()
     }
 }

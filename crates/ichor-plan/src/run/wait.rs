@@ -33,6 +33,12 @@ pub(crate) enum Wait {
     PullFailed { machine: String, why: String },
     #[error("{machine} may not go down: {why}")]
     Quorum { machine: String, why: String },
+    #[error("{machine} may not leave etcd: {why}")]
+    Departure { machine: String, why: String },
+    #[error("{0}")]
+    RemovalRefused(String),
+    #[error("the cluster has {0} control planes, and waits for one to be added or removed")]
+    EvenControlPlanes(usize),
     #[error("no further worker may go down until these are ready: {}", few(.0))]
     Unavailable(Vec<String>),
     #[error("the canaries soak until {0}")]
@@ -65,7 +71,9 @@ impl Wait {
             Self::Pulling(_) => "PrePulling",
             Self::ImageMissing { .. } => "WaitingForImage",
             Self::PullFailed { .. } => "PrePullFailed",
-            Self::Quorum { .. } => "QuorumAtRisk",
+            Self::Quorum { .. } | Self::Departure { .. } => "QuorumAtRisk",
+            Self::RemovalRefused(_) => "RemovalRefused",
+            Self::EvenControlPlanes(_) => "EvenControlPlanes",
             Self::Unavailable(_) => "TooManyUnavailable",
             Self::Soaking(_) => "Soaking",
             Self::Checking | Self::CheckFailing { .. } => "HealthChecking",

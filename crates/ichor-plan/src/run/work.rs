@@ -79,6 +79,13 @@ pub enum Edit {
         /// Whether to delete it, which no budget can refuse.
         by_deletion: bool,
     },
+    /// Delete a Node.
+    DeleteNode {
+        /// The Node.
+        node: String,
+        /// Its uid, since a successor may have its name.
+        uid: String,
+    },
     /// Create a Job, unless it exists.
     CreateJob {
         /// The Job.
@@ -94,7 +101,7 @@ impl Edit {
     /// What it is made to, as [`Answers::refusals`](super::Answers) names it.
     pub fn subject(&self) -> Subject {
         match self {
-            Self::PatchNode { node, .. } => Subject::Node(node.clone()),
+            Self::PatchNode { node, .. } | Self::DeleteNode { node, .. } => Subject::Node(node.clone()),
             Self::Evict { pod, .. } => Subject::Pod(pod.clone()),
             Self::CreateJob { job, .. } | Self::DeleteJob(job) => Subject::Job(job.clone()),
         }
@@ -155,6 +162,12 @@ pub enum Deed {
     Rollback,
     /// Power off.
     Shutdown,
+    /// Hand on etcd's leadership if it has that, and leave etcd.
+    LeaveEtcd,
+    /// Remove another machine's member from etcd.
+    RemoveEtcdMember(u64),
+    /// Wipe the config and all that Kubernetes and etcd keep, and reboot into maintenance mode.
+    Reset,
     /// Restart a service.
     Restart(String),
     /// Dry-run and then apply a config.
@@ -184,6 +197,9 @@ impl Deed {
             Self::Reboot(_) => "reboot",
             Self::Rollback => "rollback",
             Self::Shutdown => "shutdown",
+            Self::LeaveEtcd => "leave",
+            Self::RemoveEtcdMember(_) => "expel",
+            Self::Reset => "reset",
             Self::Restart(_) => "restart",
             Self::Apply { .. } => "apply",
             Self::ProbeApiServer => "probe",
@@ -194,7 +210,7 @@ impl Deed {
 
     /// Whether the deed of this name takes the machine down.
     pub(super) fn takes_down(name: &str) -> bool {
-        ["upgrade", "reboot", "rollback", "shutdown"].contains(&name)
+        ["upgrade", "reboot", "rollback", "shutdown", "reset"].contains(&name)
     }
 }
 

@@ -124,6 +124,8 @@ fn member<'a>(name: &'a str, node: &'a NodeView, contact: Option<&'a Contact>) -
         sight,
         node: Some((name, node)),
         render: None,
+        node_name: Some(name),
+        standing: Default::default(),
     }
 }
 

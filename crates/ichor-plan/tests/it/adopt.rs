@@ -188,7 +188,7 @@ fn what_no_patch_may_set_is_named_without_its_secret_and_the_rest_is_captured() 
     assert_eq!(
         gaps.iter().map(ToString::to_string).collect::<Vec<_>>(),
         ["document Config: comes from the secrets bundle, and no patch may change it\n  \
-          machine.token holds ******, where the objects have ******"]
+          machine.token holds another secret than the objects have"]
     );
     assert_eq!(
         (patch_names(&adoption), &adoption.verdicts["cp"]),

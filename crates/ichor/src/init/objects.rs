@@ -163,12 +163,11 @@ fn cluster_spec(args: &Args, talos: &Version, contract: Contract) -> ClusterSpec
         if given.is_empty() { default } else { given.iter().map(IpNet::to_string).collect() }
     };
     let defaults = Network::default();
+    let endpoint = vip.or(args.endpoint.clone()).unwrap_or_else(|| Endpoint::at(host_of(&args.node)));
     ClusterSpec {
-        endpoint: vip.or(args.endpoint.clone()).unwrap_or_else(|| Endpoint::at(host_of(&args.node))),
         talos_version: talos.to_string(),
         kubernetes_version: args.kubernetes_version.clone().unwrap_or(default_kubernetes(contract)).to_string(),
         version_contract: contract.to_string(),
-        secrets_ref: format!("{}-secrets", args.cluster).as_str().into(),
         control_plane: args.preset.control_plane(),
         network: Network {
             pod_subnets: given_or(&args.pod_subnet, defaults.pod_subnets),
@@ -176,10 +175,7 @@ fn cluster_spec(args: &Args, talos: &Version, contract: Contract) -> ClusterSpec
         },
         cert_sans: args.cert_san.clone(),
         cni: Cni { preset: args.cni },
-        drift_policy: Default::default(),
-        upgrade_strategy: Default::default(),
-        images: Default::default(),
-        suspend: false,
+        ..ClusterSpec::new(endpoint, &format!("{}-secrets", args.cluster))
     }
 }
 

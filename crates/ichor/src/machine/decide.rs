@@ -3,12 +3,15 @@
 use anyhow::{Context, Result, bail};
 use ichor_api::condition::ConditionType;
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
-use ichor_api::{ResourceExt, TalosCluster, TalosMachine};
+use ichor_api::operation::{OperationType, Phase};
+use ichor_api::{ResourceExt, TalosCluster, TalosMachine, TalosOperation};
 use ichor_engine::actions::{self, Approval};
 use ichor_plan::{ClusterPlan, awaiting_approval};
 
 use super::describe;
 use crate::connection::{self, Connection};
+use crate::operation::follow::Follower;
+use crate::operation::{Launch, Waiting, show};
 use crate::output;
 use crate::prompt::Consent;
 
@@ -144,6 +147,14 @@ pub(super) async fn release(args: Release, connection: &Connection) -> Result<()
     let Some(name) = args.name else { return release_all(args.cluster.as_deref(), &args.consent, connection).await };
     let machine = connection.get(&api, &name).await?;
     let Some(pending) = awaiting_approval(&machine) else {
+        // A change that needs a reboot is approved together with its operation.
+        if let Some(operation) = rollout_awaiting_approval(&name, connection).await? {
+            let launch =
+                Launch { skip_gate: vec![], waiting: Waiting { no_wait: true, timeout: None }, consent: args.consent };
+            let follower = Follower::new(connection, &launch.waiting).await?;
+            output::note(format!("{name} will be changed:\n{}", describe::change(&machine)).trim_end());
+            return follower.follow(&follower.approve(operation, &launch).await?).await;
+        }
         let conditions = machine.status.as_ref().map(|status| &status.conditions);
         let (_, message) = output::readiness(conditions, machine.metadata.generation);
         bail!("no change on {name} awaits approval: {message}");
@@ -151,6 +162,14 @@ pub(super) async fn release(args: Release, connection: &Connection) -> Result<()
     args.consent.ask(format!("{name} will be changed:\n{}", describe::change(&machine)).trim_end())?;
     actions::approve_plan(&api, &name, &pending.plan).await?;
     output::say(&format!("Approved plan {} on {name}.", pending.plan))
+}
+
+async fn rollout_awaiting_approval(machine: &str, connection: &Connection) -> Result<Option<TalosOperation>> {
+    let is_it = |operation: &TalosOperation| {
+        let takes_part = show::plan(operation).is_some_and(|plan| plan.machines.iter().any(|it| it.name == machine));
+        operation.spec.r#type == OperationType::ConfigRollout && show::phase(operation) == Phase::Pending && takes_part
+    };
+    Ok(connection::list(&connection.api().await?).await?.into_iter().find(is_it))
 }
 
 async fn release_all(cluster: Option<&str>, consent: &Consent, connection: &Connection) -> Result<()> {

@@ -15,19 +15,11 @@ use crate::keys;
 /// Machines named by their addresses. They describe no real config, so they must never be used to send one.
 pub(super) fn inputs(bundle: &Path, node: &str, control_planes: &[String]) -> Result<Inputs> {
     let spec = ClusterSpec {
-        endpoint: Endpoint::at(host_of(node)),
         talos_version: format!("{}.0", Contract::LATEST),
         kubernetes_version: default_kubernetes(Contract::LATEST).to_string(),
         version_contract: Contract::LATEST.to_string(),
-        secrets_ref: "bundle".into(),
         control_plane: ControlPlane { count: 1, schedulable: true },
-        network: Default::default(),
-        cert_sans: vec![],
-        cni: Default::default(),
-        drift_policy: Default::default(),
-        upgrade_strategy: Default::default(),
-        images: Default::default(),
-        suspend: false,
+        ..ClusterSpec::new(Endpoint::at(host_of(node)), "bundle")
     };
     let name = format!("node-{}", node.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-"));
     let machine = |address: &str, role| {

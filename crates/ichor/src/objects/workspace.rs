@@ -43,6 +43,15 @@ impl Workspace {
         Ok(Self::new(super::bare::inputs(bundle, node, control_planes)?, Some(bundle), state_dir))
     }
 
+    /// Objects from a Kubernetes API. What their statuses record is the progress to start from.
+    pub(crate) fn of(inputs: Inputs, state_dir: &Path) -> Result<Self> {
+        let machines = inputs.machines.iter().filter_map(|it| Some((it.name_any(), it.status.clone()?))).collect();
+        let progress = files::Progress { cluster: inputs.cluster.status.clone(), machines, ..Default::default() };
+        let workspace = Self::new(inputs, None, Some(state_dir));
+        files::write_json(&workspace.path("json"), &progress)?;
+        Ok(workspace)
+    }
+
     fn new(mut inputs: Inputs, bundle: Option<&Path>, state_dir: Option<&Path>) -> Self {
         // No annotation in the files, and no `start: automatic`, stands in for the person at this terminal.
         inputs.agreed = Some([].into());

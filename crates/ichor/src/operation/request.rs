@@ -119,8 +119,13 @@ impl How {
     }
 }
 
+/// Why an operation was never approved.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub(crate) struct NotBegun(anyhow::Error);
+
 /// An operation that is not approved here is not left behind for someone to approve by mistake.
-async fn ask_operator(spec: OperationSpec, launch: &Launch, connection: &Connection) -> Result<()> {
+pub(crate) async fn ask_operator(spec: OperationSpec, launch: &Launch, connection: &Connection) -> Result<()> {
     let follower = Follower::new(connection, &launch.waiting).await?;
     follower.require_operator().await?;
     let operation = actions::new_operation(spec, Timestamp::now());
@@ -133,7 +138,7 @@ async fn ask_operator(spec: OperationSpec, launch: &Launch, connection: &Connect
             if let Err(error) = actions::withdraw_operation(&follower.api(), &name).await {
                 output::note(&format!("warning: {}", ichor_engine::describe(&error)));
             }
-            Err(error)
+            Err(NotBegun(error).into())
         }
     }
 }

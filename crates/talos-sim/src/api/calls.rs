@@ -160,6 +160,19 @@ pub(super) fn etcd_forfeit_leadership(call: &Call, _: &Bytes) -> Result<Replies,
     })
 }
 
+pub(super) fn etcd_leave_cluster(call: &Call, _: &Bytes) -> Result<Replies, Status> {
+    Ok(answer_if(call.change(World::leave_cluster)?))
+}
+
+pub(super) fn etcd_remove_member(call: &Call, body: &Bytes) -> Result<Replies, Status> {
+    let member = decode::<machine::EtcdRemoveMemberByIdRequest>(body)?.member_id;
+    Ok(answer_if(call.change(|world, id| world.remove_member(id, member))?))
+}
+
+fn answer_if(is_done: bool) -> Replies {
+    if is_done { reply(&machine::EtcdChange { metadata: None }) } else { stream::pending().boxed() }
+}
+
 /// While no etcd is there to answer, the call blocks until the caller gives up.
 fn ask_etcd(
     call: &Call,

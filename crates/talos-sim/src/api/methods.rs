@@ -58,6 +58,8 @@ static METHODS: &[Method] = &[
     streaming(MACHINE, "Logs", READER, upgrade::logs),
     unary(MACHINE, "ServiceRestart", OPERATOR, calls::service_restart),
     unary(MACHINE, "EtcdForfeitLeadership", ADMIN, calls::etcd_forfeit_leadership),
+    unary(MACHINE, "EtcdLeaveCluster", ADMIN, calls::etcd_leave_cluster),
+    unary(MACHINE, "EtcdRemoveMemberByID", ADMIN, calls::etcd_remove_member),
     unary(MACHINE, "Upgrade", ADMIN, upgrade::legacy),
     unary(MACHINE, "Rollback", ADMIN, upgrade::rollback),
     unary(MACHINE, "ImagePull", OPERATOR, upgrade::legacy_pull),

@@ -210,6 +210,36 @@ impl World {
         true
     }
 
+    /// Returns whether an answer comes. Without a healthy etcd, as after an earlier leave, none does.
+    pub(crate) fn leave_cluster(&mut self, id: MachineId) -> Result<bool, Refusal> {
+        self.machines[id].require_control_plane("etcd leave")?;
+        if self.etcd_service(id) != Service::Healthy {
+            return Ok(false);
+        }
+        self.watching_quorum(id, |world| {
+            if !world.leave_etcd(id) {
+                return Err(Refusal::new(
+                    Code::Unknown,
+                    "failed to leave cluster: etcdserver: the last member cannot leave",
+                ));
+            }
+            world.machines[id].boot.iter_mut().for_each(|boot| boot.has_left_etcd = true);
+            world.record(id, Record::Call { call: "EtcdLeaveCluster" });
+            Ok(true)
+        })
+    }
+
+    /// Returns whether an answer comes. The member's machine keeps its data, and what remains is not checked.
+    pub(crate) fn remove_member(&mut self, id: MachineId, member: u64) -> Result<bool, Refusal> {
+        self.machines[id].require_control_plane("etcd remove member")?;
+        let Some(cluster) = self.reachable_etcd(id) else { return Ok(false) };
+        let found = self.clusters[cluster].members.iter().find(|it| it.id == member).map(|it| it.address);
+        let address = found.ok_or_else(|| Refusal::new(Code::NotFound, "etcdserver: member not found"))?;
+        self.record_with(id, Record::Call { call: "EtcdRemoveMemberByID" }, json!({"member": address}));
+        self.watching_quorum(id, |world| world.clusters[cluster].members.retain(|it| it.id != member));
+        Ok(true)
+    }
+
     pub(super) fn promote(&mut self, id: MachineId) {
         let Some(data) = self.machines[id].etcd else { return };
         let in_sync = self.local_etcd(id).is_some_and(|(cluster, own)| cluster.leader.is_some() && self.is_up(own));
@@ -223,7 +253,9 @@ impl World {
         (0..self.clusters.len()).for_each(|cluster| self.elect(cluster));
         for id in 0..self.machines.len() {
             let machine = &self.machines[id];
-            let Some(boot) = machine.boot.as_ref().filter(|boot| !boot.is_going_down()) else { continue };
+            let Some(boot) = machine.boot.as_ref().filter(|boot| !boot.is_going_down() && !boot.has_left_etcd) else {
+                continue;
+            };
             let Some(settings) = boot.config().filter(|_| machine.can_run_etcd()).cloned() else { continue };
             if machine.etcd.is_some() {
                 self.start_learner(id);

@@ -75,6 +75,8 @@ pub(crate) struct Boot {
     /// The config of the control plane that signed the API's certificate, once one has.
     pub(crate) certified_by: Option<Arc<Settings>>,
     pub(super) bootstrap_asked: bool,
+    /// Its etcd stays stopped until it boots again.
+    pub(super) has_left_etcd: bool,
     pub(super) rebooting_for_config: bool,
     pub(super) node_ready: bool,
 }
@@ -149,6 +151,7 @@ impl Boot {
             services_started: false,
             certified_by: None,
             bootstrap_asked: false,
+            has_left_etcd: false,
             rebooting_for_config: false,
             node_ready: false,
         }

@@ -74,7 +74,13 @@ impl Engine<'_> {
 impl Visit<'_, '_> {
     /// Returns once the machine has said yes to the deed, which is asked for again while it has not.
     pub(super) fn ask(&mut self, step: NodeStep, doing: &str, deed: Deed) -> Result<(), Stop> {
-        let live = self.live()?;
+        self.live()?;
+        self.ask_of(self.member, step, doing, deed)
+    }
+
+    /// The same, of any machine, on this one's behalf.
+    pub(super) fn ask_of(&mut self, member: &Member, step: NodeStep, doing: &str, deed: Deed) -> Result<(), Stop> {
+        let live = member.live().ok_or_else(|| Stop::wait(step, format!("{doing}: it cannot be read")))?;
         let is_under_way = self.node.call.as_ref().is_some_and(|call| call.ended_at.is_none());
         let earlier = self.node.call.as_ref().filter(|call| call.deed == deed.name());
         let error = earlier.and_then(|call| call.error.clone());
@@ -97,7 +103,7 @@ impl Visit<'_, '_> {
         if Deed::takes_down(deed.name()) || matches!(deed, Deed::RunInstaller(_)) {
             self.engine.check_quorum(self.assignment()).map_err(|wait| Stop::wait(step, wait.to_string()))?;
         }
-        self.node.call = Some(self.engine.call(self.member, live, deed, error));
+        self.node.call = Some(self.engine.call(member, live, deed, error));
         self.node.changes += 1;
         Err(waiting)
     }

@@ -1,0 +1,99 @@
+//! Taking a machine out of its cluster: drain ─▶ leave etcd ─▶ reset ─▶ delete its Node.
+//!
+//! A kubelet that still ran would register its Node again, so that goes last.
+
+use ichor_api::run::NodeStep;
+use jiff::SignedDuration;
+
+use super::{Stop, Visit};
+use crate::observed::{Configured, Stage};
+use crate::run::fleet::Sight;
+use crate::run::order::Reset;
+use crate::run::work::{Deed, Edit};
+
+/// How long a machine that need not be seen blank is given to show that it is.
+const WIPE_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
+
+impl Visit<'_, '_> {
+    pub(super) fn reset(&mut self, reset: &Reset) -> Result<(), Stop> {
+        if self.node.step < NodeStep::Forgetting {
+            self.wipe(reset)?;
+        }
+        if let Some((name, node)) = self.member.node {
+            self.engine.turn.work.edits.push(Edit::DeleteNode { node: name.to_owned(), uid: node.uid.clone() });
+            return Err(Stop::wait(NodeStep::Forgetting, self.with_refusal("deleting its Node", name)));
+        }
+        match self.engine.fleet.kubernetes {
+            None if !reset.is_final => {
+                Err(Stop::wait(NodeStep::Forgetting, "waiting for the cluster's Kubernetes API"))
+            }
+            // Its own status must say so before the run may end, or it would count as a member for ever.
+            _ if !self.member.standing.is_out => Err(Stop::wait(NodeStep::Leaving, "recording that it has left")),
+            _ => Ok(()),
+        }
+    }
+
+    fn wipe(&mut self, reset: &Reset) -> Result<(), Stop> {
+        let sent = self.node.call.as_ref().filter(|call| call.deed == "reset" && call.accepted != Some(false));
+        let (was_sent, sent_at) = (sent.is_some() || self.node.resumed, sent.and_then(|call| call.ended_at));
+        let standing = self.member.standing;
+        match self.member.sight {
+            Sight::Live(live) if self.has_rebooted(live) && sent.is_some() => Err(Stop::fail(
+                "ResetIncomplete",
+                "it came back with its config, so the wipe did not finish; it is not reset again unasked",
+            )),
+            Sight::Live(live) if self.has_rebooted(live) || self.node.resumed => Err(Stop::GiveBack),
+            Sight::Live(live) => self.send_reset(reset, live, was_sent),
+            Sight::Absent(_) if was_sent && !standing.is_blank => {
+                let has_had_time = self.engine.has_passed(sent_at.unwrap_or(self.node.since), WIPE_PATIENCE);
+                if !has_had_time || !standing.is_written_off && !reset.is_final {
+                    let why = "waiting for it to answer in maintenance mode; if it does so at another address, set \
+                               its spec.endpoint to that, or spec.forceRemove";
+                    return Err(Stop::wait(NodeStep::Resetting, why));
+                }
+                self.warn("ResetUnconfirmed", "it has not been seen in maintenance mode, and may hold its keys".into());
+                Ok(())
+            }
+            Sight::Absent(_) if was_sent => Ok(()),
+            Sight::Absent(_) if self.member.is_gone() => {
+                self.leave_etcd(reset)?;
+                if !standing.is_blank {
+                    self.warn("NotWiped", "it could not be reset, and its disk still holds the cluster's keys".into());
+                }
+                Ok(())
+            }
+            Sight::Absent(_) | Sight::NotYet => self.live().map(drop),
+        }
+    }
+
+    /// One that was accepted is never sent again. One whose fate is unknown is, if the same boot runs on as before.
+    fn send_reset(&mut self, reset: &Reset, live: &Configured, was_sent: bool) -> Result<(), Stop> {
+        if !was_sent {
+            self.drain()?;
+            self.leave_etcd(reset)?;
+        }
+        if live.stage != Stage::Busy {
+            self.ask(NodeStep::Resetting, "resetting", Deed::Reset)?;
+        }
+        Err(Stop::wait(NodeStep::Resetting, "resetting"))
+    }
+
+    /// Returns once etcd has no member for the machine. It is asked to leave once, and then removed through another.
+    fn leave_etcd(&mut self, reset: &Reset) -> Result<(), Stop> {
+        const STEP: NodeStep = NodeStep::LeavingEtcd;
+        let departure = self.engine.departure(self.member, reset, self.node.before.etcd_member.as_deref());
+        let Some(departure) = departure.map_err(|wait| Stop::wait(STEP, wait.to_string()))? else { return Ok(()) };
+        self.node.before.etcd_member = Some(format!("{:x}", departure.member));
+
+        let last = self.node.call.as_ref();
+        let has_tried =
+            last.is_some_and(|call| call.deed == "expel" || call.ended_at.is_some() && call.accepted != Some(true));
+        if departure.is_healthy && !has_tried {
+            self.ask(STEP, "leaving etcd", Deed::LeaveEtcd)?;
+        } else {
+            let doing = format!("removing its etcd member through {}", departure.survivor.name);
+            self.ask_of(departure.survivor, STEP, &doing, Deed::RemoveEtcdMember(departure.member))?;
+        }
+        Err(Stop::wait(STEP, "waiting for etcd to drop its member"))
+    }
+}

@@ -60,11 +60,56 @@ spec:
                   preset: flannel
                 description: The pod network.
                 properties:
+                  chart:
+                    description: With custom, the CNI's chart. With cilium, what differs from the default one.
+                    nullable: true
+                    properties:
+                      name:
+                        description: >-
+                          Its name in the repository, an oci:// reference, or a path on the machine that
+                          runs the CLI.
+                        maxLength: 1024
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      repository:
+                        description: The URL of its repository.
+                        maxLength: 512
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      values:
+                        description: Its values. Whoever may read this object reads them.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      version:
+                        description: Its version. Defaults to the latest.
+                        maxLength: 64
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    type: object
+                  kubeProxy:
+                    description: >-
+                      Whether kube-proxy runs, or the CNI does its work. `ichor components install`
+                      completes a switch.
+                    enum:
+                    - enabled
+                    - replaced
+                    type: string
+                  manifests:
+                    description: With custom, the URLs of manifests that Talos applies.
+                    items:
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
                   preset:
                     default: flannel
                     description: >-
-                      With flannel, Talos installs it. With cilium, custom or none, Talos installs no
-                      CNI and you install yours.
+                      Talos installs flannel, and the CLI installs cilium. custom takes manifests or
+                      a chart. With none, you see to it.
                     enum:
                     - flannel
                     - cilium
@@ -72,6 +117,66 @@ spec:
                     - none
                     type: string
                 type: object
+              components:
+                description: >-
+                  Charts that `ichor init` and `ichor components install` install once, after the
+                  CNI.
+                items:
+                  description: >-
+                    A Helm chart that the CLI installs once. It is an ordinary release from then
+                    on, and Ichor leaves it alone.
+                  properties:
+                    chart:
+                      description: The chart.
+                      properties:
+                        name:
+                          description: >-
+                            Its name in the repository, an oci:// reference, or a path on the machine that
+                            runs the CLI.
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        repository:
+                          description: The URL of its repository.
+                          maxLength: 512
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        values:
+                          description: Its values. Whoever may read this object reads them.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        version:
+                          description: Its version. Defaults to the latest.
+                          maxLength: 64
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      type: object
+                    name:
+                      description: The release's name. flux and argocd need no chart.
+                      maxLength: 53
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: The release's namespace. Defaults to its name, or to flux-system for flux.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    privileged:
+                      description: >-
+                        Whether a namespace that is made for it admits privileged pods, which Talos
+                        otherwise refuses.
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
               controlPlane:
                 description: The control plane's size and use.
                 properties:
@@ -91,6 +196,205 @@ spec:
                 required:
                 - count
                 - schedulable
+                type: object
+              discovery:
+                description: Where to look for blank machines.
+                properties:
+                  addresses:
+                    description: >-
+                      IP addresses, and IPv4 ranges of up to 4,096, such as 192.0.2.0/24 or
+                      192.0.2.10-192.0.2.50.
+                    items:
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    type: array
+                  defaultsRules:
+                    description: The first rule that matches a newly found machine fills in its spec.
+                    items:
+                      description: What a newly found machine of some kind is given.
+                      properties:
+                        approve:
+                          description: >-
+                            Whether it is installed as a worker with nobody's word. Anything in the scanned
+                            ranges can claim to match.
+                          type: boolean
+                        disks:
+                          description: Its other disks.
+                          items:
+                            description: One of a found machine's disks, and what it is for.
+                            properties:
+                              match:
+                                description: Which disk. Without it, the volume goes on a shared install disk.
+                                nullable: true
+                                properties:
+                                  devPath:
+                                    description: Its device path, such as /dev/nvme*.
+                                    maxLength: 256
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                  maxGB:
+                                    description: Its greatest size, in the same unit.
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  minGB:
+                                    description: Its least size, in gigabytes of 10⁹ bytes.
+                                    format: uint32
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  model:
+                                    description: The maker's name for it.
+                                    maxLength: 256
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                type: object
+                              name:
+                                description: The volume's name, for any role but ephemeral.
+                                maxLength: 34
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              role:
+                                description: What it is for.
+                                enum:
+                                - ephemeral
+                                - userVolume
+                                - storage
+                                type: string
+                            required:
+                            - role
+                            type: object
+                          maxItems: 32
+                          type: array
+                        encryption:
+                          description: How its volumes are encrypted.
+                          nullable: true
+                          properties:
+                            key:
+                              description: Where the key comes from.
+                              enum:
+                              - nodeID
+                              - tpm
+                              - kms
+                              type: string
+                            kmsEndpoint:
+                              description: With kms, the server's URL.
+                              maxLength: 512
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          required:
+                          - key
+                          type: object
+                        hostname:
+                          description: >-
+                            Its host name and the name of its object, with {serial}, {mac}, {uuid} or
+                            {address} in it.
+                          maxLength: 128
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        installDisk:
+                          description: Which disk to install on.
+                          nullable: true
+                          properties:
+                            devPath:
+                              description: Its device path, such as /dev/nvme*.
+                              maxLength: 256
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            maxGB:
+                              description: Its greatest size, in the same unit.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            minGB:
+                              description: Its least size, in gigabytes of 10⁹ bytes.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            model:
+                              description: The maker's name for it.
+                              maxLength: 256
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          type: object
+                        match:
+                          description: What the machine must be. Without it, any machine matches.
+                          properties:
+                            address:
+                              description: An address or range that it was found in.
+                              maxLength: 64
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            mac:
+                              description: One of its MAC addresses.
+                              maxLength: 32
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            model:
+                              description: Its maker and product, as status.hardware.model shows them.
+                              maxLength: 256
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            serial:
+                              description: Its serial number.
+                              maxLength: 256
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          type: object
+                        name:
+                          description: The name that the machine's defaultsRule and its label ichor.dev/rule get.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        nodeLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels for its Node.
+                          type: object
+                        role:
+                          description: What a machine does in the cluster.
+                          enum:
+                          - controlplane
+                          - worker
+                          nullable: true
+                          type: string
+                        systemDiskLayout:
+                          description: Whether the install disk also holds volumes.
+                          enum:
+                          - dedicated
+                          - shared
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: only a rule with role worker and an installDisk can approve
+                        rule: "!has(self.approve) || !self.approve || has(self.role) && self.role == 'worker' && has(self.installDisk)"
+                    maxItems: 64
+                    type: array
+                  interval:
+                    description: The pause between two scans. Defaults to 30s.
+                    maxLength: 32
+                    minLength: 1
+                    nullable: true
+                    type: string
                 type: object
               driftPolicy:
                 default: warn
@@ -128,8 +432,19 @@ spec:
                 - type
                 type: object
               images:
-                description: Where the machines' installers come from.
+                description: Where the machines' images come from, and what is built into Talos's.
                 properties:
+                  extensions:
+                    description: >-
+                      The official extensions of every machine, such as iscsi-tools. An empty list
+                      means none.
+                    items:
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
                   factory:
                     description: >-
                       The Image Factory's host, with a port or path if it has one. Defaults to
@@ -139,13 +454,103 @@ spec:
                     nullable: true
                     pattern: ^[^/@\s]+(/[^/@:\s]+)*$
                     type: string
+                  factoryURL:
+                    description: The URL of the Image Factory's API, if that is not https:// and the factory.
+                    maxLength: 512
+                    nullable: true
+                    pattern: ^https?://[^@?#\s]+$
+                    type: string
+                  kernelArgs:
+                    description: Arguments for every machine's kernel.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  kubernetesRepository:
+                    description: >-
+                      Where the kubelet, kube-proxy and the control plane's components come from,
+                      such as registry.example.com/k8s.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[^/@\s]+(/[^/@:\s]+)*$
+                    type: string
+                  mirrors:
+                    description: Where machines pull a registry's images from.
+                    items:
+                      description: Where machines pull one registry's images from.
+                      properties:
+                        credentialsRef:
+                          description: The Secret whose keys username and password the mirrors ask for.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              minLength: 1
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        endpoints:
+                          description: The mirrors' URLs, in the order to try them.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          maxItems: 8
+                          minItems: 1
+                          type: array
+                        overridePath:
+                          description: Whether the URLs' paths are used as they are, without /v2 after them.
+                          type: boolean
+                        registry:
+                          description: The registry's host, such as docker.io, or * for all.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        skipFallback:
+                          description: Whether the registry itself is never tried.
+                          type: boolean
+                      required:
+                      - endpoints
+                      - registry
+                      type: object
+                    maxItems: 64
+                    type: array
+                  overlay:
+                    description: The single-board computer that every machine is.
+                    nullable: true
+                    properties:
+                      image:
+                        description: The overlay that has it, such as sbc-raspberrypi.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                      name:
+                        description: The board, such as rpi_generic.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                    required:
+                    - image
+                    - name
+                    type: object
                   schematic:
                     description: |-
-                      The id of the schematic that machines are to run. Each gets the installer for its own platform and Secure Boot
-                      flavour. Without it, each keeps the schematic that it runs.
+                      The id of a schematic that machines are to run, in place of extensions, kernelArgs and overlay. With none of
+                      the four, each machine keeps the schematic that it runs.
                     nullable: true
                     pattern: ^[0-9a-f]{64}$
                     type: string
+                  skipRegistration:
+                    description: >-
+                      Whether schematics are used without being registered first, for a site that
+                      mirrors the installers.
+                    type: boolean
                 type: object
               kubernetesVersion:
                 description: The Kubernetes release, such as v1.36.3.
@@ -776,6 +1181,13 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              removed:
+                description: >-
+                  Hashes of the identities of the machines last removed. No discovery rule
+                  approves those again.
+                items:
+                  type: string
+                type: array
               workers:
                 default: 0
                 description: How many approved workers are configured.
@@ -860,6 +1272,118 @@ spec:
                 required:
                 - name
                 type: object
+              defaultsRule:
+                description: The discovery rule that filled in this spec. It has no effect.
+                maxLength: 63
+                minLength: 1
+                nullable: true
+                type: string
+              disks:
+                description: Its volumes, and the disks that are kept for a storage system.
+                items:
+                  description: >-
+                    A volume, or a disk that is kept for a storage system. Talos lays out each
+                    once, and ignores later edits.
+                  properties:
+                    disk:
+                      description: The disk. Without it, the volume goes on the install disk.
+                      maxProperties: 1
+                      nullable: true
+                      oneOf:
+                      - required:
+                        - devPath
+                      - required:
+                        - wwid
+                      - required:
+                        - serial
+                      - required:
+                        - byIDPath
+                      - required:
+                        - busPath
+                      properties:
+                        busPath:
+                          description: The disk's place on its bus.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        byIDPath:
+                          description: A link below /dev/disk/by-id.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        devPath:
+                          description: The device path, such as /dev/sda. It can differ from boot to boot.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        serial:
+                          description: The disk's serial number.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        wwid:
+                          description: The disk's world wide identifier.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                      type: object
+                    filesystem:
+                      description: A user volume's filesystem, such as ext4. Defaults to xfs.
+                      maxLength: 16
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    maxSize:
+                      description: The most that it takes. Defaults to all that is free.
+                      maxLength: 32
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    minSize:
+                      description: The least room that it needs, such as 10GiB.
+                      maxLength: 32
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    name:
+                      description: Its name, for any role but ephemeral. A user volume is mounted at /var/mnt/NAME.
+                      maxLength: 34
+                      minLength: 1
+                      nullable: true
+                      pattern: ^[A-Za-z0-9-]+$
+                      type: string
+                    role:
+                      description: What it is for.
+                      enum:
+                      - ephemeral
+                      - userVolume
+                      - storage
+                      type: string
+                  required:
+                  - role
+                  type: object
+                maxItems: 32
+                type: array
+              encryption:
+                description: How its volumes are encrypted. It takes effect only at an install.
+                nullable: true
+                properties:
+                  key:
+                    description: Where the key comes from.
+                    enum:
+                    - nodeID
+                    - tpm
+                    - kms
+                    type: string
+                  kmsEndpoint:
+                    description: With kms, the server's URL.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - key
+                type: object
               endpoint:
                 description: >-
                   The machine's own address or DNS name, with a port if the Talos API is not on
@@ -868,6 +1392,11 @@ spec:
                 minLength: 1
                 pattern: ^[\]\[0-9A-Za-z.:-]+$
                 type: string
+              forceRemove:
+                description: >-
+                  Whether a removal goes ahead although the machine does not answer. It is then
+                  not wiped, and keeps its keys.
+                type: boolean
               hostname:
                 description: The host name. Without it, Talos takes one from DHCP or makes one up.
                 maxLength: 253
@@ -891,6 +1420,45 @@ spec:
                   uuid:
                     description: The SMBIOS UUID.
                     type: string
+                type: object
+              images:
+                description: What its Talos has beside what the cluster's images give.
+                properties:
+                  extensions:
+                    description: Further official extensions.
+                    items:
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    nullable: true
+                    type: array
+                  kernelArgs:
+                    description: Further arguments for the kernel.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  overlay:
+                    description: The single-board computer that it is, in place of the cluster's.
+                    nullable: true
+                    properties:
+                      image:
+                        description: The overlay that has it, such as sbc-raspberrypi.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                      name:
+                        description: The board, such as rpi_generic.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                    required:
+                    - image
+                    - name
+                    type: object
                 type: object
               install:
                 description: Where and from what Talos is installed.
@@ -993,10 +1561,144 @@ spec:
               network:
                 description: The machine's links.
                 properties:
+                  links:
+                    description: The links to use. Without any, Talos asks for an address by DHCP on all.
+                    items:
+                      description: One physical link, or a bond of several.
+                      properties:
+                        addresses:
+                          description: Its static addresses, such as 192.0.2.11/24 or 2001:db8::b/64.
+                          items:
+                            maxLength: 49
+                            minLength: 1
+                            type: string
+                          maxItems: 8
+                          type: array
+                        bond:
+                          description: The physical links that it is made of, in place of mac.
+                          nullable: true
+                          properties:
+                            macs:
+                              description: Their permanent MAC addresses.
+                              items:
+                                pattern: ^[0-9A-Fa-f]{2}(:[0-9A-Fa-f]{2}){5}$
+                                type: string
+                              maxItems: 8
+                              minItems: 1
+                              type: array
+                            mode:
+                              description: >-
+                                Linux's name for how they share the traffic, such as 802.3ad. Defaults to
+                                active-backup.
+                              maxLength: 16
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          required:
+                          - macs
+                          type: object
+                        dhcp:
+                          description: The address families for which it asks DHCP.
+                          items:
+                            description: A version of IP.
+                            enum:
+                            - ipv4
+                            - ipv6
+                            type: string
+                          maxItems: 2
+                          type: array
+                        gateways:
+                          description: Its default gateways, one for each address family.
+                          items:
+                            maxLength: 45
+                            minLength: 1
+                            type: string
+                          maxItems: 2
+                          type: array
+                        mac:
+                          description: The permanent MAC address of the physical link.
+                          nullable: true
+                          pattern: ^[0-9A-Fa-f]{2}(:[0-9A-Fa-f]{2}){5}$
+                          type: string
+                        mtu:
+                          description: Its MTU.
+                          format: uint32
+                          maximum: 65535.0
+                          minimum: 576.0
+                          nullable: true
+                          type: integer
+                        name:
+                          description: A name of your choice, such as lan or bond0. Its VLANs are called NAME.ID.
+                          maxLength: 10
+                          minLength: 1
+                          pattern: ^[a-z][a-z0-9]*$
+                          type: string
+                        vlans:
+                          description: The VLANs on top of it.
+                          items:
+                            description: A tagged network on a link.
+                            properties:
+                              addresses:
+                                description: Its static addresses.
+                                items:
+                                  maxLength: 49
+                                  minLength: 1
+                                  type: string
+                                maxItems: 8
+                                type: array
+                              dhcp:
+                                description: The address families for which it asks DHCP.
+                                items:
+                                  description: A version of IP.
+                                  enum:
+                                  - ipv4
+                                  - ipv6
+                                  type: string
+                                maxItems: 2
+                                type: array
+                              gateways:
+                                description: Its default gateways, one for each address family.
+                                items:
+                                  maxLength: 45
+                                  minLength: 1
+                                  type: string
+                                maxItems: 2
+                                type: array
+                              id:
+                                description: Its tag.
+                                format: uint16
+                                maximum: 4094.0
+                                minimum: 1.0
+                                type: integer
+                              mtu:
+                                description: Its MTU.
+                                format: uint32
+                                maximum: 65535.0
+                                minimum: 576.0
+                                nullable: true
+                                type: integer
+                            required:
+                            - id
+                            type: object
+                          maxItems: 32
+                          type: array
+                      required:
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
+                  nameservers:
+                    description: The addresses of name servers, in place of those from DHCP.
+                    items:
+                      maxLength: 45
+                      minLength: 1
+                      type: string
+                    maxItems: 8
+                    type: array
                   vipLink:
                     description: |-
-                      The link on which a control plane announces the cluster's VIP. Defaults to the one whose subnet holds it, which
-                      only the machine can tell, so rendering from files needs this.
+                      The link on which a control plane announces the cluster's VIP. Defaults to the one whose subnet holds it.
+                      Without links, only the machine can tell that, so rendering from files needs this.
                     maxLength: 64
                     minLength: 1
                     nullable: true
@@ -1013,6 +1715,12 @@ spec:
                 - controlplane
                 - worker
                 nullable: true
+                type: string
+              systemDiskLayout:
+                description: Whether the install disk also holds volumes.
+                enum:
+                - dedicated
+                - shared
                 type: string
               talosVersion:
                 description: The Talos release that it runs, in place of the cluster's.
@@ -1074,6 +1782,12 @@ spec:
                 - schedulable
                 - versionContract
                 type: object
+              certificate:
+                description: >-
+                  The fingerprint of its maintenance certificate, which is pinned from its
+                  approval on.
+                nullable: true
+                type: string
               conditions:
                 default: []
                 description: >-
@@ -1167,6 +1881,87 @@ spec:
                 - schedulable
                 - versionContract
                 type: object
+              hardware:
+                description: What it said of itself while it was blank.
+                nullable: true
+                properties:
+                  disks:
+                    default: []
+                    description: Its writable disks.
+                    items:
+                      description: A block device.
+                      properties:
+                        bootMedium:
+                          description: Whether it holds Talos's ISO.
+                          type: boolean
+                        busPath:
+                          default: ""
+                          description: Its place on its bus.
+                          type: string
+                        devPath:
+                          default: ""
+                          description: Such as /dev/sda.
+                          type: string
+                        model:
+                          default: ""
+                          description: The maker's name for it.
+                          type: string
+                        serial:
+                          default: ""
+                          description: Its serial number.
+                          type: string
+                        size:
+                          default: 0
+                          description: In bytes.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        symlinks:
+                          default: []
+                          description: The links to it below /dev/disk.
+                          items:
+                            type: string
+                          type: array
+                        writable:
+                          default: false
+                          description: False for optical and read-only devices.
+                          type: boolean
+                        wwid:
+                          default: ""
+                          description: Its world wide identifier.
+                          type: string
+                      type: object
+                    type: array
+                  links:
+                    default: []
+                    description: Its links.
+                    items:
+                      description: A network link.
+                      properties:
+                        addresses:
+                          default: []
+                          description: Its addresses.
+                          items:
+                            type: string
+                          type: array
+                        mac:
+                          default: ""
+                          description: Its permanent MAC address.
+                          type: string
+                        name:
+                          default: ""
+                          description: The kernel's name for it.
+                          type: string
+                        up:
+                          default: false
+                          description: Whether it has a carrier.
+                          type: boolean
+                      type: object
+                    type: array
+                  model:
+                    description: Its maker and product.
+                    type: string
+                type: object
               identity:
                 description: The hardware that answered at first contact.
                 nullable: true
@@ -1192,6 +1987,42 @@ spec:
               isNew:
                 description: Whether it has been provisioned, and has yet to be seen on the wanted Talos.
                 type: boolean
+              isRemoved:
+                description: Whether it has been taken out of the cluster, and not been installed since.
+                type: boolean
+              layout:
+                description: How Talos has laid out its volumes.
+                nullable: true
+                properties:
+                  ignored:
+                    description: The volumes whose settings have been edited since, to no effect.
+                    items:
+                      type: string
+                    type: array
+                  of:
+                    default: ""
+                    description: The hash of the config that was last compared.
+                    type: string
+                  volumes:
+                    additionalProperties:
+                      type: string
+                    description: By volume, the hash of the settings that it was first seen with.
+                    type: object
+                type: object
+              moved:
+                description: Where it has been followed to.
+                nullable: true
+                properties:
+                  from:
+                    description: The endpoint in its spec. An edit to that ends the following.
+                    type: string
+                  to:
+                    description: Where it is dialled.
+                    type: string
+                required:
+                - from
+                - to
+                type: object
               nodeName:
                 description: The name of the machine's Node.
                 nullable: true
@@ -1814,7 +2645,7 @@ spec:
                 - name
                 type: object
               machines:
-                description: The TalosMachines to reboot, shut down or restart a service on.
+                description: The TalosMachines to reboot, shut down, reset or restart a service on.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -1859,6 +2690,8 @@ spec:
                 - shutdown
                 - serviceRestart
                 - clusterShutdown
+                - reset
+                - destroy
                 type: string
             required:
             - clusterRef
@@ -1867,8 +2700,14 @@ spec:
             x-kubernetes-validations:
             - message: clusterRef and type cannot change
               rule: self.clusterRef == oldSelf.clusterRef && self.type == oldSelf.type
-            - message: reboot, shutdown and serviceRestart need machines, and no other type takes them
-              rule: (self.type in ['reboot', 'shutdown', 'serviceRestart']) == has(self.machines)
+            - message: >-
+                reboot, shutdown, serviceRestart and reset need machines, and no other type
+                takes them
+              rule: >-
+                (self.type in ['reboot', 'shutdown', 'serviceRestart', 'reset']) ==
+                has(self.machines)
+            - message: only `ichor destroy` takes a cluster apart
+              rule: self.type != 'destroy'
             - message: serviceRestart needs a service, and no other type takes one
               rule: (self.type == 'serviceRestart') == has(self.service)
           status:
@@ -2130,6 +2969,10 @@ spec:
                               default: ""
                               description: Its boot id.
                               type: string
+                            etcdMember:
+                              description: The id of its etcd member, in hexadecimal, once that is to be removed.
+                              nullable: true
+                              type: string
                             extensions:
                               description: The extensions' services that were running.
                               items:
@@ -2233,6 +3076,10 @@ spec:
                           - Starting
                           - Draining
                           - Detaching
+                          - LeavingEtcd
+                          - Resetting
+                          - Forgetting
+                          - Leaving
                           - Configuring
                           - Installing
                           - Rebooting
@@ -2378,6 +3225,39 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: ichor-operator-edits-no-machine
+  labels:
+    app.kubernetes.io/name: ichor
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ichor.dev
+      apiVersions:
+      - "*"
+      resources:
+      - talosmachines
+      operations:
+      - UPDATE
+  validations:
+  - expression: "!request.userInfo.username.matches('^system:serviceaccount:[^:]+:ichor$') || object.spec == oldObject.spec && object.metadata.?annotations == oldObject.metadata.?annotations"
+    message: the operator never changes a machine's spec or annotations
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: ichor-operator-edits-no-machine
+  labels:
+    app.kubernetes.io/name: ichor
+spec:
+  policyName: ichor-operator-edits-no-machine
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: ichor-protect-objects
   labels:
     app.kubernetes.io/name: ichor
@@ -2400,7 +3280,7 @@ spec:
       has(namespaceObject.metadata.deletionTimestamp)
     message: >-
       Ichor protects this object; to delete it, first annotate it with
-      ichor.dev/allow-delete=true. Deleting it changes no node
+      ichor.dev/allow-delete=true. That alone changes no node
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

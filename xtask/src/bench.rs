@@ -2,6 +2,7 @@
 
 mod cluster_api;
 mod config;
+mod discovery;
 mod upgrade;
 
 use anyhow::Result;
@@ -16,6 +17,8 @@ pub(crate) enum Benchmark {
     Upgrade,
     /// 1,000 TalosConfigs made ready, beside a bare client that makes the same writes
     ClusterApi,
+    /// A scan of 1,024 addresses, and a patch's way to a machine with and without one
+    Discovery,
 }
 
 pub(crate) fn run(only: Option<Benchmark>) -> Result<()> {
@@ -29,6 +32,9 @@ pub(crate) fn run(only: Option<Benchmark>) -> Result<()> {
     }
     if is_wanted(Benchmark::ClusterApi) {
         cluster_api::run(&tools, &binaries)?;
+    }
+    if is_wanted(Benchmark::Discovery) {
+        discovery::run(&tools, &binaries)?;
     }
     Ok(())
 }

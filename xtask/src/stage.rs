@@ -95,7 +95,7 @@ impl Stage {
         self.wait_until(|| self.is_interrupted())
     }
 
-    fn wait_until(&self, condition: impl Fn() -> bool) -> Result<()> {
+    pub(crate) fn wait_until(&self, condition: impl Fn() -> bool) -> Result<()> {
         while !condition() {
             if let Some(status) = self.simulator.as_ref().map(|it| it.borrow_mut().try_wait()).transpose()?.flatten() {
                 bail!("the simulator ended ({status}):\n{}", fs::read_to_string(self.path("simulator.log"))?);

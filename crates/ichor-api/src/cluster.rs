@@ -1,11 +1,17 @@
 //! `TalosCluster`: what all machines of one cluster share.
 
+mod charts;
+mod discovery;
+mod images;
 mod status;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::charts::{Chart, Cni, CniPreset, Component, KubeProxy};
+pub use self::discovery::{DefaultsRule, Discovery, DiskMatch, DiskRule, HardwareMatch};
+pub use self::images::{Images, MachineImages, Mirror, Overlay};
 pub use self::status::{Bootstrap, ClusterStatus};
 use crate::strategy::UpgradeStrategy;
 use crate::{LocalRef, is_default};
@@ -64,9 +70,16 @@ pub struct ClusterSpec {
     /// How changes and operations spread over the machines.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_strategy: UpgradeStrategy,
-    /// Where the machines' installers come from.
+    /// Where the machines' images come from, and what is built into Talos's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Images,
+    /// Where to look for blank machines.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub discovery: Discovery,
+    /// Charts that `ichor init` and `ichor components install` install once, after the CNI.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub components: Vec<Component>,
     /// Whether Ichor starts nothing on any machine. It still reports, and sees through what is under way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
@@ -88,6 +101,8 @@ impl ClusterSpec {
             drift_policy: DriftPolicy::default(),
             upgrade_strategy: UpgradeStrategy::default(),
             images: Images::default(),
+            discovery: Discovery::default(),
+            components: vec![],
             suspend: false,
         }
     }
@@ -172,29 +187,6 @@ impl Default for Network {
     }
 }
 
-/// The pod network.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Cni {
-    /// With flannel, Talos installs it. With cilium, custom or none, Talos installs no CNI and you install yours.
-    pub preset: CniPreset,
-}
-
-/// Which CNI the cluster runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum CniPreset {
-    /// The flannel that Talos ships.
-    #[default]
-    Flannel,
-    /// Cilium.
-    Cilium,
-    /// Another CNI.
-    Custom,
-    /// No CNI that Ichor knows of.
-    None,
-}
-
 /// What happens to a config that was changed behind Ichor's back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -204,18 +196,4 @@ pub enum DriftPolicy {
     Warn,
     /// Undo it, if that needs no reboot or restart.
     Correct,
-}
-
-/// Where the machines' installers come from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Images {
-    /// The Image Factory's host, with a port or path if it has one. Defaults to factory.talos.dev.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 253), pattern(r"^[^/@\s]+(/[^/@:\s]+)*$"))]
-    pub factory: Option<String>,
-    /// The id of the schematic that machines are to run. Each gets the installer for its own platform and Secure Boot
-    /// flavour. Without it, each keeps the schematic that it runs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(pattern(r"^[0-9a-f]{64}$"))]
-    pub schematic: Option<String>,
 }

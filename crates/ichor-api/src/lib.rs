@@ -93,9 +93,11 @@ macro_rules! spelled_as_in_objects {
 
 spelled_as_in_objects!(
     cluster::CniPreset,
+    cluster::KubeProxy,
     condition::ConditionType,
     condition::Truth,
     machine::ApprovalState,
+    machine::DiskRole,
     machine::ImageOf,
     machine::Impact,
     machine::Role,

@@ -1,5 +1,8 @@
 //! `TalosMachine`: one machine, from blank to member.
 
+mod disks;
+mod hardware;
+mod network;
 mod status;
 
 use std::collections::BTreeMap;
@@ -8,11 +11,14 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::disks::{DiskRole, DiskSelector, DiskUse, Encryption, KeySource, SystemDiskLayout};
+pub use self::hardware::{Disk, Inventory, SeenLink};
+pub use self::network::{Bond, Family, MachineNetwork, NetworkLink, Vlan};
 pub use self::status::{
-    Change, ConfigRecord, Drift, Impact, MachineStatus, PendingChange, Provisioning, Refusal, RefusalKind, Sending,
-    Verification, Versionless,
+    Change, ConfigRecord, Drift, Impact, Layout, MachineStatus, PendingChange, Provisioning, Refusal, RefusalKind,
+    Relocation, Sending, Verification, Versionless,
 };
-use crate::cluster::{CONTRACT, Endpoint, VERSION};
+use crate::cluster::{CONTRACT, Endpoint, MachineImages, VERSION};
 use crate::{LocalRef, is_default};
 
 /// The annotation that, set to the machine's name, has its deletion take it out of the cluster and wipe it.
@@ -20,6 +26,12 @@ pub const RESET_ON_DELETE: &str = "ichor.dev/reset-on-delete";
 
 /// Keeps a deleted machine until the operator has seen whether it is to be reset.
 pub const FINALIZER: &str = "ichor.dev/machine";
+
+/// The label of a machine that discovery has found.
+pub const DISCOVERED: &str = "ichor.dev/discovered";
+
+/// The label that names the rule that filled in a found machine's spec.
+pub const RULE: &str = "ichor.dev/rule";
 
 /// The machine that is wanted.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +79,23 @@ pub struct MachineSpec {
     /// Where and from what Talos is installed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub install: Install,
+    /// Its volumes, and the disks that are kept for a storage system.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub disks: Vec<DiskUse>,
+    /// Whether the install disk also holds volumes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub system_disk_layout: SystemDiskLayout,
+    /// How its volumes are encrypted. It takes effect only at an install.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<Encryption>,
+    /// What its Talos has beside what the cluster's images give.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub images: MachineImages,
+    /// The discovery rule that filled in this spec. It has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub defaults_rule: Option<String>,
     /// The machine's links.
     #[serde(default, skip_serializing_if = "is_default")]
     pub network: MachineNetwork,
@@ -131,10 +160,16 @@ pub enum ImageOf {
     KubeProxy,
 }
 
-impl MachineSpec {
-    /// The URL at which this machine serves the Kubernetes API, if it is a control plane.
+impl TalosMachine {
+    /// Where to dial it: its endpoint, unless it has been followed from there.
+    pub fn address(&self) -> &str {
+        let moved = self.status.as_ref().and_then(|status| status.moved.as_ref());
+        moved.filter(|moved| moved.from == self.spec.endpoint).map_or(&self.spec.endpoint, |moved| &moved.to)
+    }
+
+    /// The URL at which it serves the Kubernetes API, if it is a control plane.
     pub fn api_server(&self) -> String {
-        Endpoint::at(host_of(&self.endpoint)).url()
+        Endpoint::at(host_of(self.address())).url()
     }
 }
 
@@ -150,17 +185,6 @@ pub fn host_of(endpoint: &str) -> &str {
 /// Whether an image is named without a tag or digest.
 pub fn is_repository(image: &str) -> bool {
     !image.contains('@') && image.rsplit('/').next().is_some_and(|last| !last.is_empty() && !last.contains(':'))
-}
-
-/// A machine's links.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct MachineNetwork {
-    /// The link on which a control plane announces the cluster's VIP. Defaults to the one whose subnet holds it, which
-    /// only the machine can tell, so rendering from files needs this.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 64))]
-    pub vip_link: Option<String>,
 }
 
 /// Whether a machine may join.
@@ -202,50 +226,6 @@ pub struct Install {
     pub wipe: bool,
 }
 
-/// One disk, named in exactly one way.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("maxProperties" = 1))]
-pub enum DiskSelector {
-    /// The device path, such as /dev/sda. It can differ from boot to boot.
-    DevPath(#[schemars(length(min = 1, max = 512))] String),
-    /// The disk's world wide identifier.
-    Wwid(#[schemars(length(min = 1, max = 512))] String),
-    /// The disk's serial number.
-    Serial(#[schemars(length(min = 1, max = 512))] String),
-    /// A link below /dev/disk/by-id.
-    #[serde(rename = "byIDPath")]
-    ByIdPath(#[schemars(length(min = 1, max = 512))] String),
-    /// The disk's place on its bus.
-    BusPath(#[schemars(length(min = 1, max = 512))] String),
-}
-
-impl std::fmt::Display for DiskSelector {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::DevPath(path) | Self::ByIdPath(path) => formatter.write_str(path),
-            Self::Wwid(wwid) => write!(formatter, "wwid={wwid}"),
-            Self::Serial(serial) => write!(formatter, "serial={serial}"),
-            Self::BusPath(path) => write!(formatter, "busPath={path}"),
-        }
-    }
-}
-
-impl std::str::FromStr for DiskSelector {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once('=') {
-            _ if text.starts_with("/dev/disk/") => Ok(Self::ByIdPath(text.to_owned())),
-            _ if text.starts_with("/dev/") => Ok(Self::DevPath(text.to_owned())),
-            Some(("wwid", wwid)) if !wwid.is_empty() => Ok(Self::Wwid(wwid.to_owned())),
-            Some(("serial", serial)) if !serial.is_empty() => Ok(Self::Serial(serial.to_owned())),
-            Some(("busPath", path)) if !path.is_empty() => Ok(Self::BusPath(path.to_owned())),
-            _ => Err("expected a path below /dev, wwid=VALUE, serial=VALUE or busPath=VALUE"),
-        }
-    }
-}
-
 /// What tells one machine from another.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -284,14 +264,5 @@ mod tests {
         ] {
             assert_eq!(host_of(endpoint), host);
         }
-    }
-
-    #[test]
-    fn a_disk_selector_reads_back_as_it_prints() {
-        for text in ["/dev/sda", "/dev/disk/by-id/ata-a=b", "wwid=naa.5", "serial=S 1", "busPath=/pci0000:00"] {
-            assert_eq!(text.parse::<DiskSelector>().unwrap().to_string(), text);
-        }
-        assert!("sda".parse::<DiskSelector>().is_err());
-        assert!("serial=".parse::<DiskSelector>().is_err());
     }
 }

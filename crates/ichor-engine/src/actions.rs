@@ -51,9 +51,10 @@ pub async fn add_machine(api: &Api<TalosMachine>, name: &str, cluster: &str, end
 
 /// Gives the machine this spec, unless its spec or the hardware behind it is no longer what the person was shown.
 pub async fn set_spec(api: &Api<TalosMachine>, shown: &TalosMachine, spec: &MachineSpec) -> Result<(), Error> {
-    let identity = shown.status.as_ref().and_then(|status| status.identity.as_ref());
-    let test = identity.map(|identity| json!({"op": "test", "path": "/status/identity", "value": identity}));
-    edit(api, shown, test.into_iter().chain([set("/spec", json!(spec))])).await.map(drop)
+    let status = json!(shown.status);
+    let tests = ["identity", "certificate"].into_iter().filter(|field| !status[field].is_null());
+    let tests = tests.map(|field| json!({"op": "test", "path": format!("/status/{field}"), "value": status[field]}));
+    edit(api, shown, tests.chain([set("/spec", json!(spec))])).await.map(drop)
 }
 
 /// Gives the machine this installer's repository, unless its spec has changed since it was read.

@@ -79,15 +79,7 @@ impl Server {
         };
         let uri = address.parse().ok().filter(is_usable);
         let uri = uri.ok_or("Alertmanager's address must be an http or https URL, with no user name and no query")?;
-        // A bare config takes neither a proxy nor credentials from the environment.
-        let mut config = kube::Config::new(uri);
-        config.default_retry = false;
-        if config.cluster_url.scheme_str() == Some("http") {
-            // Otherwise the system's roots are loaded, and a container may have none.
-            config.root_cert = Some(vec![]);
-        }
-        let client =
-            config.try_into().map_err(|it| format!("making a client for Alertmanager: {}", ApiError::from(it)))?;
+        let client = crate::http::client(uri).map_err(|error| format!("making a client for Alertmanager: {error}"))?;
         Ok(Self { client, headers_dir })
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
 use ichor_plan::run::{Answers, Call, Edit, Questions, Work};
-use ichor_plan::{Contact, Event, Inputs, Kubernetes, Outcome, Step};
+use ichor_plan::{Contact, Errands, Event, Inputs, Kubernetes, Observed, Outcome, Step, Sweep};
 
 use crate::{Access, Error};
 
@@ -16,12 +16,19 @@ pub trait Store: Send + Sync {
     /// Whether an edit to several objects shows all at once, so that there is no need to wait for the rest of it.
     const ARRIVES_WHOLE: bool;
 
+    /// Whether it can take the objects of machines that are found. If not, none are looked for.
+    const TAKES_MACHINES: bool = false;
+
     /// The inputs as they are now, with every earlier `save`. `None` if the cluster does not exist.
     fn load(&self) -> impl Future<Output = Result<Option<Inputs>, Error>> + Send;
     /// Stores a cluster's status.
     fn save_cluster(&self, cluster: &mut TalosCluster) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores a machine's status.
     fn save_machine(&self, machine: &mut TalosMachine) -> impl Future<Output = Result<(), Error>> + Send;
+    /// Adds a machine that was found, under a name that no other has.
+    fn add_machine(&self, _: &TalosMachine) -> impl Future<Output = Result<(), Error>> + Send {
+        std::future::ready(Ok(()))
+    }
     /// Has a machine outlast its deletion, or no longer.
     fn keep_machine(&self, machine: &mut TalosMachine, wanted: bool) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores a patch's status.
@@ -49,6 +56,10 @@ pub struct Target {
 pub trait Machines: Send + Sync {
     /// Watches these machines and no others from now on, and returns what is known of them without waiting for any.
     fn observe(&mut self, access: &Access, targets: BTreeMap<String, Target>) -> BTreeMap<String, Contact>;
+    /// Runs these errands and no others from now on, and waits for none.
+    fn run_errands(&mut self, access: &Access, errands: Errands);
+    /// Goes on with this sweep, and adds what that and the errands have found.
+    fn add_findings(&mut self, sweep: Sweep, observed: &mut Observed);
     /// Takes a step.
     fn perform(&self, access: &Access, step: &Step) -> impl Future<Output = Outcome> + Send;
     /// Starts calls, and waits for none.

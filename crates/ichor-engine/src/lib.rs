@@ -6,9 +6,12 @@
 pub mod actions;
 pub mod alertmanager;
 pub mod capi;
+pub mod factory;
 pub mod files;
+pub mod helm;
 pub mod input;
 pub mod install;
+pub mod kube_proxy;
 pub mod kubernetes;
 pub mod manifests;
 pub mod talos;
@@ -18,6 +21,7 @@ mod access;
 mod drivers;
 mod encrypt;
 mod error;
+mod http;
 mod reconciler;
 
 pub use access::Access;

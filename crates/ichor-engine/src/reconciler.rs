@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use ichor_api::machine::{ApprovalState, Role};
 use ichor_api::{ResourceExt, TalosMachine};
 use ichor_plan::run::{Call, Deed, Work};
-use ichor_plan::{Clock, Contact, Event, Inputs, ObjectName, Observed, Outcome, Plan, Step};
+use ichor_plan::{Clock, Contact, Event, Inputs, ObjectName, Observed, Outcome, Plan, Step, Sweep};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::Access;
@@ -66,14 +66,16 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         };
         let still_for = (!S::ARRIVES_WHOLE).then(|| self.still_for(&inputs));
         let access = access(&inputs);
-        let observed = self.observe(&inputs, access.as_ref()).await;
+        let mut observed = self.observe(&inputs, access.as_ref()).await;
+        let sweep = if S::TAKES_MACHINES && access.is_some() { ichor_plan::sweep(&inputs) } else { Sweep::default() };
+        self.drivers.machines.add_findings(sweep, &mut observed);
         let saw_all = saw_all(&inputs, &observed);
 
         let mut plan = ichor_plan::plan(&inputs, &observed, Clock { now: (self.now)(), still_for });
         self.drivers.managed.hold_lock(plan.needs_lock).await?;
         let has_proposals = !plan.proposals.is_empty();
         let (has_written, unrecorded) = self.record(&mut inputs, &mut plan).await?;
-        let Plan { mut events, mut steps, work, questions, recheck, is_at_rest, .. } = plan;
+        let Plan { mut events, mut steps, work, questions, errands, recheck, is_at_rest, .. } = plan;
         events.retain(|event| !unrecorded.contains(&event.object));
         steps.retain(|step| !unrecorded.contains(&ObjectName::Machine(step.machine.clone())));
 
@@ -81,6 +83,7 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         let recheck = if has_proposals { Duration::ZERO } else { recheck.unsigned_abs().min(longest) };
         let mut recheck = if unrecorded.is_empty() { recheck } else { RETRY_PAUSE };
         if let Some(access) = &access {
+            self.drivers.machines.run_errands(access, errands);
             // Before the events, which may wait on an API that the work does not need.
             if self.drivers.carry_out(access, recorded(work, &unrecorded), questions).await {
                 recheck = Duration::ZERO;
@@ -116,7 +119,7 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         };
         let machines = self.drivers.machines.observe(access, inputs.machines.iter().filter_map(target).collect());
         let kubernetes = self.drivers.managed.observe(access, &api_servers(inputs, &machines)).await;
-        Observed { machines, kubernetes, answers: self.drivers.answers(access).await }
+        Observed { machines, kubernetes, answers: self.drivers.answers(access).await, ..Observed::default() }
     }
 
     /// Stores each status that changed. Returns whether any did, and the objects for which that failed: they may be
@@ -155,6 +158,9 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         }
         for proposal in &plan.proposals {
             note(ObjectName::Operation(proposal.name_any()), self.store.add_operation(proposal).await);
+        }
+        for machine in &plan.found {
+            self.store.add_machine(machine).await.unwrap_or_else(|error| error.log());
         }
         for name in &plan.expired {
             self.store.remove_operation(name).await.unwrap_or_else(|error| error.log());
@@ -244,7 +250,7 @@ fn target(machine: &TalosMachine) -> Option<(String, Target)> {
         ApprovalState::Pending => false,
         ApprovalState::Rejected => return None,
     };
-    Some((machine.name_any(), Target { endpoint: machine.spec.endpoint.clone(), trusted }))
+    Some((machine.name_any(), Target { endpoint: machine.address().to_owned(), trusted }))
 }
 
 /// Each control plane's certificate covers its own address, so the API is reached even while the endpoint is not.
@@ -253,6 +259,6 @@ fn api_servers(inputs: &Inputs, contacts: &BTreeMap<String, Contact>) -> Vec<Str
         machine.spec.role == Some(Role::ControlPlane)
             && matches!(contacts.get(&machine.name_any()), Some(Contact::Configured(_)))
     };
-    let direct = inputs.machines.iter().filter(is_serving).map(|machine| machine.spec.api_server());
+    let direct = inputs.machines.iter().filter(is_serving).map(TalosMachine::api_server);
     direct.chain([inputs.cluster.spec.endpoint.url()]).collect()
 }

@@ -3,8 +3,10 @@
 mod calls;
 mod deed;
 mod etcd;
+mod examine;
 mod perform;
 mod read;
+mod scan;
 mod survey;
 mod watch;
 
@@ -12,17 +14,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ichor_plan::run::{Answers, Call, Questions};
-use ichor_plan::{Contact, Outcome, Step};
+use ichor_plan::{Contact, Errands, Lead, Observed, Outcome, Step, Sweep};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Notify;
 
 use self::calls::Calls;
+pub use self::examine::{Visited, examine, first_api_server};
 pub use self::read::look;
+use self::scan::Scanner;
 pub use self::survey::{Found, Search, Survey, SurveyError, survey};
 use self::watch::Watcher;
 use crate::Access;
 use crate::drivers::{Machines, Target};
 use crate::error::describe;
+use crate::factory::Registrar;
 
 /// Keeps a watch open on each machine, and makes each call on a connection of its own.
 pub struct TalosMachines {
@@ -30,12 +35,16 @@ pub struct TalosMachines {
     access: Option<Access>,
     watchers: BTreeMap<String, Watcher>,
     calls: Calls,
+    leads: BTreeMap<Lead, Watcher>,
+    scanner: Option<Scanner>,
+    registrar: Registrar,
 }
 
 impl TalosMachines {
     /// `changed` is notified whenever a machine is seen to change, or a call ends.
     pub fn new(changed: Arc<Notify>) -> Self {
-        Self { changed, access: None, watchers: BTreeMap::new(), calls: Calls::default() }
+        let (watchers, calls, leads, registrar) = Default::default();
+        Self { changed, access: None, watchers, calls, leads, scanner: None, registrar }
     }
 }
 
@@ -43,10 +52,30 @@ impl Machines for TalosMachines {
     fn observe(&mut self, access: &Access, targets: BTreeMap<String, Target>) -> BTreeMap<String, Contact> {
         let is_same = self.access.replace(access.clone()).as_ref() == Some(access);
         self.watchers.retain(|name, watcher| is_same && targets.get(name) == Some(watcher.target()));
+        self.leads.retain(|_, _| is_same);
         for (name, target) in targets {
             self.watchers.entry(name).or_insert_with(|| Watcher::start(target, access, self.changed.clone()));
         }
         self.watchers.iter().filter_map(|(name, watcher)| Some((name.clone(), watcher.latest()?))).collect()
+    }
+
+    fn run_errands(&mut self, access: &Access, Errands { leads, registrations }: Errands) {
+        self.leads.retain(|lead, _| leads.contains(lead));
+        for lead in leads {
+            let target = Target { endpoint: lead.address.clone(), trusted: true };
+            self.leads.entry(lead).or_insert_with(|| Watcher::start(target, access, self.changed.clone()));
+        }
+        self.registrar.want(registrations, &self.changed);
+    }
+
+    fn add_findings(&mut self, sweep: Sweep, observed: &mut Observed) {
+        observed.leads = self.leads.iter().filter_map(|(lead, it)| Some((lead.clone(), it.latest()?))).collect();
+        observed.registrations = self.registrar.answers();
+        if sweep.addresses.is_empty() {
+            self.scanner = None;
+        } else {
+            observed.sightings = self.scanner.get_or_insert_with(|| Scanner::start(self.changed.clone())).steer(sweep);
+        }
     }
 
     async fn perform(&self, access: &Access, step: &Step) -> Outcome {
@@ -76,7 +105,7 @@ impl Machines for TalosMachines {
     }
 
     fn forget_all(&mut self) {
-        self.watchers.clear();
+        (self.watchers, self.leads, self.scanner, self.registrar) = Default::default();
     }
 }
 

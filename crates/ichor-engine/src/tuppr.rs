@@ -131,7 +131,12 @@ impl<C: Fn() -> Timestamp> Upgrader<C> {
         let targets: BTreeMap<_, _> =
             endpoints.into_iter().map(|(node, endpoint)| (node, Target { endpoint, trusted: true })).collect();
         let machines = self.drivers.machines.observe(access, targets);
-        Observed { machines, kubernetes: Some(kubernetes), answers: self.drivers.answers(access).await }
+        Observed {
+            machines,
+            kubernetes: Some(kubernetes),
+            answers: self.drivers.answers(access).await,
+            ..Observed::default()
+        }
     }
 
     async fn keep_silences(&mut self, Decision { object, events, .. }: &mut Decision) {

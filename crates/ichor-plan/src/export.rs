@@ -48,9 +48,7 @@ pub fn export(inputs: &Inputs) -> Result<Export, Fault> {
     let (mut machines, mut steps) = (BTreeMap::new(), Vec::new());
     for machine in inputs.machines.iter().filter(|machine| machine.spec.approval_state == ApprovalState::Approved) {
         let status = machine.status.clone().unwrap_or_default();
-        let facts =
-            Facts { vip_link: status.vip_link.as_deref(), installer: status.installer.as_deref(), ..Facts::default() };
-        let render = renderer.render(machine, facts)?;
+        let render = renderer.render(machine, Facts::recorded(machine, &goal.of_machine(machine)?))?;
         if let Some(vip) = renderer.missing_vip(&render.config) {
             let problem = format!("is needed, since only the machine can tell which link is to hold the VIP {vip}");
             return Err(Fault::in_spec(&ObjectName::Machine(machine.name_any()), "network.vipLink", problem));

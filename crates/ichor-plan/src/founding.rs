@@ -110,7 +110,12 @@ fn why_no_etcd(context: &Context, subjects: &[Subject]) -> State {
 fn misfit(context: &Context, subjects: &[Subject], newcomer: &Subject) -> Option<State> {
     let Some(Want::Provision { render, .. }) = &newcomer.want else { return None };
     let mut control_planes = subjects.iter().filter(|subject| subject.is_control_plane());
-    control_planes.find_map(|it| Some(it.live?.disagreement(&it.goal(context), &render.config)?.of_machine(it.name)))
+    control_planes.find_map(|it| {
+        // A new control plane would install the CNI that the others await approval for.
+        let has_other_cni = it.status.applied.as_ref().is_some_and(|applied| applied.cni != render.record.cni);
+        let held = (has_other_cni && newcomer.is_control_plane()).then(|| it.state.clone());
+        Some(it.live?.disagreement(&it.goal(context), &render.config).or(held)?.of_machine(it.name))
+    })
 }
 
 fn obstacle_to_joining_etcd(context: &Context, subjects: &[Subject], newcomer: &Subject) -> Option<State> {

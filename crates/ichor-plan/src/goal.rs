@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use ichor_api::cluster::{ClusterSpec, ControlPlane, EndpointType};
+use ichor_api::cluster::{ClusterSpec, ControlPlane, EndpointType, MachineImages};
 use ichor_api::{ResourceExt, TalosMachine};
 use ipnet::IpNet;
 use jiff::SignedDuration;
@@ -10,9 +10,12 @@ use talos_config::{Contract, SecretsBundle, Version};
 
 use crate::fault::Fault;
 use crate::inputs::Inputs;
+use crate::installer::FACTORY;
+use crate::render::registries::{self, Logins};
 use crate::report::ObjectName;
+use crate::schematic::Built;
 
-const MAX_MACHINES: usize = 5_000;
+pub(crate) const MAX_MACHINES: usize = 5_000;
 const MAX_PATCHES: usize = 2_000;
 
 /// The first contract with documents for host names and VIPs.
@@ -27,6 +30,9 @@ pub(crate) struct Goal<'a> {
     pub(crate) talos: Version,
     pub(crate) kubernetes: Version,
     pub(crate) vip: Option<IpAddr>,
+    /// The schematic that follows from names, and not from an id.
+    pub(crate) schematic: Option<Built>,
+    pub(crate) logins: Logins<'a>,
     pub(crate) soak: SignedDuration,
     pub(crate) health_timeout: SignedDuration,
 }
@@ -70,7 +76,22 @@ impl<'a> Goal<'a> {
             EndpointType::Vip => Some(parse(&name, "endpoint.address", &spec.endpoint.address)?),
         };
 
+        crate::charts::check_cni(&name, spec)?;
+        let schematic = Built::of(&spec.images, &MachineImages::default());
+        if schematic.is_some() && spec.images.schematic.is_some() {
+            return Err(Fault::in_spec(
+                &name,
+                "images.schematic",
+                "cannot go beside extensions, kernelArgs or an overlay",
+            ));
+        }
+        if spec.images.factory_url.as_deref().is_some_and(|url| registries::host_in(url).is_none()) {
+            return Err(Fault::in_spec(&name, "images.factoryURL", "must be an http or https URL, with no user name"));
+        }
+
         Ok(Self {
+            schematic,
+            logins: registries::logins(inputs, &name)?,
             kubernetes: parse(&name, "kubernetesVersion", &spec.kubernetes_version)?,
             soak: parse(&name, "upgradeStrategy.soak", spec.upgrade_strategy.soak())?,
             health_timeout: parse(&name, "upgradeStrategy.healthTimeout", spec.upgrade_strategy.health_timeout())?,
@@ -96,7 +117,28 @@ impl<'a> Goal<'a> {
             goal.contract = parse(&name, "versionContract", text)?;
         }
         check_contract(&name, goal.contract, &goal.talos)?;
+        if spec.images != MachineImages::default() {
+            if spec.install.image.is_some() || goal.spec.images.schematic.is_some() {
+                return Err(Fault::in_spec(
+                    &name,
+                    "images",
+                    "cannot go beside install.image or the cluster's images.schematic",
+                ));
+            }
+            goal.schematic = Built::of(&goal.spec.images, &spec.images);
+        }
         Ok(goal)
+    }
+
+    /// The schematic that is wanted, if any is.
+    pub(crate) fn schematic_id(&self) -> Option<&str> {
+        self.schematic.as_ref().map(|built| built.id.as_str()).or(self.spec.images.schematic.as_deref())
+    }
+
+    pub(crate) fn factory_url(&self) -> String {
+        let images = &self.spec.images;
+        let of_host = || format!("https://{}", images.factory.as_deref().unwrap_or(FACTORY));
+        images.factory_url.as_ref().map_or_else(of_host, |url| url.trim_end_matches('/').to_owned())
     }
 
     /// Left out of [`Self::new`], since a pair that a cluster already runs must stop no other change.

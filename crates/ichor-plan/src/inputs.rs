@@ -57,7 +57,9 @@ impl Inputs {
     pub fn secret_names(&self) -> BTreeSet<String> {
         let of_patches = self.patches.iter().filter_map(|patch| patch.spec.patch_from.as_ref());
         let of_patches = of_patches.map(|from| from.secret_key_ref.name.clone());
-        of_patches.chain([self.cluster.spec.secrets_ref.name.clone()]).collect()
+        let of_mirrors =
+            self.cluster.spec.images.mirrors.iter().filter_map(|it| Some(it.credentials_ref.clone()?.name));
+        of_patches.chain(of_mirrors).chain([self.cluster.spec.secrets_ref.name.clone()]).collect()
     }
 
     /// Changes whenever anything that is wanted does. It covers secrets: keep it in memory.

@@ -11,7 +11,9 @@
 
 pub mod adopt;
 pub mod capi;
+pub mod charts;
 pub mod check;
+pub mod doctor;
 pub mod export;
 pub mod run;
 pub mod schematic;
@@ -20,7 +22,9 @@ pub mod talhelper;
 pub mod tuppr;
 
 mod approval;
+mod censor;
 mod contract;
+mod discovery;
 mod fault;
 mod founding;
 mod goal;
@@ -28,12 +32,14 @@ mod hash;
 mod inputs;
 mod installer;
 mod machine;
+mod mirroring;
 mod observed;
 mod offline;
 mod operation;
 mod outcome;
 mod plan;
 mod preview;
+mod relocation;
 mod removal;
 mod render;
 mod report;
@@ -43,18 +49,24 @@ mod step;
 mod window;
 
 pub use approval::{ClusterPlan, awaiting_approval};
+pub use censor::Censor;
+pub use discovery::{Sweep, sweep};
 pub use fault::Fault;
+pub use ichor_api::machine::Disk;
 pub use inputs::{Inputs, SecretData};
+pub use machine::fit::choose_disk;
 pub use machine::identity::is_same_machine;
-pub use machine::provision::{check_blank_machine, choose_disk};
+pub use machine::provision::check_blank_machine;
+pub use mirroring::{Supplies, supplies};
 pub use observed::{
-    Blank, Build, Configured, Contact, Disk, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, OwnPod,
-    Service, Stage,
+    Blank, Build, Configured, Contact, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, OwnPod, Service,
+    Stage,
 };
 pub use offline::{Explained, Finding, Renders, Setting, check_patch, explain, render_all};
 pub use outcome::{Outcome, conclude};
-pub use plan::{Clock, Plan, plan};
+pub use plan::{Clock, Errands, Plan, plan};
 pub use preview::{Delta, Foreseen, Outlook, Preview, Verdict, compare, preview};
+pub use relocation::Lead;
 pub use removal::needs_finalizer;
 pub use report::{Event, ObjectName, orphan_conditions};
 pub use step::{Action, Step, TRY_TIMEOUT};

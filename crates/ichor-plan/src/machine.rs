@@ -2,8 +2,10 @@
 
 mod change;
 pub(crate) mod drift;
+pub(crate) mod fit;
 mod health;
 pub(crate) mod identity;
+mod layout;
 mod progress;
 pub(crate) mod provision;
 mod versions;
@@ -60,7 +62,8 @@ impl<'a> Subject<'a> {
     /// The machine as recorded, with nothing judged.
     pub(crate) fn new(object: &'a TalosMachine, contact: Option<&'a Contact>, state: State) -> Self {
         let name = object.metadata.name.as_deref().unwrap_or_default();
-        let status = object.status.clone().unwrap_or_default();
+        let mut status = object.status.clone().unwrap_or_default();
+        status.moved.take_if(|moved| moved.from != object.spec.endpoint);
         Self {
             object,
             name,
@@ -121,6 +124,9 @@ impl<'a> Subject<'a> {
     fn recognise(&mut self, context: &Context) -> Result<(), State> {
         let Some(hardware) = self.contact.and_then(Contact::hardware) else { return Ok(()) };
         self.check_identity(&hardware.identity)?;
+        if let Some(Contact::Blank(blank)) = self.contact {
+            self.note_blank(blank);
+        }
         self.status.talos_version = Some(hardware.talos_version.to_string());
         let live = self.contact.and_then(Contact::configured);
         // While it installs, it runs the boot medium, which may be of another schematic than its config names.
@@ -159,11 +165,13 @@ impl<'a> Subject<'a> {
 
     fn render(&mut self, context: &Context) -> Result<Render, Fault> {
         let (name, render) = (self.object_name(), self.unchecked_render(context)?);
-        let hardware = self.contact.and_then(Contact::hardware);
+        let hardware = self.contact.and_then(Contact::hardware).filter(|hardware| self.is(&hardware.identity));
         if let Some(vip) = hardware.and(context.renderer.missing_vip(&render.config)) {
             let problem = format!("no link is in a subnet that holds the VIP {vip}; name one in spec.network.vipLink");
             return Err(Fault::new(&name, "NoVIPLink", problem));
         }
+
+        hardware.iter().try_for_each(|it| self.check_devices(it, self.live.map(|live| &live.active.config)))?;
 
         // What was wrong on a machine that cannot be read may be its live config's fault, and not the render's.
         if hardware.is_some() || self.status.applied.as_ref().is_none_or(|it| it.hash != render.record.hash) {
@@ -209,6 +217,7 @@ impl<'a> Subject<'a> {
         self.follow_operations(live);
         self.adopt_if_wanted(live);
         self.note_versionless(live);
+        self.note_layout(live);
         self.status.is_new &= self.needs_talos(context, live);
         self.note_drift(live);
         let healthy = self.passes_verification(context, live);
@@ -254,7 +263,7 @@ impl<'a> Subject<'a> {
 
     pub(crate) fn step(&self) -> Option<Step> {
         let (action, identity) = (self.action.clone()?, self.expected_identity()?.clone());
-        Some(Step { machine: self.name.to_owned(), endpoint: self.object.spec.endpoint.clone(), identity, action })
+        Some(Step { machine: self.name.to_owned(), endpoint: self.object.address().to_owned(), identity, action })
     }
 
     pub(crate) fn object_name(&self) -> ObjectName {
@@ -271,20 +280,18 @@ impl<'a> Subject<'a> {
 
     /// Whether the machine that the object means answers in maintenance mode.
     pub(crate) fn is_blank(&self) -> bool {
-        let blank = self.contact.filter(|contact| matches!(contact, Contact::Blank(_))).and_then(Contact::hardware);
-        blank
-            .zip(self.expected_identity())
-            .is_some_and(|(it, expected)| identity::is_same_machine(expected, &it.identity))
+        matches!(self.contact, Some(Contact::Blank(blank)) if self.is(&blank.hardware.identity))
     }
 
     /// Forgets all that it had as a member.
     pub(crate) fn mark_removed(&mut self) {
-        let MachineStatus { observed_generation, conditions, identity, revision, .. } =
+        let MachineStatus { observed_generation, conditions, identity, moved, revision, .. } =
             std::mem::take(&mut self.status);
         self.status = MachineStatus {
             observed_generation,
             conditions,
             identity,
+            moved,
             revision,
             is_removed: true,
             ..MachineStatus::default()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use ichor_api::machine::Identity;
+use ichor_api::machine::{Disk, Identity};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -11,6 +11,7 @@ use talos_config::{Config, Image, Platform, Version};
 
 use crate::fault::with_causes;
 use crate::hash;
+use crate::relocation::Lead;
 use crate::run::{Answers, Name};
 
 pub(crate) const KUBELET: &str = "kubelet";
@@ -25,6 +26,12 @@ pub struct Observed {
     pub kubernetes: Option<Kubernetes>,
     /// What the last turn asked, and what came of its work.
     pub answers: Answers,
+    /// What answers where the last turn wanted a missing machine looked for.
+    pub leads: BTreeMap<Lead, Contact>,
+    /// The blank machines that discovery has seen, by address.
+    pub sightings: BTreeMap<String, Blank>,
+    /// What came of registering schematics, by id.
+    pub registrations: BTreeMap<String, Result<(), String>>,
 }
 
 /// What answers at a machine's endpoint.
@@ -150,6 +157,8 @@ impl PartialEq for LiveConfig {
 pub struct Hardware {
     /// What tells it from others.
     pub identity: Identity,
+    /// Its maker and product.
+    pub model: String,
     /// The Talos release that it runs.
     pub talos_version: Version,
     /// Where it runs, in Talos's words: `metal`, `container`, or the name of a cloud.
@@ -189,28 +198,6 @@ pub struct Build {
     pub extensions: Vec<String>,
     /// Whether it was booted with Secure Boot.
     pub secure_boot: bool,
-}
-
-/// A block device.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Disk {
-    /// Such as `/dev/sda`.
-    pub dev_path: String,
-    /// In bytes.
-    pub size: u64,
-    /// The maker's name for it.
-    pub model: String,
-    /// Its serial number.
-    pub serial: String,
-    /// Its world wide identifier.
-    pub wwid: String,
-    /// Its place on its bus.
-    pub bus_path: String,
-    /// The links to it below `/dev/disk`.
-    pub symlinks: Vec<String>,
-    /// False for optical and read-only devices.
-    pub writable: bool,
 }
 
 /// A network link.

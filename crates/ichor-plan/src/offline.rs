@@ -92,6 +92,11 @@ fn render_machines(inputs: &Inputs, patches: &Patches, renders: &mut Renders) ->
     if let Err(fault) = crate::operation::policy::of_cluster(&goal, 0) {
         renders.note(fault, false, None);
     }
+    for fault in
+        crate::discovery::fault(&inputs.cluster).into_iter().chain(crate::charts::releases(&inputs.cluster).err())
+    {
+        renders.note(fault, false, None);
+    }
     let renderer = Renderer::new(inputs, &goal, patches)?;
     let mut host_names = HashMap::new();
     let mut endpoints = HashMap::new();

@@ -1,26 +1,28 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::machine::{ApprovalState, MachineStatus, Role};
 use ichor_api::operation::OperationStatus;
 use ichor_api::patch::PatchStatus;
-use ichor_api::{ResourceExt, TalosOperation};
+use ichor_api::{ResourceExt, TalosMachine, TalosOperation};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::approval::Approvals;
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::inputs::Inputs;
-use crate::machine::{Subject, identity};
+use crate::machine::{Subject, Want, identity};
 use crate::observed::Observed;
 use crate::operation::Docket;
+use crate::relocation::{self, Lead};
 use crate::render::Renderer;
 use crate::render::patches::Patches;
 use crate::report::{self, Event};
 use crate::run::{Questions, Work};
+use crate::schematic::Registration;
 use crate::state::State;
 use crate::step::Step;
-use crate::{contract, founding, operation, removal, rollout};
+use crate::{contract, discovery, founding, operation, removal, rollout};
 
 /// Objects arrive and vanish one by one, and a config rendered from half of an edit is one that nobody asked for.
 const SETTLE: SignedDuration = SignedDuration::from_secs(3);
@@ -56,6 +58,10 @@ pub struct Plan {
     pub proposals: Vec<TalosOperation>,
     /// The operations to delete: those that Ichor proposed, and that are long over.
     pub expired: Vec<String>,
+    /// The objects to create for machines that discovery has found.
+    pub found: Vec<TalosMachine>,
+    /// What to look into before the next turn.
+    pub errands: Errands,
     /// What is worth telling.
     pub events: Vec<Event>,
     /// Whether the cluster lock is to be held. Without it, nothing of this plan may be recorded or done.
@@ -70,6 +76,15 @@ pub struct Plan {
     pub is_at_rest: bool,
     /// When to plan again even if no object or machine is seen to change.
     pub recheck: SignedDuration,
+}
+
+/// What goes on beside the turns, and changes no machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Errands {
+    /// Where to look for machines that are not at their addresses.
+    pub leads: BTreeSet<Lead>,
+    /// The schematics that machines are about to need.
+    pub registrations: BTreeSet<Registration>,
 }
 
 /// What every decision about one cluster may draw on.
@@ -128,11 +143,20 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     let goal = goal.as_ref().map_err(Clone::clone);
     let mut cluster = inputs.cluster.status.clone().unwrap_or_default();
 
-    // It stops nothing but operations, and is told of before one is needed.
+    // These stop nothing but operations and discovery, and are told of before those are needed.
     let strategy_fault = goal.as_ref().ok().and_then(|goal| operation::policy::of_cluster(goal, 0).err());
+    let side_fault = strategy_fault.or_else(|| discovery::fault(&inputs.cluster));
     let context = goal.and_then(|goal| Context::new(inputs, goal, &patches, observed, clock.now));
+    let (mut errands, mut found) = (Errands::default(), Vec::new());
     let ((subjects, mut docket), fault) = match context {
-        Ok(context) => (decide(context, inputs, clock, &mut cluster), None),
+        Ok(context) => {
+            let mut subjects = assess(&context, inputs);
+            errands.registrations = subjects.iter().filter_map(|subject| subject.registration(&context)).collect();
+            errands.leads = relocation::follow(&context, inputs, &mut subjects);
+            found = discovery::found(&context, inputs, &subjects, &cluster.removed);
+            discovery::note_doubts(&mut subjects);
+            (decide(context, inputs, subjects, clock, &mut cluster), None)
+        }
         Err(fault) => {
             let stalled = inputs.machines.iter().map(|machine| Subject::new(machine, None, fault.clone().into()));
             let stalled: Vec<_> = stalled.collect();
@@ -141,6 +165,7 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
         }
     };
     docket.record(&mut cluster);
+    discovery::remember_removals(&subjects, &mut cluster);
 
     let under_way =
         fault.is_none() && (rollout::is_under_way(&subjects) || subjects.iter().any(founding::is_joining_etcd));
@@ -159,12 +184,14 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     }
     let mut report = report::Report::new(clock);
     Plan {
-        cluster: report.cluster(&inputs.cluster, cluster, &subjects, fault.as_ref().or(strategy_fault.as_ref())),
+        cluster: report.cluster(&inputs.cluster, cluster, &subjects, fault.as_ref().or(side_fault.as_ref())),
         patches: patches.iter().map(|patch| report.patch(patch, &subjects, fault.as_ref())).collect(),
         machines: subjects.into_iter().map(|subject| report.machine(subject)).collect(),
         operations: docket.cases.iter_mut().map(|case| report.operation(case)).collect(),
         proposals: docket.proposals,
         expired: docket.expired,
+        found,
+        errands,
         events: report.into_events(),
         needs_lock,
         steps,
@@ -192,10 +219,10 @@ pub(crate) fn assess<'a>(context: &Context<'a>, inputs: &'a Inputs) -> Vec<Subje
 fn decide<'a>(
     mut context: Context<'a>,
     inputs: &'a Inputs,
+    mut subjects: Vec<Subject<'a>>,
     clock: Clock,
     cluster: &mut ClusterStatus,
 ) -> (Vec<Subject<'a>>, Docket<'a>) {
-    let mut subjects = assess(&context, inputs);
     let docket = operation::decide(&context, inputs, &mut subjects, cluster, clock.settles_in().is_none());
     context.busy_with = docket.busy();
     let context = &context;
@@ -209,6 +236,8 @@ fn decide<'a>(
             subject.hold(State::NotAgreed);
         } else if subject.want.is_some() && clock.settles_in().is_some() {
             subject.hold(State::Settling);
+        } else if let Some(Want::Provision { .. }) = subject.want {
+            subject.unregistered(context).into_iter().for_each(|state| subject.hold(state));
         }
     }
     founding::found(context, &mut subjects, &mut cluster.bootstrap);
@@ -226,7 +255,7 @@ fn recheck(subjects: &[Subject], under_way: bool) -> SignedDuration {
     let seconds = |subject: &Subject| match subject.state {
         _ if under_way => 1,
         State::Installing | State::Bootstrapping | State::Starting(_) => 1,
-        State::KubernetesUnreachable | State::NodeNotReady | State::CniMissing | State::LockHeld(_) => 3,
+        State::KubernetesUnreachable | State::NodeNotReady | State::CniMissing(_) | State::LockHeld(_) => 3,
         _ if subject.status.verification.is_some() => 3,
         _ => 60,
     };

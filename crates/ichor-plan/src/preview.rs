@@ -154,6 +154,16 @@ fn verdict(subject: &Subject, is_rolled_out: bool) -> Verdict {
     let caution = match &subject.state {
         State::Drifted { paths, .. } => Some(format!("it overwrites an edit made by hand at {}", paths.join(", "))),
         State::ReturnedToMaintenance(_) => Some("it was reset, or its install failed".into()),
+        State::CertificateChanged { found, .. } => Some(format!("its certificate is now {found}, as after a reboot")),
+        _ if subject
+            .status
+            .applied
+            .as_ref()
+            .zip(subject.wanted().ok())
+            .is_some_and(|(old, new)| old.cni != new.record.cni) =>
+        {
+            Some("it changes the CNI, and Talos does not remove the old one".into())
+        }
         State::Refused { .. } | State::Reverted { .. } => Some("the machine refused or undid it before".into()),
         _ => None,
     };

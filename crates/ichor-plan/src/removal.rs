@@ -26,14 +26,19 @@ pub(crate) fn is_to_be_reset(inputs: &Inputs, machine: &TalosMachine) -> bool {
 
 /// Whether the object must outlast its deletion: until it is seen not to ask for a reset, or that is over.
 pub fn needs_finalizer(inputs: &Inputs, machine: &TalosMachine) -> bool {
-    let name = machine.name_any();
-    let resets = inputs.operations.iter().filter(|it| it.spec.r#type == OperationType::Reset);
-    let mut runs = resets.filter_map(|operation| operation.status.as_ref()?.run.as_ref());
     match machine.metadata.deletion_timestamp {
         _ if inputs.is_terminating() => false,
         None => is_member(machine),
-        Some(_) => is_to_be_reset(inputs, machine) || runs.any(|run| run.working().any(|node| node.name == name)),
+        Some(_) => is_to_be_reset(inputs, machine) || is_being_reset(inputs, &machine.name_any()),
     }
+}
+
+/// Whether an operation that wipes machines has this one in hand.
+pub(crate) fn is_being_reset(inputs: &Inputs, name: &str) -> bool {
+    let wipes =
+        inputs.operations.iter().filter(|it| matches!(it.spec.r#type, OperationType::Reset | OperationType::Destroy));
+    let mut runs = wipes.filter_map(|operation| operation.status.as_ref()?.run.as_ref());
+    runs.any(|run| run.working().any(|node| node.name == name))
 }
 
 /// The fewest members that a healthy control plane may leave behind: the count, less one that is being replaced.
@@ -55,7 +60,7 @@ pub(crate) fn refusal(goal: &Goal, subjects: &[Subject], leaving: &[&str]) -> Op
                 "would leave {control_planes} of {} control planes; add one first, or lower spec.controlPlane.count",
                 goal.spec.control_plane.count
             ),
-            true if host_of(&machine.object.spec.endpoint) == goal.spec.endpoint.address && machine.live.is_some() => {
+            true if host_of(machine.object.address()) == goal.spec.endpoint.address && machine.live.is_some() => {
                 "has the address in the cluster's spec.endpoint; change that first".into()
             }
             false if !goal.spec.control_plane.schedulable && staying.len() == control_planes => {

@@ -1,8 +1,11 @@
 //! The one renderer: the generated base, then the system layer, then patches by layer, priority and name.
 
+pub(crate) mod disks;
 pub(crate) mod images;
+pub(crate) mod network;
 mod ownership;
 pub(crate) mod patches;
+pub(crate) mod registries;
 pub(crate) mod system;
 
 use std::collections::BTreeMap;
@@ -10,9 +13,12 @@ use std::net::IpAddr;
 
 use ichor_api::machine::{ConfigRecord, Role};
 use ichor_api::{ResourceExt, TalosMachine};
-use talos_config::{Config, Contract, GenerateOptions, Image, MachineType, Platform, Problem, Source, Version};
+use talos_config::{
+    Component, Config, Contract, GenerateOptions, Image, MachineType, Platform, Problem, Source, Version,
+};
 
 use self::images::Images;
+use self::network::Network;
 use self::ownership::Guard;
 use self::patches::Patches;
 use crate::fault::{Fault, with_causes};
@@ -40,6 +46,19 @@ pub(crate) struct Facts<'a> {
     pub(crate) live: Option<&'a Config>,
     /// Whether it is known to hold none.
     pub(crate) is_blank: bool,
+}
+
+impl<'a> Facts<'a> {
+    /// What the machine's status remembers, as far as that is still what is wanted.
+    pub(crate) fn recorded(machine: &'a TalosMachine, goal: &Goal) -> Self {
+        let Some(status) = &machine.status else { return Self::default() };
+        let is_wanted = |it: &&str| goal.schematic_id().is_none_or(|id| it.ends_with(id));
+        Self {
+            vip_link: status.vip_link.as_deref(),
+            installer: status.installer.as_deref().filter(is_wanted),
+            ..Self::default()
+        }
+    }
 }
 
 pub(crate) struct Renderer<'a> {
@@ -70,6 +89,16 @@ impl Base {
         let generated = generate(goal, role, goal.spec.control_plane.schedulable)?;
         let mut with_cluster = generated.clone();
         system::apply(&mut with_cluster, &goal.name, &system::cluster_documents(goal, role))?;
+        let (mirrors, logins) = (&goal.spec.images.mirrors, registries::login_documents(goal.contract, &goal.logins));
+        system::apply(&mut with_cluster, &goal.name, &registries::mirror_documents(goal.contract, mirrors))?;
+        system::apply_from(&mut with_cluster, &goal.name, Source::secret, &logins)?;
+        if let Some(repository) = &goal.spec.images.kubernetes_repository {
+            for component in Component::ALL.into_iter().filter(|&it| generated.image(it).is_some()) {
+                let image = format!("{repository}/{}:{}", component.name(), goal.kubernetes);
+                let named = with_cluster.set_image(component, &image);
+                named.map_err(|error| Fault::of_patch(&goal.name, "InvalidSpec", &error))?;
+            }
+        }
         Ok(Self { generated, with_cluster })
     }
 }
@@ -126,13 +155,16 @@ impl<'a> Renderer<'a> {
 
         let (mut config, images) = (base.with_cluster.clone(), Images::new(goal, &machine.spec, facts));
         let invalid = |error| Fault::of_patch(&name, "InvalidSpec", &error);
-        let vip_link =
-            machine.spec.network.vip_link.as_deref().or(facts.vip_link).filter(|_| role == Role::ControlPlane);
+        let network = Network::new(&name, &machine.spec.network)?;
+        let vip_link = machine.spec.network.vip_link.as_deref().or_else(|| network.link_for(goal.vip?, facts.vip_link));
+        let vip_link = vip_link.filter(|_| role == Role::ControlPlane);
         system::apply(
             &mut config,
             &name,
             &system::machine_documents(goal, &machine.spec, &images.installer, vip_link),
         )?;
+        system::apply(&mut config, &name, &network.documents(goal.contract))?;
+        system::apply(&mut config, &name, &disks::documents(goal.contract, &name, &machine.spec)?)?;
         images.keep(&mut config).map_err(invalid)?;
         after(Some(&name), &config);
 

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use ichor_api::cluster::{Images, MachineImages};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
+
+use crate::goal::Goal;
 
 /// What an Image Factory builds into an image. The order of fields is the factory's, on which the id depends.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -95,6 +98,53 @@ impl Schematic {
     /// What it adds to the kernel's command line.
     pub fn kernel_arguments(&self) -> &[String] {
         &self.customization.extra_kernel_args
+    }
+}
+
+/// A schematic that a factory must be given before it serves its images.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Registration {
+    /// The URL of the factory's API.
+    pub factory: String,
+    /// The id that the factory must answer with.
+    pub id: String,
+    /// The schematic.
+    pub text: String,
+}
+
+/// The schematic that some `images` stand for.
+#[derive(Clone)]
+pub(crate) struct Built {
+    pub(crate) id: String,
+    pub(crate) has_overlay: bool,
+    text: String,
+}
+
+impl Built {
+    /// `None` if they name no extension, kernel argument or overlay.
+    pub(crate) fn of(cluster: &Images, machine: &MachineImages) -> Option<Self> {
+        let (lists, overlay) =
+            ([&cluster.extensions, &machine.extensions], machine.overlay.as_ref().or(cluster.overlay.as_ref()));
+        let extra_kernel_args = [&*cluster.kernel_args, &machine.kernel_args].concat();
+        if lists.iter().all(|list| list.is_none()) && extra_kernel_args.is_empty() && overlay.is_none() {
+            return None;
+        }
+        let official = |name: &String| if name.contains('/') { name.clone() } else { format!("siderolabs/{name}") };
+        // Sorted, so that reordering the list upgrades nothing.
+        let extensions: std::collections::BTreeSet<_> = lists.into_iter().flatten().flatten().map(official).collect();
+        let system_extensions = SystemExtensions { official_extensions: extensions.into_iter().collect() };
+        let schematic = Schematic {
+            overlay: overlay
+                .map(|it| Overlay { image: official(&it.image), name: it.name.clone(), ..Overlay::default() })
+                .unwrap_or_default(),
+            customization: Customization { extra_kernel_args, system_extensions, ..Customization::default() },
+            ..Schematic::default()
+        };
+        Some(Self { id: schematic.id(), has_overlay: overlay.is_some(), text: schematic.to_yaml() })
+    }
+
+    pub(crate) fn registration(&self, goal: &Goal) -> Registration {
+        Registration { factory: goal.factory_url(), id: self.id.clone(), text: self.text.clone() }
     }
 }
 

@@ -28,6 +28,18 @@ pub(crate) enum State {
 
     #[error("awaits approval: ichor machine approve {0} --role ROLE --install-disk PATH")]
     Pending(String),
+    #[error("awaits approval, and {0}; make sure which machine it is first")]
+    InDoubt(String),
+    #[error(
+        "its certificate is now {found}, as after a reboot, and not the approved one; if its console shows that: ichor machine approve {machine} --accept-new-certificate"
+    )]
+    CertificateChanged { machine: String, found: String },
+    #[error("registering its schematic with {0}")]
+    Registering(String),
+    #[error(
+        "its schematic is not registered with {factory}: {why}; a site that mirrors the installer sets images.skipRegistration"
+    )]
+    RegistrationFailed { factory: String, why: String },
     #[error("rejected, and never dialled")]
     Rejected,
     #[error("{0}")]
@@ -95,8 +107,8 @@ pub(crate) enum State {
     KubernetesUnreachable,
     #[error("its Node is not ready")]
     NodeNotReady,
-    #[error("its Node is not ready until you install a CNI, since spec.cni.preset is not flannel")]
-    CniMissing,
+    #[error("its Node is not ready until a CNI is installed{0}")]
+    CniMissing(&'static str),
 
     #[error("applying a change")]
     Applying,
@@ -185,6 +197,10 @@ impl State {
             Self::NotAgreed => ("NotAgreed", Idle),
             Self::Unobserved => ("Unobserved", Reconciling),
             Self::Pending(_) => ("Pending", Idle),
+            Self::InDoubt(_) => ("IdentityInDoubt", Idle),
+            Self::CertificateChanged { .. } => ("CertificateChanged", Stalled),
+            Self::Registering(_) => ("RegisteringSchematic", Reconciling),
+            Self::RegistrationFailed { .. } => ("SchematicUnregistered", Stalled),
             Self::Rejected => ("Rejected", Idle),
             Self::Unreachable(_) => ("Unreachable", Reconciling),
             Self::Foreign => ("AlreadyConfigured", Stalled),
@@ -213,7 +229,7 @@ impl State {
             Self::Unhealthy(_) => ("Unhealthy", Reconciling),
             Self::KubernetesUnreachable => ("KubernetesUnreachable", Reconciling),
             Self::NodeNotReady => ("NodeNotReady", Reconciling),
-            Self::CniMissing => ("CNIMissing", Reconciling),
+            Self::CniMissing(_) => ("CNIMissing", Reconciling),
             Self::Applying => ("Applying", Reconciling),
             Self::Verifying => ("Verifying", Reconciling),
             Self::Queued(_) | Self::Displaced(_) => ("Queued", Reconciling),
@@ -254,7 +270,7 @@ impl State {
             Self::Unreachable(_)
                 | Self::Unreadable(_)
                 | Self::Unhealthy(_)
-                | Self::CniMissing
+                | Self::CniMissing(_)
                 | Self::NoWorkers
                 | Self::MemberDown(_)
                 | Self::WaitingForControlPlane

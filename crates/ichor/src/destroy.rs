@@ -50,6 +50,6 @@ pub(crate) async fn run(
     let launch = Launch { skip_gate: vec![], waiting: Waiting { no_wait: false, timeout }, consent };
     workspace.carry_out(OperationSpec::new(&confirm, OperationType::Destroy), &launch).await?;
     output::say(
-        "The machines are in maintenance mode. Objects that are kept elsewhere, and the bundle, are as they were.",
+        "The machines that answered are wiped. Objects that are kept elsewhere, and the bundle, are as they were.",
     )
 }

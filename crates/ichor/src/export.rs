@@ -119,7 +119,7 @@ fn script(inputs: &Inputs, export: &Export) -> String {
     let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let [cluster, endpoint] = [inputs.cluster.name_any(), inputs.cluster.spec.endpoint.url()].map(|it| quoted(&it));
     let control_planes = inputs.machines.iter().filter(|it| it.spec.role == Some(Role::ControlPlane));
-    let control_planes = control_planes.map(|it| quoted(&it.spec.endpoint)).reduce(|all, it| format!("{all} {it}"));
+    let control_planes = control_planes.map(|it| quoted(it.address())).reduce(|all, it| format!("{all} {it}"));
     let control_planes = control_planes.unwrap_or_else(|| quoted(&inputs.cluster.spec.endpoint.address));
     let mut script = format!(
         "#!/bin/sh\n\

@@ -9,9 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ichor_api::condition::{Condition, ConditionType, Truth};
 use ichor_api::{APPROVE, ResourceExt, TalosMachine, TalosOperation};
+use ichor_engine::helm::{self, Helm};
 use ichor_engine::kubernetes::{admin_client, call};
 use ichor_engine::{Pass, install};
-use ichor_plan::{Blank, awaiting_approval, choose_disk};
+use ichor_plan::{Blank, awaiting_approval, charts, choose_disk};
 use jiff::Timestamp;
 use kube::{Api, Client};
 use talos_config::SecretsBundle;
@@ -52,6 +53,7 @@ impl Stall {
         let name = output::optional(operation.map(ResourceExt::name_any));
         let commands = [
             format!("ichor machine release {}", machine.name_any()),
+            format!("ichor machine approve {} --accept-new-certificate", machine.name_any()),
             format!("ichor operation approve {name}"),
             format!("ichor operation resume|abort {name}"),
         ];
@@ -101,6 +103,9 @@ async fn begin<'a>(args: &'a Args, namespace: &str, mut state: StateDir) -> Resu
     };
     ichor_plan::check_blank_machine(&objects.inputs(&bundle), &objects.machine, &blank).map_err(anyhow::Error::msg)?;
     check_no_downgrade(args, &blank)?;
+    if !charts::releases(&objects.cluster)?.is_empty() && !args.dry_run {
+        helm::require().await?;
+    }
     if args.dry_run {
         return objects.print().map(|()| None);
     }
@@ -246,6 +251,7 @@ impl Run<'_> {
             }
             sleep(Duration::from_secs(2)).await;
         };
+        self.install_charts(&client, progress).await?;
         if self.args.image.is_none() || !self.objects.has_cni() {
             return Ok(());
         }
@@ -267,9 +273,21 @@ impl Run<'_> {
         }
     }
 
+    /// The CNI comes first: the operator's pod cannot run without one.
+    async fn install_charts(&self, client: &Client, progress: &Progress) -> Result<()> {
+        for release in charts::releases(&self.objects.cluster)? {
+            progress.report(&format!("installing {} with helm", release.name));
+            let helm = Helm::new(client.clone(), &self.bundle, &self.objects.machine.api_server())?;
+            let advice =
+                "the cluster is up; run init again, or mend the TalosCluster and run `ichor components install`";
+            helm.install_once(&release).await.with_context(|| format!("installing {} ({advice})", release.name))?;
+        }
+        Ok(())
+    }
+
     async fn install(&self) -> Result<Client, ichor_engine::Error> {
         // The endpoint may be a name or a balancer that does not lead here yet.
-        let client = admin_client(&self.bundle, &self.objects.machine.spec.api_server()).await?;
+        let client = admin_client(&self.bundle, &self.objects.machine.api_server()).await?;
         let (image, modules) = (self.args.image.as_deref(), install::Modules::default());
         install::apply(&client, &install::manifests(&self.objects.namespace, image, modules)).await?;
         for object in self.objects.manifests(&self.bundle) {

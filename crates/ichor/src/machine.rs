@@ -1,8 +1,10 @@
 //! `ichor machine`
 
+mod approve;
 mod decide;
 pub(crate) mod describe;
 pub(crate) mod inspect;
+mod logs;
 mod remove;
 
 use anyhow::Result;
@@ -27,10 +29,12 @@ pub(crate) enum Command {
     },
     /// Show one machine, with what it is waiting for and its recent events.
     Describe(describe::Args),
+    /// Print the log of one of Talos's services on machines.
+    Logs(logs::Args),
     /// Add a machine, to await approval.
     Add(decide::Add),
     /// Let the operator install Talos on a machine and join it to its cluster.
-    Approve(decide::Approve),
+    Approve(approve::Args),
     /// Tell the operator never to dial a machine. The machine itself is not changed.
     Reject(decide::Reject),
     /// Approve the change that a machine is held at, such as the overwriting of drift.
@@ -64,8 +68,9 @@ pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()>
             output.print(&machines, || table(&machines))
         }
         Command::Describe(args) => describe::run(args, connection).await,
+        Command::Logs(args) => logs::run(args, connection).await,
         Command::Add(args) => decide::add(args, connection).await,
-        Command::Approve(args) => decide::approve(args, connection).await,
+        Command::Approve(args) => approve::run(args, connection).await,
         Command::Reject(args) => decide::reject(args, connection).await,
         Command::Release(args) => decide::release(args, connection).await,
         Command::Reboot(machines) => machines.run(OperationType::Reboot, None, connection).await,
@@ -87,7 +92,7 @@ pub(crate) fn table(machines: &[TalosMachine]) -> String {
         [
             machine.name_any(),
             spec.cluster_ref.name.clone(),
-            spec.endpoint.clone(),
+            machine.address().to_owned(),
             output::optional(spec.role),
             version,
             reason,

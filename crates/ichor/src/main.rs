@@ -1,11 +1,14 @@
 //! The `ichor` binary: argument parsing and terminal output. What it does is written in the crates below it.
 
 mod adopt;
+mod components;
 mod config;
 mod connection;
 mod destroy;
 mod diagnostic;
+mod doctor;
 mod export;
+mod images;
 mod init;
 mod install;
 mod keys;
@@ -19,6 +22,8 @@ mod output;
 mod progress;
 mod prompt;
 mod status;
+mod support_bundle;
+mod target;
 mod upgrade;
 
 use std::process::ExitCode;
@@ -54,6 +59,16 @@ enum Command {
     Install(install::Args),
     /// Show a cluster, its machines, its patches and its open operations.
     Status(status::Args),
+    /// Check a cluster's machines, certificates, clocks, etcd and versions, and say what to do.
+    Doctor(doctor::Args),
+    /// Pack a cluster's state, configs and logs into an archive, without its secrets.
+    SupportBundle(support_bundle::Args),
+    /// Look at and install the CNI's chart and the others.
+    #[command(subcommand)]
+    Components(components::Command),
+    /// Look at the images that a cluster needs.
+    #[command(subcommand)]
+    Images(images::Command),
     /// Look at, add, approve, reboot and remove machines.
     #[command(subcommand)]
     Machine(machine::Command),
@@ -103,6 +118,10 @@ fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Export(args) => online(export::run(&args, &connection)),
         Command::Install(args) => online(install::run(args, &connection)),
         Command::Status(args) => online(status::run(args, &connection)),
+        Command::Doctor(args) => online(doctor::run(args, &connection)),
+        Command::SupportBundle(args) => online(support_bundle::run(args, &connection)),
+        Command::Components(command) => online(components::run(command, &connection)),
+        Command::Images(command) => online(images::run(command, &connection)),
         Command::Machine(command) => online(machine::run(command, &connection)),
         Command::Upgrade(command) => online(upgrade::run(command, &connection)),
         Command::Operation(command) => online(operation::run(command, &connection)),

@@ -1,7 +1,7 @@
 //! The commands that work on a cluster's objects as plain files.
 
 mod apply;
-mod bare;
+pub(crate) mod bare;
 mod direct;
 mod explain;
 mod plan;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use ichor_api::cluster::ClusterSpec;
+use ichor_api::cluster::{ClusterSpec, Images};
 use ichor_api::condition::ConditionType;
 use ichor_api::operation::{OperationPlan, OperationType, Phase};
 use ichor_api::strategy::Start;
@@ -126,6 +126,10 @@ impl Edit {
                 Some((flavour, _)) => installers.push((machine.clone(), format!("{flavour}/{id}"))),
                 None => bail!("{} has spec.install.image {own}, which takes no schematic", machine.name_any()),
             }
+        }
+        let Images { extensions, kernel_args, overlay, .. } = &wanted.images;
+        if id.is_some() && (extensions.is_some() || !kernel_args.is_empty() || overlay.is_some()) {
+            bail!("the schematic follows from the cluster's spec.images; edit that, and leave out --schematic");
         }
         wanted.images.schematic = id.cloned().or(wanted.images.schematic);
         Ok(Self { cluster, wanted, installers, edited_cluster: None, edited_machines: vec![] })

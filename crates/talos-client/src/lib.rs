@@ -32,6 +32,7 @@ mod error;
 mod image;
 mod installer_log;
 mod kubeconfig;
+mod logs;
 mod machine;
 mod maintenance;
 mod manifests;

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Deref;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures::Stream;
 use talos_proto::common::Data;
@@ -162,13 +162,28 @@ impl Node {
     pub async fn boot_id(&self) -> Result<String, Error> {
         let read = async {
             // The resource for this exists only from Talos 1.14.
-            let request = ReadRequest { path: "/proc/sys/kernel/random/boot_id".into() };
-            match text(collect(self.connection.machine().read(request).await?).await?)?.trim() {
+            match self.file("/proc/sys/kernel/random/boot_id").await?.trim() {
                 "" => Err(Cause::Malformed("is empty")),
                 id => Ok(id.to_owned()),
             }
         };
         self.connection.read("reading the boot id of", read).await
+    }
+
+    /// What its clock says, to a second. Talos's own call for that fails wherever its time server is out of reach.
+    pub async fn clock(&self) -> Result<SystemTime, Error> {
+        let read = async {
+            let (stat, uptime) = (self.file("/proc/stat").await?, self.file("/proc/uptime").await?);
+            let booted = stat.lines().find_map(|line| line.strip_prefix("btime ")?.trim().parse::<u64>().ok());
+            let up = uptime.split('.').next().and_then(|seconds| seconds.parse::<u64>().ok());
+            let since_epoch = booted.zip(up).and_then(|(booted, up)| booted.checked_add(up)).map(Duration::from_secs);
+            since_epoch.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(it)).ok_or(Cause::Malformed("tells no time"))
+        };
+        self.connection.read("reading the clock of", read).await
+    }
+
+    async fn file(&self, path: &str) -> Result<String, Cause> {
+        text(collect(self.connection.machine().read(ReadRequest { path: path.into() }).await?).await?)
     }
 
     /// Its services, running or not.
@@ -321,8 +336,6 @@ fn text(bytes: Vec<u8>) -> Result<String, Cause> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use talos_proto::machine::{ServiceEvent, ServiceEvents};
 
     use super::*;

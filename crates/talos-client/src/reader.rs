@@ -4,7 +4,7 @@ use futures::try_join;
 
 use crate::connection::Connection;
 use crate::error::{Cause, Error};
-use crate::resources::{ADDRESSES, DISKS, HARDWARE, LINKS, PLATFORMS, STATUSES, SYSTEM_DISKS, VERSIONS};
+use crate::resources::{ADDRESSES, DISKS, HARDWARE, LINKS, PLATFORMS, STATUSES, SYSTEM_DISKS, VERSIONS, VOLUMES};
 use crate::{Disk, Identity, Link, MachineStatus};
 
 /// Reads a machine in either mode. [`Node`](crate::Node) and [`MaintenanceNode`](crate::MaintenanceNode) dereference
@@ -28,6 +28,20 @@ impl Reader {
         let read = async { try_join!(HARDWARE.get(connection, "systeminformation"), LINKS.list(connection)) };
         let (hardware, links) = connection.read("reading the identity of", read).await?;
         Ok(Identity::new(hardware.unwrap_or_default(), &links))
+    }
+
+    /// Its maker and product, as far as its firmware names them.
+    pub async fn model(&self) -> Result<String, Error> {
+        let read = HARDWARE.get(&self.connection, "systeminformation");
+        let system = self.connection.read("reading the model of", read).await?.unwrap_or_default();
+        Ok(format!("{} {}", system.manufacturer, system.product_name).trim().to_owned())
+    }
+
+    /// The device paths of the disks that hold Talos's ISO. A USB stick with it is as writable as any other disk.
+    pub async fn boot_media(&self) -> Result<Vec<String>, Error> {
+        let volumes = self.connection.read("listing the volumes of", VOLUMES.list(&self.connection)).await?;
+        let isos = volumes.into_iter().filter(|(_, it)| it.name == "iso9660" && it.label.starts_with("TALOS"));
+        Ok(isos.map(|(_, it)| if it.parent_dev_path.is_empty() { it.dev_path } else { it.parent_dev_path }).collect())
     }
 
     /// All its block devices, including those that Talos cannot be installed on.

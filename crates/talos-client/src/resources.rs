@@ -39,6 +39,7 @@ pub(crate) const SECURITY: Kind<spec::SecurityStateSpec> = kind("runtime", "Secu
 pub(crate) const SERVICES: Kind<spec::ServiceSpec> = kind("runtime", "Services.v1alpha1.talos.dev");
 pub(crate) const STATUSES: Kind<spec::MachineStatusSpec> = kind("runtime", "MachineStatuses.runtime.talos.dev");
 pub(crate) const SYSTEM_DISKS: Kind<spec::SystemDiskSpec> = kind("runtime", "SystemDisks.block.talos.dev");
+pub(crate) const VOLUMES: Kind<spec::DiscoveredVolumeSpec> = kind("runtime", "DiscoveredVolumes.block.talos.dev");
 pub(crate) const VERSIONS: Kind<spec::VersionSpec> = kind("runtime", "Versions.runtime.talos.dev");
 
 impl<S: Message + Default> Kind<S> {

@@ -71,6 +71,12 @@ pub fn diff(old: &Config, new: &Config) -> Vec<Difference> {
     differ.found
 }
 
+/// Talos decides where a volume goes, how large it is and how it is formatted only until the volume exists.
+fn is_read_once(id: &DocumentId, field: &str) -> bool {
+    ["UserVolumeConfig", "RawVolumeConfig", "SwapVolumeConfig"].contains(&id.kind())
+        && [".provisioning.", ".filesystem.type"].iter().any(|start| field.starts_with(start))
+}
+
 /// By kind, the documents whose order matters and that the other config has too.
 fn shared_order<'a>(config: &'a Config, other: &Config) -> BTreeMap<(&'a str, &'a str), Vec<&'a DocumentId>> {
     let mut kinds = BTreeMap::<_, Vec<_>>::new();
@@ -112,7 +118,9 @@ impl Differ {
         let is_worker = pair.old.is_some_and(|old| old.get("issuingCA").is_none());
         for difference in self.found.iter_mut().skip(start) {
             difference.document = if id.is_legacy() { LEGACY.name.to_owned() } else { label.clone() };
-            if difference.path == "KubeAPIServerCAConfig.acceptedCAs" {
+            if pair.sides().count() == 2 && is_read_once(id, difference.path.strip_prefix(&label).unwrap_or_default()) {
+                (difference.impact, difference.is_immediate) = (Impact::InstallOnly, true);
+            } else if difference.path == "KubeAPIServerCAConfig.acceptedCAs" {
                 difference.is_from_bundle &= is_worker;
             } else if difference.path.is_empty() {
                 difference.path = LEGACY.name.to_owned();

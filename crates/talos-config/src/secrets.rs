@@ -139,6 +139,13 @@ impl SecretsBundle {
         Ok(Self(Arc::new(Secrets::read(file, true)?)))
     }
 
+    /// When each of its CAs expires, by the CA's name. Nothing renews them.
+    pub fn expiries(&self) -> Vec<(&'static str, Timestamp)> {
+        let Secrets { os, kubernetes, etcd, aggregator, .. } = &*self.0;
+        let authorities = [("Talos", os), ("Kubernetes", kubernetes), ("etcd", etcd), ("aggregator", aggregator)];
+        authorities.into_iter().filter_map(|(name, ca)| Some((name, pki::expiry(&ca.certificate)?))).collect()
+    }
+
     /// The text of `secrets.yaml`.
     pub fn to_yaml(&self) -> String {
         let secrets = &*self.0;

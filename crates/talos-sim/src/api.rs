@@ -3,6 +3,7 @@
 mod calls;
 mod codec;
 mod events;
+mod logs;
 mod methods;
 mod proxy;
 mod state;

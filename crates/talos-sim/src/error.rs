@@ -29,6 +29,9 @@ pub enum Error {
     Certificate(#[from] rcgen::Error),
     #[error("no machine has the address {0}")]
     UnknownMachine(Ipv4Addr),
+    /// A machine cannot move there.
+    #[error("{0} is not a free address in the machine's subnet")]
+    Taken(Ipv4Addr),
     #[error("the machines serve no call named {0:?}")]
     UnknownCall(String),
     #[error("reaching the simulator of {}", dir.display())]

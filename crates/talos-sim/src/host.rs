@@ -103,10 +103,15 @@ impl Host {
         {
             return Err(Error::UnknownCall(call.clone()));
         }
+        if let Fault::Move { to } = fault
+            && (to.octets()[..3] != address.octets()[..3] || self.read(|world| world.find(to)).is_some())
+        {
+            return Err(Error::Taken(to));
+        }
         let kubelet = self.change(|state| {
             let (node, mut kubelet) = (&mut state.nodes[id], None);
             match fault {
-                Fault::PowerOff | Fault::ReplaceMachine => kubelet = node.unplug(),
+                Fault::PowerOff | Fault::ReplaceMachine | Fault::Move { .. } => kubelet = node.unplug(),
                 Fault::Partition => node.cut_ports(),
                 _ => {}
             }

@@ -44,7 +44,10 @@ fn only_the_machine_that_was_approved_is_sent_anything() {
     lab.wait_for("talosmachine/w-1", "Pending");
     lab.ichor("machine approve w-1 --install-disk /dev/sda --yes").fails(1, &["--role"]);
     lab.ichor("machine approve w-1 --role worker --yes").fails(1, &["--install-disk"]);
-    lab.ichor("machine approve w-1 --role worker --install-disk /dev/sdz --yes").ok();
+    lab.ichor("machine approve w-1 --role worker --install-disk /dev/sdz --yes").fails(1, &["matches no disk"]);
+    let on_no_disk =
+        r#"{"spec":{"approvalState":"approved","role":"worker","install":{"disk":{"devPath":"/dev/sdz"}}}}"#;
+    lab.edit("talosmachine/w-1", on_no_disk).ok();
     assert_mentions(&lab.wait_for("talosmachine/w-1", "InvalidSpec"), &["/dev/sdz matches no disk"]);
     let wwid = inspected["disks"].as_array().unwrap().iter().find(|it| it["devPath"] == "/dev/sdb").unwrap()["wwid"]
         .as_str()
@@ -54,7 +57,7 @@ fn only_the_machine_that_was_approved_is_sent_anything() {
     assert_mentions(&lab.talosctl(1, "get systemdisk").ok(), &["sdb"]);
 
     lab.ichor(&format!("machine add {} --name w-2", lab.nodes[2])).ok();
-    lab.ichor("machine approve w-2 --role worker --install-disk /dev/sdz --yes").ok();
+    lab.edit("talosmachine/w-2", on_no_disk).ok();
     lab.wait_for("talosmachine/w-2", "InvalidSpec");
     lab.fault(2, "replace-machine");
     lab.ichor("machine approve w-2 --install-disk /dev/sda --yes").ok();

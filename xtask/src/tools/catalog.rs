@@ -16,9 +16,10 @@ pub(super) enum Maker {
     Etcd,
     Kubernetes,
     Sops,
+    Helm,
 }
 
-pub(super) static TOOLS: [Tool; 7] = [
+pub(super) static TOOLS: [Tool; 8] = [
     Tool {
         name: "talosctl",
         maker: Maker::Talos,
@@ -42,6 +43,12 @@ pub(super) static TOOLS: [Tool; 7] = [
         // Left to itself, it asks GitHub for the latest release.
         version_arguments: &["--version", "--disable-version-check"],
     },
+    Tool {
+        name: "helm",
+        maker: Maker::Helm,
+        conda_package: "kubernetes-helm",
+        version_arguments: &["version", "--short"],
+    },
 ];
 
 const fn kubernetes_server(name: &'static str) -> Tool {
@@ -58,6 +65,7 @@ impl Tool {
             Maker::Etcd => "3.4.16",
             Maker::Kubernetes => "1.34.3",
             Maker::Sops => "3.13.1",
+            Maker::Helm => "4.2.0",
         }
     }
 

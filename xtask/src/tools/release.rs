@@ -14,6 +14,7 @@ use crate::process;
 pub(super) struct Releases {
     pub(super) github: String,
     pub(super) kubernetes: String,
+    pub(super) helm: String,
     /// The system and the processor, as Rust names them.
     pub(super) platform: (&'static str, &'static str),
 }
@@ -31,6 +32,7 @@ impl Releases {
         Self {
             github: "https://github.com".into(),
             kubernetes: "https://dl.k8s.io".into(),
+            helm: "https://get.helm.sh".into(),
             platform: (consts::OS, consts::ARCH),
         }
     }
@@ -88,6 +90,12 @@ impl Releases {
                 file: format!("{name}-v{version}.linux.{arch}"),
                 checksum_file: format!("{name}-v{version}.checksums.txt"),
                 member: None,
+            },
+            Maker::Helm => Asset {
+                folder_url: self.helm.clone(),
+                file: format!("{name}-v{version}-linux-{arch}.tar.gz"),
+                checksum_file: format!("{name}-v{version}-linux-{arch}.tar.gz.sha256sum"),
+                member: Some(format!("linux-{arch}/{name}")),
             },
             Maker::Kubernetes => Asset {
                 folder_url: format!("{}/release/v{version}/bin/linux/{arch}", self.kubernetes),

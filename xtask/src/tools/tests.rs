@@ -43,6 +43,7 @@ impl Machine {
             releases: Releases {
                 github: format!("{url}/github"),
                 kubernetes: format!("{url}/k8s"),
+                helm: format!("{url}/helm"),
                 platform: ("linux", "x86_64"),
             },
         };
@@ -96,6 +97,10 @@ impl Machine {
         self.script(&format!("{dir}/sops-v3.13.1.linux.{arch}"), "echo release 3.13.1");
         self.shell(dir, "sha256sum sops-*.linux.* > sops-v3.13.1.checksums.txt");
 
+        let helm = format!("helm-v4.2.0-linux-{arch}.tar.gz");
+        self.script(&format!("www/helm/linux-{arch}/helm"), "echo release v4.2.0");
+        self.shell("www/helm", &format!("tar -czf {helm} linux-{arch}; sha256sum {helm} > {helm}.sha256sum"));
+
         let dir = format!("www/k8s/release/v1.34.3/bin/linux/{arch}");
         self.put_tools(&dir, "release");
         self.shell(&dir, "for tool in kube*; do sha256sum $tool | head -c 64 > $tool.sha256; done");
@@ -139,7 +144,7 @@ fn tools_on_path_that_fit_are_used_even_behind_one_that_does_not() {
     machine.put_conda("micromamba", 0);
     machine.put_tools("bin", "path");
     machine.script("first/kubectl", "echo old v1.20.0");
-    assert_eq!(machine.origins(), ["path"; 7]);
+    assert_eq!(machine.origins(), ["path"; 8]);
     assert!(!machine.at("bin/micromamba.log").exists());
 }
 
@@ -151,11 +156,11 @@ fn conda_installs_only_what_is_missing_and_only_once() {
         machine.script("bin/etcd", "echo path 3.4.30");
         machine.script("bin/talosctl", "echo path v1.9.0");
         for _ in 0..2 {
-            assert_eq!(machine.origins(), ["conda", "path", "conda", "conda", "conda", "conda", "conda"]);
+            assert_eq!(machine.origins(), ["conda", "path", "conda", "conda", "conda", "conda", "conda", "conda"]);
         }
         let log = fs::read_to_string(machine.at(&format!("bin/{name}.log"))).unwrap();
         assert_eq!(log.lines().count(), 1);
-        let packages = "/env go-sops=3.13.1 kubernetes-client=1.34.3 kubernetes-server=1.34.3 talosctl=1.12.6\n";
+        let packages = "/env go-sops=3.13.1 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kubernetes-server=1.34.3 talosctl=1.12.6\n";
         assert!(log.ends_with(packages), "{log}");
     }
 }
@@ -167,7 +172,7 @@ fn the_folder_stays_the_same_once_it_is_on_path() {
     let dir = machine.installer.ensure().unwrap().bin_dir;
     machine.installer.path.0.insert(0, dir.clone());
     assert_eq!(machine.installer.ensure().unwrap().bin_dir, dir);
-    assert_eq!(machine.origins(), ["conda"; 7]);
+    assert_eq!(machine.origins(), ["conda"; 8]);
 }
 
 #[test]
@@ -180,7 +185,7 @@ fn an_install_that_did_not_finish_is_done_again() {
     // What a killed run leaves behind.
     machine.put_tools("cache/scratch/conda/env/bin", "partial");
     machine.put_conda("micromamba", 0);
-    assert_eq!(machine.origins(), ["conda"; 7]);
+    assert_eq!(machine.origins(), ["conda"; 8]);
     assert!(!machine.at("cache/scratch").exists());
 }
 
@@ -188,9 +193,9 @@ fn an_install_that_did_not_finish_is_done_again() {
 fn without_conda_the_makers_releases_are_downloaded_once() {
     let machine = Machine::new();
     machine.publish("amd64", "3.4.16");
-    assert_eq!(machine.origins(), ["release"; 7]);
+    assert_eq!(machine.origins(), ["release"; 8]);
     fs::remove_dir_all(machine.at("www")).unwrap();
-    assert_eq!(machine.origins(), ["release"; 7]);
+    assert_eq!(machine.origins(), ["release"; 8]);
 }
 
 #[test]
@@ -199,7 +204,7 @@ fn releases_can_be_asked_for_although_conda_is_there() {
     machine.put_conda("conda", 0);
     machine.publish("amd64", "3.4.16");
     machine.installer.use_conda = false;
-    assert_eq!(machine.origins(), ["release"; 7]);
+    assert_eq!(machine.origins(), ["release"; 8]);
 }
 
 #[test]
@@ -209,7 +214,7 @@ fn on_arm_an_etcd_that_starts_there_replaces_the_one_from_conda() {
     machine.put_conda("micromamba", 0);
     machine.script("packaged/etcd", "exit 1");
     machine.publish("arm64", "3.5.21");
-    assert_eq!(machine.origins(), ["conda", "release", "conda", "conda", "conda", "conda", "conda"]);
+    assert_eq!(machine.origins(), ["conda", "release", "conda", "conda", "conda", "conda", "conda", "conda"]);
 }
 
 #[test]

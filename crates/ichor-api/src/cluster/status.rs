@@ -37,6 +37,9 @@ pub struct ClusterStatus {
     /// By type, the last proposal if it failed or was called off. The next one then needs approval.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub halted: BTreeMap<String, String>,
+    /// Hashes of the identities of the machines last removed. No discovery rule approves those again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<String>,
 }
 
 /// The founding of etcd. Talos would let a second machine found a second cluster, so the choice is recorded first.

@@ -1,11 +1,13 @@
 //! A machine's status is also the loop's memory. It holds hashes, names and paths, never a config value.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Identity;
+use super::{Identity, Inventory};
 use crate::cluster::CniPreset;
 use crate::condition::Conditions;
 use crate::is_default;
@@ -21,6 +23,18 @@ pub struct MachineStatus {
     /// The hardware that answered at first contact.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
+    /// What it said of itself while it was blank.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hardware: Option<Inventory>,
+    /// The fingerprint of its maintenance certificate, which is pinned from its approval on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<String>,
+    /// Where it has been followed to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved: Option<Relocation>,
+    /// How Talos has laid out its volumes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Layout>,
     /// The Talos release that the machine runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub talos_version: Option<String>,
@@ -72,6 +86,29 @@ pub struct MachineStatus {
     /// How the live config differs from the one last applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drift: Option<Drift>,
+}
+
+/// A machine's way from one address to another.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Relocation {
+    /// The endpoint in its spec. An edit to that ends the following.
+    pub from: String,
+    /// Where it is dialled.
+    pub to: String,
+}
+
+/// The settings that Talos reads once for each volume.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Layout {
+    /// The hash of the config that was last compared.
+    pub of: String,
+    /// By volume, the hash of the settings that it was first seen with.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub volumes: BTreeMap<String, String>,
+    /// The volumes whose settings have been edited since, to no effect.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
 }
 
 /// What is remembered of a rendered config.

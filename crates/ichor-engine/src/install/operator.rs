@@ -21,7 +21,7 @@ fn for_clusters() -> [Value; 7] {
     [
         rule("ichor.dev", &["talosclusters", "talosmachines", "talosconfigpatches"], &READ),
         rule("ichor.dev", &["talosoperations"], &["get", "list", "watch", "create", "patch", "delete"]),
-        rule("ichor.dev", &["talosmachines"], &["patch"]),
+        rule("ichor.dev", &["talosmachines"], &["create", "patch"]),
         rule("ichor.dev", &statuses, &["update"]),
         rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]),
         rule("", &["secrets"], &READ),

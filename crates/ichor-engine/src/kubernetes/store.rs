@@ -178,6 +178,7 @@ impl KubeStore {
 
 impl Store for KubeStore {
     const ARRIVES_WHOLE: bool = false;
+    const TAKES_MACHINES: bool = true;
 
     async fn load(&self) -> Result<Option<Inputs>, Error> {
         let (cluster, (machines, patches), operations) =
@@ -200,6 +201,11 @@ impl Store for KubeStore {
 
     async fn save_machine(&self, machine: &mut TalosMachine) -> Result<(), Error> {
         self.save(machine).await
+    }
+
+    async fn add_machine(&self, machine: &TalosMachine) -> Result<(), Error> {
+        let (what, api) = (format!("creating TalosMachine {}", machine.name_any()), self.api());
+        call(what, api.create(&PostParams::default(), machine)).await.map(drop)
     }
 
     async fn keep_machine(&self, machine: &mut TalosMachine, wanted: bool) -> Result<(), Error> {

@@ -76,14 +76,16 @@ pub(super) async fn identity(node: &Reader) -> Result<Identity, talos_client::Er
 async fn hardware(node: &Reader) -> Result<Hardware, Unreadable> {
     let (identity, version, platform, disks, system_disk, links) =
         try_join!(identity(node), node.version(), node.platform(), node.disks(), node.system_disk(), node.links())?;
-    let talos_client::Build { schematic, extensions, secure_boot, .. } = node.build().await?;
+    let (build, model, boot_media) = try_join!(node.build(), node.model(), node.boot_media())?;
+    let talos_client::Build { schematic, extensions, secure_boot, .. } = build;
     let build = Build { schematic, extensions, secure_boot };
     let talos_version =
         version.parse().map_err(|error| Unreadable(format!("reading its version {version:?}: {error}")))?;
 
     let disk = |disk: talos_client::Disk| {
         let talos_client::Disk { dev_path, size, model, serial, wwid, bus_path, symlinks, read_only, cdrom, .. } = disk;
-        Disk { dev_path, size, model, serial, wwid, bus_path, symlinks, writable: !read_only && !cdrom }
+        let (writable, boot_medium) = (!read_only && !cdrom, boot_media.contains(&dev_path));
+        Disk { dev_path, size, model, serial, wwid, bus_path, symlinks, writable, boot_medium }
     };
     let link = |talos_client::Link { name, mac_address, up, addresses, .. }| Link {
         name,
@@ -94,6 +96,7 @@ async fn hardware(node: &Reader) -> Result<Hardware, Unreadable> {
     let links = links.into_iter().filter(|link| link.physical || !link.addresses.is_empty()).map(link).collect();
     Ok(Hardware {
         identity,
+        model,
         talos_version,
         platform,
         build,

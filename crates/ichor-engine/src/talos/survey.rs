@@ -109,7 +109,7 @@ impl Claim {
         let names = [Some(machine.name_any()), machine.spec.hostname.clone(), node_name];
         Self {
             names: names.into_iter().flatten().map(|name| object_name(&name)).collect(),
-            hosts: visit::spellings(&machine.spec.endpoint).await,
+            hosts: visit::spellings(machine.address()).await,
             state: machine.spec.approval_state,
         }
     }
@@ -140,13 +140,13 @@ impl Surveyor {
                 let machine = claim.names.first().cloned().unwrap_or_default();
                 return Err(SurveyError::Unapproved { address: address.clone(), machine, state: claim.state });
             }
-            if !search.known.iter().any(|machine| machine.spec.endpoint == *address) && !seeds.contains(&address) {
+            if !search.known.iter().any(|machine| machine.address() == address) && !seeds.contains(&address) {
                 seeds.push(address);
             }
         }
         let approved: Vec<_> =
             search.known.iter().filter(|it| it.spec.approval_state == ApprovalState::Approved).collect();
-        let endpoints = approved.iter().map(|machine| &machine.spec.endpoint).chain(seeds);
+        let endpoints = approved.iter().map(|machine| machine.address()).chain(seeds.into_iter().map(String::as_str));
         let visits = stream::iter(endpoints).map(|endpoint| visit(endpoint, &self.credentials));
         let mut visits: Vec<_> = visits.buffered(AT_ONCE).collect().await;
         if let Some(visit) = visits.iter().find(|visit| visit.is_forbidden) {

@@ -18,6 +18,7 @@ use crate::installer::{EMPTY_SCHEMATIC, END_OF_GENERIC, FACTORY, GENERIC, schema
 use crate::machine::provision::OLDEST_TALOS;
 use crate::render::{Facts, images};
 use crate::run::few;
+use crate::schematic::Built;
 
 /// A cluster whose fields are still to be described.
 pub(super) fn new_cluster(request: &Request) -> TalosCluster {
@@ -114,7 +115,9 @@ fn describe_cluster(survey: &Survey, versions: &Versions, inputs: &mut Inputs) -
     }
     let mut sources = samples().map(|sample| sources_of(&installer(*sample, &versions.talos)?));
     if let Some(first) = sources.next().flatten().filter(|first| sources.all(|other| other.as_ref() == Some(first))) {
-        spec.images = first;
+        if Built::of(&spec.images, &Default::default()).is_none() {
+            (spec.images.factory, spec.images.schematic) = (first.factory, first.schematic);
+        }
     }
 
     // The API server lets no one change the subnets, and some that Talos takes are no subnets to Ichor.
@@ -184,7 +187,11 @@ fn installer(sample: Sample, talos: &Version) -> Option<String> {
 fn sources_of(repository: &str) -> Option<Images> {
     let schematic = schematic_of(repository).filter(|id| *id != EMPTY_SCHEMATIC)?;
     let factory = repository.strip_suffix(schematic)?.strip_suffix("/metal-installer/")?;
-    Some(Images { factory: (factory != FACTORY).then(|| factory.to_owned()), schematic: Some(schematic.to_owned()) })
+    Some(Images {
+        factory: (factory != FACTORY).then(|| factory.to_owned()),
+        schematic: Some(schematic.to_owned()),
+        ..Images::default()
+    })
 }
 
 /// The images in the config that neither the versions nor a patch could give.

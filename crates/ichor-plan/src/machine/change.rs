@@ -27,6 +27,7 @@ pub(crate) struct Offer {
     replaces: String,
     on_trial: bool,
     install_only: Vec<String>,
+    switches_proxy: bool,
     /// Absent when the offer only undoes drift, and so brings back a config that the machine has run.
     pub(crate) change: Option<Change>,
     /// Whether the last config broke the machine, or did not hold.
@@ -68,7 +69,10 @@ impl Subject<'_> {
         let refusal = refusal.filter(|state| !matches!(state, State::RebootRequired(_)));
         let objection = refusal.or_else(|| self.objection(context, live, &render));
         if let Some(need @ (State::RebootRequired(_) | State::RestartRequired(_))) = &barrier {
-            let (reboot, caution) = (matches!(need, State::RebootRequired(_)), self.caution(objection.as_ref()));
+            let may_cut = differences.iter().any(|it| it.impact(running) == Impact::Network);
+            let untried = may_cut.then(|| "its network changes too, with no try mode to undo that".to_owned());
+            let (reboot, caution) =
+                (matches!(need, State::RebootRequired(_)), self.caution(objection.as_ref()).or(untried));
             self.disruption = Some(Disruption { reboot, caution });
         }
 
@@ -96,6 +100,7 @@ impl Subject<'_> {
             change: (!only_undoes_drift).then(|| self.describe(context, live, &render, &differences, is_repair)),
             on_trial: impact == Impact::Network,
             install_only: if live.install_error.is_some() { vec![] } else { with_impact(Impact::InstallOnly) },
+            switches_proxy: live.active.config.disables(Component::Proxy) != render.config.disables(Component::Proxy),
             is_ailing: !faults.is_empty(),
             is_repair,
             replaces,
@@ -218,6 +223,11 @@ impl Subject<'_> {
     pub(crate) fn start_change(&mut self, now: Timestamp, canary: bool) {
         let Some(Want::Change(offer)) = self.want.take() else { return };
         let Offer { render: Render { config, record, .. }, replaces, on_trial, install_only, change, .. } = offer;
+        if offer.switches_proxy {
+            let note =
+                "Talos neither deletes nor brings back kube-proxy; to complete the switch: ichor components install";
+            self.events.push(Event::warning(self.object_name(), "KubeProxySwitch", note.into()));
+        }
         if !install_only.is_empty() {
             let note = format!("has no effect until Talos is next installed: {}", install_only.join(", "));
             self.events.push(Event::warning(self.object_name(), "InstallTimeOnly", note));

@@ -3,6 +3,7 @@
 use ichor_api::cluster::CniPreset;
 
 use super::Subject;
+use crate::charts::has_cni_chart;
 use crate::observed::{Configured, ETCD, KUBELET, NodeView, Stage};
 use crate::plan::Context;
 use crate::state::State;
@@ -58,10 +59,17 @@ impl Subject<'_> {
         match self.node(context) {
             None if context.observed.kubernetes.is_none() => State::KubernetesUnreachable,
             None => State::Starting(vec!["its Node to register".into()]),
-            Some(node) if node.lacks_network && goal.spec.cni.preset != CniPreset::Flannel => State::CniMissing,
+            Some(node) if node.lacks_network && goal.spec.cni.preset != CniPreset::Flannel => {
+                State::CniMissing(if has_cni_chart(goal.spec) { ": ichor components install" } else { "" })
+            }
             Some(node) if !node.ready => State::NodeNotReady,
             Some(_) => match self.missing_upgrade(context, live) {
-                None => State::Ready("runs the wanted config".into()),
+                None => State::Ready(match self.ignored_edits(live).join(", ") {
+                    none if none.is_empty() => "runs the wanted config".into(),
+                    edited => {
+                        format!("runs the wanted config, but Talos ignores the edits made since it laid out {edited}")
+                    }
+                }),
                 Some(need) if self.object.spec.upgrade_hold => {
                     State::Ready(format!("{need}, since it has upgradeHold"))
                 }

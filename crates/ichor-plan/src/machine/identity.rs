@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ichor_api::machine::Identity;
 
 use super::Subject;
+use crate::observed::Blank;
 use crate::state::State;
 
 /// Whether `found` is the machine that `expected` describes. An empty description fits none.
@@ -18,8 +19,23 @@ pub fn is_same_machine(expected: &Identity, found: &Identity) -> bool {
 }
 
 impl Subject<'_> {
-    pub(super) fn expected_identity(&self) -> Option<&Identity> {
+    pub(crate) fn expected_identity(&self) -> Option<&Identity> {
         self.object.spec.identity.as_ref().or(self.status.identity.as_ref())
+    }
+
+    /// Whether it is the machine that reports this.
+    pub(crate) fn is(&self, found: &Identity) -> bool {
+        self.expected_identity().is_some_and(|expected| is_same_machine(expected, found))
+    }
+
+    /// The pin follows the machine until its approval. Hardware that a person has put in its place starts afresh.
+    pub(super) fn note_blank(&mut self, blank: &Blank) {
+        let earlier = self.object.status.as_ref().and_then(|status| status.identity.as_ref());
+        let is_other = earlier.is_none_or(|earlier| !is_same_machine(earlier, &blank.hardware.identity));
+        if !self.is_approved() || is_other || self.status.certificate.is_none() {
+            self.status.certificate = Some(blank.certificate.clone());
+        }
+        self.status.hardware = Some(blank.hardware.inventory());
     }
 
     /// Pins the first contact. Until approval the pin follows whoever answers, so that a typo can be mended.
@@ -27,7 +43,7 @@ impl Subject<'_> {
         if *found == Identity::default() {
             return Err(State::NoIdentity);
         }
-        let undecided = !self.is_approved() && !self.has_history();
+        let undecided = !self.is_approved() && !self.has_history() && self.object.spec.identity.is_none();
         if self.status.identity.is_none() || undecided {
             self.status.identity = Some(found.clone());
         }
@@ -45,7 +61,7 @@ impl Subject<'_> {
     fn unique_facts(&self) -> [(&'static str, Option<String>); 3] {
         let hostname = self.wanted().ok().and_then(|render| render.config.hostname());
         [
-            ("endpoint", Some(self.object.spec.endpoint.to_lowercase())),
+            ("endpoint", Some(self.object.address().to_lowercase())),
             ("identity", self.status.identity.as_ref().map(ToString::to_string)),
             ("host name", hostname.map(|name| name.to_lowercase())),
         ]

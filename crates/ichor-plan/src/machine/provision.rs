@@ -1,16 +1,15 @@
 //! From maintenance mode to the first boot from disk. A first config is sent once.
 
 use ichor_api::TalosMachine;
-use ichor_api::machine::{ApprovalState, DiskSelector, Impact, PendingChange, Provisioning};
+use ichor_api::machine::{ApprovalState, Impact, PendingChange, Provisioning};
 use jiff::Timestamp;
-use talos_config::{Config, Contract};
+use talos_config::Contract;
 
 use super::{GRACE, Subject, Want};
 use crate::approval::plan_hash;
-use crate::fault::Fault;
-use crate::goal::{ClusterRanges, Goal};
+use crate::goal::Goal;
 use crate::inputs::Inputs;
-use crate::observed::{Blank, Configured, Contact, Disk, Hardware, Observed, Stage};
+use crate::observed::{Blank, Configured, Contact, Observed, Stage};
 use crate::plan::Context;
 use crate::render::Render;
 use crate::render::patches::Patches;
@@ -37,7 +36,10 @@ impl Subject<'_> {
         let approved = context.approvals.cover(self.object, &plan);
         let refused = self.standing_refusal(&render, &[]);
         let returned = self.has_history().then(|| State::ReturnedToMaintenance(self.name.to_owned()));
-        let obstacle = refused.or(returned).or(self.status.is_removed.then(|| State::Removed(self.name.to_owned())));
+        let removed = self.status.is_removed.then(|| State::Removed(self.name.to_owned()));
+        let is_pinned = self.status.certificate.as_ref() == Some(&blank.certificate);
+        let changed = || State::CertificateChanged { machine: self.name.to_owned(), found: blank.certificate.clone() };
+        let obstacle = refused.or(returned).or(removed).or((!is_pinned).then(changed));
         let needs_approval = obstacle.is_some();
         self.status.pending = Some(PendingChange { plan, needs_approval, impact: Impact::Install, paths: vec![] });
         if let Some(obstacle) = obstacle.filter(|_| !approved) {
@@ -47,44 +49,13 @@ impl Subject<'_> {
         Ok(State::WaitingForControlPlane)
     }
 
-    /// Refuses what Talos would accept and then come to grief over.
-    pub(super) fn check_fit(&self, goal: &Goal, config: &Config, hardware: &Hardware) -> Result<(), Fault> {
-        let name = self.object_name();
-        match &self.object.spec.install.disk {
-            Some(selector) => {
-                choose_disk(selector, &hardware.disks).map_err(|why| Fault::in_spec(&name, "install.disk", why))?;
-            }
-            None if hardware.system_disk.is_some() => {}
-            None => return Err(Fault::in_spec(&name, "install.disk", "is needed, since Talos is not installed")),
-        }
-
-        let ranges = ClusterRanges::new(config.pod_subnets(), config.service_subnets());
-        let mut networks =
-            hardware.links.iter().flat_map(|link| link.addresses.iter().map(move |it| (link, it.trunc())));
-        let with_machine = networks.find_map(|(link, network)| {
-            let range = ranges.overlap_with(network)?;
-            Some(format!("{range} overlaps the machine's own network {network} on {}", link.name))
-        });
-        if let Some(overlap) = ranges.inner_overlap().or(with_machine) {
-            return Err(Fault::new(&name, "SubnetOverlap", overlap));
-        }
-
-        if goal.talos.contract() < OLDEST_TALOS {
-            return Err(Fault::in_spec(
-                &goal.name,
-                "talosVersion",
-                format!("Ichor manages Talos {OLDEST_TALOS} and later"),
-            ));
-        }
-        goal.check_versions()
-    }
-
     pub(crate) fn start_provisioning(&mut self, now: Timestamp) {
         let Some(Want::Provision { render: Render { config, record, .. }, certificate }) = self.want.take() else {
             return;
         };
         let sent = Provisioning { config: record, certificate: certificate.clone(), started_at: now, accepted: false };
         (self.status.provisioning, self.status.refusal, self.status.is_removed) = (Some(sent), None, false);
+        (self.status.certificate, self.status.layout) = (Some(certificate.clone()), None);
         (self.action, self.state) = (Some(Action::Provision { config, certificate }), State::Installing);
     }
 
@@ -103,27 +74,6 @@ impl Subject<'_> {
         }
         self.status.provisioning = None;
         Ok(())
-    }
-}
-
-/// The one writable disk that the selector names, or why there is none.
-pub fn choose_disk<'a>(selector: &DiskSelector, disks: &'a [Disk]) -> Result<&'a Disk, String> {
-    let is_named = |disk: &&Disk| match selector {
-        DiskSelector::DevPath(path) => disk.dev_path == *path,
-        DiskSelector::Wwid(wwid) => disk.wwid == *wwid,
-        DiskSelector::Serial(serial) => disk.serial == *serial,
-        DiskSelector::ByIdPath(path) => disk.symlinks.contains(path),
-        DiskSelector::BusPath(path) => disk.bus_path == *path,
-    };
-    let paths = |disks: Vec<&Disk>| disks.iter().map(|disk| &*disk.dev_path).collect::<Vec<_>>().join(", ");
-    match disks.iter().filter(is_named).collect::<Vec<_>>()[..] {
-        [disk] if disk.writable => Ok(disk),
-        [_] => Err(format!("{selector} is read-only")),
-        [] => {
-            let writable = disks.iter().filter(|disk| disk.writable).collect();
-            Err(format!("{selector} matches no disk; the machine has {}", paths(writable)))
-        }
-        ref several => Err(format!("{selector} matches several disks: {}", paths(several.to_vec()))),
     }
 }
 

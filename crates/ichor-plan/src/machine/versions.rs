@@ -4,20 +4,22 @@
 use ichor_api::machine::Versionless;
 use talos_config::{Component, Config, Image, Version};
 
-use super::Subject;
+use super::{Subject, Want};
 use crate::goal::Goal;
 use crate::hash;
 use crate::installer::{EMPTY_SCHEMATIC, END_OF_GENERIC, FACTORY, GENERIC, factory_of, schematic_of};
 use crate::observed::{Configured, Hardware};
 use crate::plan::Context;
 use crate::render::Render;
+use crate::schematic::Registration;
+use crate::state::State;
 
 /// The installer's repository for a machine that names none: from the cluster's images, else from what it runs.
 pub(super) fn installer_repository(goal: &Goal, hardware: &Hardware, live: Option<&Configured>) -> String {
     let images = &goal.spec.images;
     let named = live.and_then(|live| live.active.config.installer_image());
     let named = named.as_ref().map(Image::repository);
-    let schematic = images.schematic.as_deref().or(hardware.build.schematic.as_deref());
+    let schematic = goal.schematic_id().or(hardware.build.schematic.as_deref());
     let is_right = |named: &&str| images.factory.is_none() && schematic.is_some() && schematic_of(named) == schematic;
     if let Some(named) = named.filter(is_right).filter(|named| hardware.misfit_with(named).is_none()) {
         return named.to_owned();
@@ -34,6 +36,26 @@ impl Subject<'_> {
     pub(crate) fn needs_talos(&self, context: &Context, live: &Configured) -> bool {
         let runs_schematic = self.installer.as_ref().is_none_or(|it| live.hardware.runs_schematic_of(&it.reference));
         live.install_error.is_none() && (live.hardware.talos_version != self.goal(context).talos || !runs_schematic)
+    }
+
+    /// The schematic that it is about to be installed or upgraded with, if the factory must be given that.
+    pub(crate) fn registration(&self, context: &Context) -> Option<Registration> {
+        let is_due = matches!(self.want, Some(Want::Provision { .. }))
+            || self.live.is_some_and(|it| self.needs_talos(context, it));
+        let installer = self.installer.as_ref().filter(|_| is_due && !context.goal.spec.images.skip_registration)?;
+        let goal = self.goal(context);
+        let built = goal.schematic.as_ref().filter(|built| schematic_of(&installer.reference) == Some(&built.id))?;
+        Some(built.registration(&goal))
+    }
+
+    /// Why its installer cannot be pulled yet.
+    pub(crate) fn unregistered(&self, context: &Context) -> Option<State> {
+        let Registration { factory, id, .. } = self.registration(context)?;
+        match context.observed.registrations.get(&id) {
+            Some(Ok(())) => None,
+            Some(Err(why)) => Some(State::RegistrationFailed { factory, why: why.clone() }),
+            None => Some(State::Registering(factory)),
+        }
     }
 
     /// The releases of the Kubernetes components that its config runs, and of the kubelet that runs.

@@ -208,7 +208,13 @@ impl<'c, 'a> Court<'c, 'a> {
                 removal::refusal(self.context.goal, self.subjects, &names).map(Wait::RemovalRefused)
             }
             OperationType::ClusterShutdown | OperationType::Destroy => None,
-            _ => removal::even_count(self.subjects).map(Wait::EvenControlPlanes),
+            _ => removal::even_count(self.subjects).map(Wait::EvenControlPlanes).or_else(|| {
+                let installed = plan.machines.iter().filter(|machine| machine.installer.is_some());
+                let mut subjects = installed.filter_map(|machine| find(self.subjects, &machine.name));
+                subjects.find_map(|it| {
+                    Some(Wait::Unregistered(it.unregistered(self.context)?.of_machine(it.name).to_string()))
+                })
+            }),
         }
     }
 
@@ -232,7 +238,7 @@ pub(super) fn fleet<'s>(observed: &'s Observed, subjects: &'s [Subject]) -> Flee
         let node = subject.status.node_name.as_ref().and_then(|name| kubernetes?.nodes.get_key_value(name));
         let member = Member {
             name: subject.name,
-            endpoint: subject.object.spec.endpoint.clone(),
+            endpoint: subject.object.address().to_owned(),
             claims_control_plane: subject.is_control_plane(),
             sight,
             node: node.map(|(name, node)| (name.as_str(), node)),

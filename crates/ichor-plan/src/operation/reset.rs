@@ -57,17 +57,21 @@ pub(super) fn destroy(is_at_terminal: bool, subjects: &[Subject], name: &str) ->
 }
 
 fn with_cautions<'a>(wiped: &[&Subject], fate: &str, silent: impl Iterator<Item = &'a str>) -> OperationPlan {
-    let volumes = wiped.iter().filter_map(|subject| Some((subject.name, subject.live?))).flat_map(|(name, live)| {
-        let volumes = live.active.config.documents().into_iter().filter(|it| it["kind"] == "UserVolumeConfig");
-        volumes.map(move |volume| format!("{} on {name}", volume["name"].as_str().unwrap_or_default()))
-    });
-    let lists: [(_, Vec<_>); 2] = [
+    let (mut kept, mut lost) = (Vec::new(), Vec::new());
+    for (name, live) in wiped.iter().filter_map(|subject| Some((subject.name, subject.live?))) {
+        for volume in live.active.config.documents().iter().filter(|it| it["kind"] == "UserVolumeConfig") {
+            let keys = volume["encryption"]["keys"].as_array();
+            let is_lost = keys.is_some_and(|keys| keys.iter().all(|key| key["lockToState"] == true));
+            let list = if is_lost { &mut lost } else { &mut kept };
+            list.push(format!("{} on {name}", volume["name"].as_str().unwrap_or_default()));
+        }
+    }
+    let lists = [
         (fate, silent.map(str::to_owned).collect()),
-        ("user volumes are not wiped, but one whose key is tied to STATE can no longer be read", volumes.collect()),
+        ("volumes keep their data", kept),
+        ("volumes can never be read again, since their keys are locked to STATE", lost),
     ];
-    let cautions = lists
-        .iter()
-        .filter(|(_, names)| !names.is_empty())
-        .map(|(what, names)| format!("these {what}: {}", few(names)));
-    OperationPlan { cautions: cautions.collect(), ..of_machines(wiped.to_vec()) }
+    let lists = lists.iter().filter(|(_, names)| !names.is_empty());
+    let cautions = lists.map(|(what, names)| format!("these {what}: {}", few(names))).collect();
+    OperationPlan { cautions, ..of_machines(wiped.to_vec()) }
 }

@@ -1,6 +1,5 @@
 //! The images whose tags follow a machine's versions, and those that it keeps as adoption found them.
 
-use ichor_api::cluster::Images as Sources;
 use ichor_api::machine::{ImageOf, KeptImage, MachineSpec};
 use talos_config::{Component, Config, Error, Image, Version};
 
@@ -113,10 +112,10 @@ pub(crate) fn version<'g>(goal: &'g Goal, of: ImageOf) -> &'g Version {
 
 /// The installer's repository for a machine that has not told its platform or its schematic.
 fn on_metal(goal: &Goal) -> String {
-    let Sources { factory, schematic } = &goal.spec.images;
+    let (factory, schematic) = (&goal.spec.images.factory, goal.schematic_id());
     if factory.is_none() && schematic.is_none() {
         return talos_config::default_installer(goal.talos.contract()).to_owned();
     }
-    let (factory, schematic) = (factory.as_deref().unwrap_or(FACTORY), schematic.as_deref().unwrap_or(EMPTY_SCHEMATIC));
+    let (factory, schematic) = (factory.as_deref().unwrap_or(FACTORY), schematic.unwrap_or(EMPTY_SCHEMATIC));
     format!("{factory}/metal-installer/{schematic}")
 }

@@ -1,10 +1,11 @@
 //! The system layer: spec fields, in whichever form the contract wants.
 
-use ichor_api::cluster::CniPreset;
+use ichor_api::cluster::{CniPreset, KubeProxy};
 use ichor_api::machine::{DiskSelector, Install, MachineSpec, Role, host_of, is_repository};
 use serde_json::{Value, json};
 use talos_config::{Config, Contract, Patch, Source};
 
+use super::disks;
 use crate::fault::Fault;
 use crate::goal::{Goal, NETWORK_DOCUMENTS};
 use crate::report::ObjectName;
@@ -13,9 +14,34 @@ use crate::report::ObjectName;
 pub(crate) const KUBERNETES_DOCUMENTS: Contract = Contract::new(1, 14);
 
 pub(crate) fn apply(config: &mut Config, owner: &ObjectName, documents: &[Value]) -> Result<(), Fault> {
-    Patch::from_documents(documents, Source::new(&owner.to_string()))
+    apply_from(config, owner, Source::new, documents)
+}
+
+/// A field that is null or an empty list counts as absent. One document may add to an earlier one.
+pub(super) fn apply_from(
+    config: &mut Config,
+    owner: &ObjectName,
+    source: fn(&str) -> Source,
+    documents: &[Value],
+) -> Result<(), Fault> {
+    if documents.is_empty() {
+        return Ok(());
+    }
+    let documents: Vec<_> = documents.iter().cloned().map(without_absent).collect();
+    Patch::from_documents(&documents, source(&owner.to_string()))
         .and_then(|patch| config.apply(&patch))
         .map_err(|error| Fault::of_patch(owner, "InvalidSpec", &error))
+}
+
+fn without_absent(value: Value) -> Value {
+    let is_given = |(_, value): &(String, Value)| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty);
+    match value {
+        Value::Object(fields) => {
+            fields.into_iter().filter(is_given).map(|(key, it)| (key, without_absent(it))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_absent).collect(),
+        other => other,
+    }
 }
 
 /// Checks what the documents below take for granted, and returns the machine's role.
@@ -49,12 +75,20 @@ pub(super) fn cluster_documents(goal: &Goal, role: Role) -> Vec<Value> {
         }
     }
 
-    if goal.spec.cni.preset != CniPreset::Flannel {
-        if !modern {
-            documents.push(json!({"cluster": {"network": {"cni": {"name": "none"}}}}));
-        } else if control_plane {
-            documents.push(document("KubeFlannelCNIConfig", json!({"$patch": "delete"})));
-        }
+    let cni = &goal.spec.cni;
+    if cni.preset != CniPreset::Flannel && !modern {
+        let name = if cni.manifests.is_empty() { "none" } else { "custom" };
+        documents.push(json!({"cluster": {"network": {"cni": {"name": name, "urls": cni.manifests}}}}));
+    } else if cni.preset != CniPreset::Flannel && control_plane {
+        documents.push(document("KubeFlannelCNIConfig", json!({"$patch": "delete"})));
+        let manifest = |(index, url)| {
+            document("KubeExternalManifestConfig", json!({"name": format!("cni-{index:02}"), "url": url}))
+        };
+        documents.extend(cni.manifests.iter().enumerate().map(manifest));
+    }
+    if cni.kube_proxy == KubeProxy::Replaced && control_plane {
+        let legacy = json!({"cluster": {"proxy": {"disabled": true}}});
+        documents.push(if modern { document("KubeProxyConfig", json!({"enabled": false})) } else { legacy });
     }
     documents
 }
@@ -96,17 +130,22 @@ pub(crate) fn hostname_document(contract: Contract, hostname: &str) -> Value {
 }
 
 fn unattended_install(install: &Install, image: &str) -> Option<Value> {
-    // A JSON string is also a CEL string, so the user's text cannot end the literal.
-    let expression = match install.disk.as_ref()? {
-        DiskSelector::DevPath(path) => format!("disk.dev_path == {}", json!(path)),
-        DiskSelector::Wwid(wwid) => format!("disk.wwid == {}", json!(wwid)),
-        DiskSelector::Serial(serial) => format!("disk.serial == {}", json!(serial)),
-        DiskSelector::ByIdPath(path) => format!("{} in disk.symlinks", json!(path)),
-        DiskSelector::BusPath(path) => format!("disk.bus_path == {}", json!(path)),
-    };
+    let expression = disks::expression(install.disk.as_ref()?);
     // Talos reads an absent `wipe` as true here.
     let provisioning = json!({"diskSelector": {"match": expression}, "wipe": install.wipe});
     Some(document("UnattendedInstallConfig", json!({"installer": {"image": image}, "provisioning": provisioning})))
+}
+
+/// Whether a config installs on this disk, and says nothing else of where.
+pub(crate) fn installs_on(config: &Config, selector: &DiskSelector) -> bool {
+    if let Some(install) = config.document("UnattendedInstallConfig", None) {
+        return install["provisioning"]["diskSelector"]["match"] == disks::expression(selector);
+    }
+    let wanted = legacy_install(&Install { disk: Some(selector.clone()), ..Install::default() }, "");
+    let legacy = config.document("Config", None).unwrap_or_default();
+    let [wanted, own] = [&wanted, &legacy].map(|document| &document["machine"]["install"]);
+    // Talos prefers the selector.
+    own["diskSelector"] == wanted["diskSelector"] && (own["diskSelector"].is_object() || own["disk"] == wanted["disk"])
 }
 
 fn legacy_install(install: &Install, image: &str) -> Value {
@@ -122,7 +161,7 @@ fn legacy_install(install: &Install, image: &str) -> Value {
     json!({"machine": {"install": section}})
 }
 
-fn document(kind: &str, mut body: Value) -> Value {
+pub(super) fn document(kind: &str, mut body: Value) -> Value {
     body["apiVersion"] = json!("v1alpha1");
     body["kind"] = json!(kind);
     body

@@ -39,6 +39,8 @@ pub(crate) enum Wait {
     RemovalRefused(String),
     #[error("the cluster has {0} control planes, and waits for one to be added or removed")]
     EvenControlPlanes(usize),
+    #[error("{0}")]
+    Unregistered(String),
     #[error("no further worker may go down until these are ready: {}", few(.0))]
     Unavailable(Vec<String>),
     #[error("the canaries soak until {0}")]
@@ -74,6 +76,7 @@ impl Wait {
             Self::Quorum { .. } | Self::Departure { .. } => "QuorumAtRisk",
             Self::RemovalRefused(_) => "RemovalRefused",
             Self::EvenControlPlanes(_) => "EvenControlPlanes",
+            Self::Unregistered(_) => "SchematicUnregistered",
             Self::Unavailable(_) => "TooManyUnavailable",
             Self::Soaking(_) => "Soaking",
             Self::Checking | Self::CheckFailing { .. } => "HealthChecking",

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ichor_plan::run::*;
-use ichor_plan::{Configured, Contact, Kubernetes, LiveConfig, Observed, Outcome, Stage};
+use ichor_plan::{Blank, Configured, Contact, Kubernetes, LiveConfig, Observed, Outcome, Stage};
 use jiff::Timestamp;
 use serde_json::Value;
 use talos_config::{Component, Config, Image};
@@ -22,9 +22,12 @@ pub(crate) struct Fleet {
     pub(crate) pods: BTreeMap<String, Vec<Pod>>,
     pub(crate) volumes: BTreeMap<String, Vec<Volume>>,
     pub(crate) leader: String,
-    /// Each is `fault subject`: `hang`, `fall-back`, `fail-install`, `forget` (its log), `sick-on` (a version) and `unpublished` (part of
+    /// Each is `fault subject`: `hang`, `fall-back`, `fail-install`, `forget` (its log), `keep-config` (through a reset), `sick-on` (a version) and `unpublished` (part of
     /// an image); `budget` and `linger` (a pod); `fail-job` (part of its name); `unhealthy checks`.
     pub(crate) faults: BTreeSet<String>,
+    pub(crate) left_etcd: BTreeSet<String>,
+    pub(crate) may_lose_quorum: bool,
+    wiped: BTreeSet<String>,
     staged: BTreeMap<String, Config>,
     /// The installer that has run in this boot, and the one behind the other slot.
     written: BTreeMap<String, String>,
@@ -122,8 +125,9 @@ impl Fleet {
     fn etcd(&self, observed: &Observed) -> BTreeMap<String, EtcdView> {
         let names: Vec<_> = self.configs.keys().filter(|name| name.starts_with("cp")).collect();
         let id = |name: &str| names.iter().position(|it| *it == name).unwrap_or_default() as u64 + 1;
+        let staying = || names.iter().filter(|&&name| !self.left_etcd.contains(name));
         let members: Vec<_> =
-            names.iter().map(|&name| EtcdMember { id: id(name), hostname: name.clone(), is_learner: false }).collect();
+            staying().map(|&name| EtcdMember { id: id(name), hostname: name.clone(), is_learner: false }).collect();
         let view = |&name: &&String| {
             let Contact::Configured(live) = &observed.machines[name] else { return None };
             let is_healthy = live.services[1].healthy == Some(true);
@@ -132,7 +136,13 @@ impl Fleet {
                 EtcdView { member_id: id(name), leader: id(&self.leader), is_healthy, members: members.clone() },
             ))
         };
-        names.iter().filter_map(view).collect()
+        staying().filter_map(view).collect()
+    }
+
+    fn assert_quorum(&self, observed: &Observed) {
+        let views = self.etcd(observed);
+        let members = views.values().next().map_or(0, |view| view.members.len());
+        assert!(views.len() > members / 2 || self.may_lose_quorum, "etcd has lost its quorum: {:?}", self.log);
     }
 
     fn pods_on(&self, node: &str) -> Vec<Pod> {
@@ -204,6 +214,9 @@ impl Fleet {
                 let container = &manifest["spec"]["template"]["spec"]["containers"][0];
                 self.log.extend(self.jobs.insert(job).then(|| format!("job {}", container["image"].as_str().unwrap())));
             }
+            Edit::DeleteNode { node, .. } => {
+                self.log.extend(kubernetes.nodes.remove(&node).map(|_| format!("delete {node}")))
+            }
             Edit::DeleteJob(job) => drop(self.jobs.remove(&job)),
         }
     }
@@ -239,6 +252,28 @@ impl Fleet {
             Deed::Shutdown => {
                 self.fault(&format!("hang {name}"));
                 ("shutdown", true)
+            }
+            Deed::LeaveEtcd => {
+                (machine.services[1].running, machine.services[1].healthy) = (false, None);
+                self.left_etcd.insert(name.into());
+                self.assert_quorum(observed);
+                ("leave", false)
+            }
+            Deed::RemoveEtcdMember(id) => {
+                self.assert_quorum(observed);
+                let member = self.etcd(observed)[name].members.iter().find(|it| it.id == id).unwrap().hostname.clone();
+                self.log.push(format!("expel {member}"));
+                self.left_etcd.insert(member);
+                self.assert_quorum(observed);
+                return None;
+            }
+            Deed::Reset => {
+                assert!(
+                    !name.starts_with("cp") || self.left_etcd.contains(name) || self.may_lose_quorum,
+                    "{name} is a member"
+                );
+                self.wiped.extend((!self.has("keep-config", name)).then(|| name.to_owned()));
+                ("reset", true)
             }
             Deed::Restart(_) => {
                 machine.services[0].changed = Timestamp::from_second(self.ticks).ok();
@@ -282,6 +317,10 @@ impl Fleet {
     }
 
     fn boot(&mut self, observed: &mut Observed, name: &str, mut live: Box<Configured>) {
+        if self.wiped.remove(name) {
+            let blank = Blank { hardware: live.hardware, certificate: format!("boot-{}", self.ticks) };
+            return drop(observed.machines.insert(name.into(), Contact::Blank(Box::new(blank))));
+        }
         if let Some(reference) = self.written.remove(name).filter(|_| !self.has("fall-back", name)) {
             let image = Image { path: String::new(), reference };
             let schematic = image.repository().rsplit('/').next().filter(|last| last.len() == 64).map(str::to_owned);

@@ -142,18 +142,20 @@ fn the_install_disk_must_be_exactly_one_writable_disk() {
 }
 
 #[test]
-fn a_control_plane_beyond_the_count_or_with_a_taken_name_is_held() {
+fn a_control_plane_beyond_the_count_and_one_or_with_a_taken_name_is_held() {
     let mut world = World::blank("v1.14", &["cp1"]);
     world.spec("cp1").hostname = Some("first".into());
     world.run(10);
     world.add_machine("cp2");
+    world.add_machine("cp3");
     world.run(10);
-    assert_state(world.state("cp2"), "TooManyControlPlanes", &[]);
+    assert_state(world.state("cp2"), "Ready", &[]);
+    assert_state(world.state("cp3"), "TooManyControlPlanes", &[]);
 
     world.inputs.cluster.spec.control_plane.count = 3;
-    world.spec("cp2").hostname = Some("first".into());
+    world.spec("cp3").hostname = Some("first".into());
     world.run(10);
-    assert_state(world.state("cp2"), "Duplicate", &["host name", "cp1"]);
+    assert_state(world.state("cp3"), "Duplicate", &["host name", "cp1"]);
     assert_state(world.state("cp1"), "Ready", &[]);
     assert_eq!(world.log, ["provision cp1", "bootstrap cp1"]);
 }

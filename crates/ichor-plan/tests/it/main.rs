@@ -4,12 +4,15 @@
 mod adopt;
 mod approval;
 mod capi;
+mod devices;
+mod discovery;
 mod drift;
 mod failures;
 mod fleet;
 mod founding;
 mod holds;
 mod operations;
+mod removal;
 mod render;
 mod rollout;
 mod tuppr;

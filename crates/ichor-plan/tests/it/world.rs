@@ -32,6 +32,7 @@ pub(crate) struct World {
     pub(crate) mute: Vec<&'static str>,
     pub(crate) fleet: Fleet,
     pub(crate) holds_lock: bool,
+    pub(crate) errands: Errands,
     /// How many turns have had an operation's calls or edits, and in which of them the operator dies.
     pub(crate) turns_with_work: usize,
     pub(crate) crash: Option<(usize, Crash)>,
@@ -64,6 +65,7 @@ impl World {
             mute: vec![],
             fleet: Fleet::default(),
             holds_lock: false,
+            errands: Errands::default(),
             turns_with_work: 0,
             crash: None,
             still: (String::new(), now),
@@ -88,7 +90,7 @@ impl World {
     }
 
     pub(crate) fn add_machine(&mut self, name: &str) {
-        let address = format!("192.0.2.{}", 11 + self.inputs.machines.len());
+        let address = format!("192.0.2.{}", 11 + self.observed.machines.len());
         let spec = json!({
             "clusterRef": {"name": "demo"},
             "endpoint": address,
@@ -97,6 +99,13 @@ impl World {
             "install": {"disk": {"devPath": "/dev/sda"}},
         });
         self.inputs.machines.push(TalosMachine::new(name, serde_json::from_value(spec).unwrap()));
+        let identity = Identity { uuid: format!("uuid-{name}"), ..Identity::default() };
+        let hardware = Hardware { identity, ..self.hardware(&address) };
+        let blank = Blank { hardware, certificate: "first-boot".into() };
+        self.observed.machines.insert(name.into(), Contact::Blank(Box::new(blank)));
+    }
+
+    pub(crate) fn hardware(&self, address: &str) -> Hardware {
         let disk = |path: &str, writable| Disk {
             dev_path: path.into(),
             serial: "same".into(),
@@ -105,8 +114,9 @@ impl World {
             writable,
             ..Disk::default()
         };
-        let hardware = Hardware {
-            identity: Identity { uuid: format!("uuid-{name}"), ..Identity::default() },
+        Hardware {
+            identity: Identity::default(),
+            model: String::new(),
             talos_version: self.inputs.cluster.spec.talos_version.parse().unwrap(),
             platform: Some("metal".into()),
             build: Build::default(),
@@ -114,12 +124,11 @@ impl World {
             system_disk: None,
             links: vec![Link {
                 name: "eth0".into(),
+                mac_address: "02:00:00:00:00:01".into(),
                 addresses: vec![format!("{address}/24").parse().unwrap()],
                 ..Link::default()
             }],
-        };
-        let blank = Blank { hardware, certificate: "first-boot".into() };
-        self.observed.machines.insert(name.into(), Contact::Blank(Box::new(blank)));
+        }
     }
 
     /// Adds or replaces a patch. `spec` is a cluster-layer patch's unless it says otherwise.
@@ -238,6 +247,10 @@ impl World {
             operation.status = plan.operations.remove(&operation.name_any()).or(operation.status.take());
         }
         self.inputs.operations.extend(plan.proposals);
+        let is_kept =
+            |it: &&TalosMachine| it.metadata.deletion_timestamp.is_none() || needs_finalizer(&self.inputs, it);
+        self.inputs.machines = self.inputs.machines.iter().filter(is_kept).cloned().chain(plan.found).collect();
+        self.errands = plan.errands;
         self.events.extend(plan.events);
         self.holds_lock = plan.needs_lock;
         self.carry_out(plan.work.into_values(), plan.questions);
@@ -286,6 +299,7 @@ impl World {
             Action::Provision { config, .. } => {
                 let hardware =
                     Hardware { system_disk: Some("/dev/sda".into()), ..self.blank_machine(machine).hardware.clone() };
+                self.fleet.left_etcd.remove(machine);
                 let founded = self.observed.kubernetes.is_some();
                 let service = |id: &str, up: bool| Service {
                     id: id.into(),

@@ -1,7 +1,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use ichor_api::cluster::{CniPreset, ControlPlane, Endpoint};
+use ichor_api::cluster::{Chart, CniPreset, Component, ControlPlane, Endpoint, KubeProxy};
 use ichor_api::machine::{DiskSelector, host_of, is_repository};
 use ipnet::IpNet;
 use jiff::SignedDuration;
@@ -45,9 +45,27 @@ pub(crate) struct Args {
     /// Where the keys, client configs, objects and progress go [default: ./CLUSTER].
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// flannel, which Talos installs; or cilium, custom or none, which leave the CNI to you.
+    /// flannel; cilium, which needs helm; custom, with a chart or manifests; or none.
     #[arg(long, value_name = "PRESET", default_value_t)]
     pub(super) cni: CniPreset,
+    /// The CNI's chart: a path, oci://REFERENCE or REPOSITORY-URL/NAME, with an optional @VERSION.
+    #[arg(long, value_name = "CHART", value_parser = chart)]
+    pub(super) cni_chart: Option<Chart>,
+    /// With --cni custom, the URL of a manifest that Talos applies. May be repeated.
+    #[arg(long, value_name = "URL")]
+    pub(super) cni_manifest: Vec<String>,
+    /// enabled, or replaced if the CNI is to do kube-proxy's work.
+    #[arg(long, value_name = "MODE", default_value_t)]
+    pub(super) kube_proxy: KubeProxy,
+    /// A chart to install after the CNI: flux, argocd, or NAME=CHART. May be repeated.
+    #[arg(long, value_name = "NAME[=CHART]", value_parser = component)]
+    pub(super) component: Vec<Component>,
+    /// An official extension for every machine, such as iscsi-tools. May be repeated.
+    #[arg(long, value_name = "NAME", conflicts_with = "install_image", value_parser = crate::install::image)]
+    pub(super) extension: Vec<String>,
+    /// The URL of your own Image Factory.
+    #[arg(long, value_name = "URL", value_parser = factory)]
+    pub(super) factory: Option<String>,
     /// The pods' addresses. Give one per address family [default: 10.244.0.0/16].
     #[arg(long, value_name = "CIDR")]
     pub(super) pod_subnet: Vec<IpNet>,
@@ -129,6 +147,36 @@ fn repository(text: &str) -> Result<String, &'static str> {
     }
 }
 
+fn chart(text: &str) -> Result<Chart, &'static str> {
+    let is_version = |text: &str| !text.is_empty() && !text.contains([':', '/']);
+    let (place, version) =
+        text.rsplit_once('@').filter(|(_, it)| is_version(it)).map_or((text, None), |it| (it.0, Some(it.1)));
+    let in_repository = place
+        .rsplit_once('/')
+        .filter(|_| place.starts_with("http") && place.contains("://") && !place.ends_with(".tgz"));
+    let (repository, name) = in_repository.map_or((None, place), |(repository, name)| (Some(repository), name));
+    if name.is_empty() && (repository.is_some() || version.is_none()) || repository.is_some_and(|it| it.ends_with('/'))
+    {
+        return Err("expected a path, oci://REFERENCE or REPOSITORY-URL/NAME, with an optional @VERSION");
+    }
+    let [name, repository, version] =
+        [Some(name).filter(|it| !it.is_empty()), repository, version].map(|it| it.map(str::to_owned));
+    Ok(Chart { name, repository, version, ..Chart::default() })
+}
+
+fn component(text: &str) -> Result<Component, &'static str> {
+    let (name, chart) =
+        text.split_once('=').map_or(Ok((text, Chart::default())), |(name, it)| chart(it).map(|it| (name, it)))?;
+    Ok(Component { name: dns_label(name)?, chart, ..Component::default() })
+}
+
+fn factory(text: &str) -> Result<String, &'static str> {
+    let rest = text.strip_prefix("https://").or(text.strip_prefix("http://"));
+    let is_usable =
+        rest.is_some_and(|rest| !rest.starts_with('/') && !rest.is_empty() && !rest.contains(['@', '?', '#', ' ']));
+    is_usable.then(|| text.trim_end_matches('/').to_owned()).ok_or("expected a URL such as https://factory.example.com")
+}
+
 fn patch_file(text: &str) -> Result<PathBuf, &'static str> {
     text.strip_prefix('@').map(PathBuf::from).ok_or("expected @ and then the name of a file")
 }
@@ -151,6 +199,16 @@ mod tests {
         for text in ["", "http://k8s.example.com", "k8s.example.com/api", "a:0", "a:65536", "a:"] {
             assert!(endpoint(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_chart_is_read_in_each_of_its_forms() {
+        let read = |text| chart(text).map(|it| [it.repository, it.name, it.version].map(Option::unwrap_or_default));
+        assert_eq!(read("https://charts.example.com/a/b@1.2").unwrap(), ["https://charts.example.com/a", "b", "1.2"]);
+        assert_eq!(read("oci://example.com/b@sha256:00").unwrap(), ["", "oci://example.com/b@sha256:00", ""]);
+        assert_eq!(read("./b").unwrap(), ["", "./b", ""]);
+        assert_eq!(read("@1.18.2").unwrap(), ["", "", "1.18.2"]);
+        assert!(["", "https://charts.example.com", "https://charts.example.com/"].map(read).iter().all(Result::is_err));
     }
 
     #[test]

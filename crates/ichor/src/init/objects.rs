@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use anyhow::Result;
-use ichor_api::cluster::{ClusterSpec, Cni, CniPreset, Endpoint, EndpointType, Network};
+use ichor_api::cluster::{ClusterSpec, Cni, CniPreset, Endpoint, EndpointType, Images, Network};
 use ichor_api::machine::{ApprovalState, Identity, Install, MachineNetwork, MachineSpec, Role, host_of};
 use ichor_api::patch::{Layer, PatchFrom, PatchSpec, SecretKeyRef};
 use ichor_api::{BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine};
@@ -116,7 +116,10 @@ impl Objects {
     }
 
     pub(super) fn has_cni(&self) -> bool {
-        self.cluster.spec.cni.preset == CniPreset::Flannel
+        let spec = &self.cluster.spec;
+        spec.cni.preset == CniPreset::Flannel
+            || !spec.cni.manifests.is_empty()
+            || ichor_plan::charts::has_cni_chart(spec)
     }
 
     pub(super) fn inputs(&self, bundle: &SecretsBundle) -> Inputs {
@@ -174,13 +177,28 @@ fn cluster_spec(args: &Args, talos: &Version, contract: Contract) -> ClusterSpec
             service_subnets: given_or(&args.service_subnet, defaults.service_subnets),
         },
         cert_sans: args.cert_san.clone(),
-        cni: Cni { preset: args.cni },
+        cni: Cni {
+            preset: args.cni,
+            kube_proxy: args.kube_proxy,
+            chart: args.cni_chart.clone(),
+            manifests: args.cni_manifest.clone(),
+        },
+        components: args.component.clone(),
+        images: Images {
+            factory: args.factory.as_ref().and_then(|url| Some(url.split_once("://")?.1.to_owned())),
+            factory_url: args.factory.clone().filter(|url| !url.starts_with("https://")),
+            extensions: Some(args.extension.clone()).filter(|names| !names.is_empty()),
+            ..Images::default()
+        },
         ..ClusterSpec::new(endpoint, &format!("{}-secrets", args.cluster))
     }
 }
 
 fn machine(args: &Args, facts: &Facts) -> TalosMachine {
-    let image = args.install_image.clone().or(facts.installer.clone());
+    let image = args
+        .install_image
+        .clone()
+        .or(facts.installer.clone().filter(|_| args.extension.is_empty() && args.factory.is_none()));
     let spec = MachineSpec {
         cluster_ref: args.cluster.as_str().into(),
         endpoint: args.node.clone(),
@@ -188,7 +206,7 @@ fn machine(args: &Args, facts: &Facts) -> TalosMachine {
         role: Some(Role::ControlPlane),
         hostname: args.hostname.clone(),
         install: Install { disk: Some(args.install_disk.clone()), image, wipe: false },
-        network: MachineNetwork { vip_link: facts.vip_link.clone() },
+        network: MachineNetwork { vip_link: facts.vip_link.clone(), ..MachineNetwork::default() },
         identity: Some(facts.identity.clone()),
         ..MachineSpec::default()
     };

@@ -1,11 +1,10 @@
-//! `ichor machine add`, `approve`, `reject` and `release`
+//! `ichor machine add`, `reject` and `release`
 
-use anyhow::{Context, Result, bail};
-use ichor_api::condition::ConditionType;
-use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
+use anyhow::{Result, bail};
+use ichor_api::machine::{ApprovalState, MachineSpec};
 use ichor_api::operation::{OperationType, Phase};
 use ichor_api::{ResourceExt, TalosCluster, TalosMachine, TalosOperation};
-use ichor_engine::actions::{self, Approval};
+use ichor_engine::actions;
 use ichor_plan::{ClusterPlan, awaiting_approval};
 
 use super::describe;
@@ -34,7 +33,7 @@ pub(super) async fn add(args: Add, connection: &Connection) -> Result<()> {
     if let Some(known) = connection::list(&api)
         .await?
         .iter()
-        .find(|machine| without_default_port(&machine.spec.endpoint) == without_default_port(&args.address))
+        .find(|machine| without_default_port(machine.address()) == without_default_port(&args.address))
     {
         bail!("TalosMachine {} already has the address {}", known.name_any(), args.address);
     }
@@ -49,62 +48,6 @@ pub(super) async fn add(args: Add, connection: &Connection) -> Result<()> {
 
 fn without_default_port(endpoint: &str) -> &str {
     endpoint.strip_suffix(":50000").unwrap_or(endpoint)
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Approve {
-    /// The TalosMachine.
-    name: String,
-    /// controlplane or worker.
-    #[arg(long)]
-    role: Option<Role>,
-    /// The disk to install on: a path below /dev, wwid=VALUE, serial=VALUE or busPath=VALUE.
-    #[arg(long, value_name = "PATH")]
-    install_disk: Option<DiskSelector>,
-    /// The installer's repository, without a tag [default: Talos's own, which has no extensions].
-    #[arg(long, value_name = "REPO")]
-    install_image: Option<String>,
-    /// The host name.
-    #[arg(long, value_name = "NAME")]
-    hostname: Option<String>,
-    /// A label for its Node. May be repeated.
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
-    node_label: Vec<(String, String)>,
-    #[command(flatten)]
-    consent: Consent,
-}
-
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
-}
-
-pub(super) async fn approve(args: Approve, connection: &Connection) -> Result<()> {
-    let Approve { name, role, install_disk, install_image, hostname, node_label, consent } = args;
-    let api = connection.api::<TalosMachine>().await?;
-    let machine = connection.get(&api, &name).await?;
-    let approval =
-        Approval { role, install_disk, install_image, hostname, node_labels: node_label.into_iter().collect() };
-    let spec = approval.applied_to(machine.spec.clone());
-    let role = spec.role.with_context(|| format!("{name} has no role; give --role controlplane or --role worker"))?;
-
-    let status = machine.status.clone().unwrap_or_default();
-    let is_configured = status.conditions.get(ConditionType::Reachable).is_some_and(|it| it.reason == "Configured");
-    if let Some(installed) = machine.spec.role.filter(|installed| *installed != role && is_configured) {
-        bail!("{name} is configured as a {installed}, and a role cannot change until the machine is reset");
-    }
-    if status.applied.is_none() {
-        let disk = spec.install.disk.as_ref().with_context(|| {
-            format!(
-                "{name} has no install disk; give --install-disk (`ichor machine inspect {}` lists them)",
-                spec.endpoint
-            )
-        })?;
-        let identity = status.identity.map(|identity| format!(" ({identity})")).unwrap_or_default();
-        consent.ask(&format!("Talos will be installed on {}{identity} as a {role}, erasing {disk}.", spec.endpoint))?;
-    }
-    actions::set_spec(&api, &machine, &spec).await?;
-    output::say(&format!("Approved {name}. To follow it: ichor status"))
 }
 
 #[derive(clap::Args)]

@@ -1,13 +1,14 @@
 //! `ichor machine describe`
 
 use anyhow::Result;
-use ichor_api::condition::Condition;
+use ichor_api::condition::{Condition, ConditionType};
 use ichor_api::machine::Impact;
 use ichor_api::{ResourceExt, TalosMachine};
 use ichor_engine::kubernetes::call;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 
+use super::inspect;
 use crate::connection::Connection;
 use crate::output::{self, Output, optional};
 
@@ -27,6 +28,9 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     args.output.print(&machine, || {
         let status = machine.status.clone().unwrap_or_default();
         let mut sections = vec![summary(&machine), condition_table(&status.conditions.0)];
+        if let Some(hardware) = status.hardware.as_ref().filter(|_| status.applied.is_none()) {
+            sections.extend([inspect::disk_table(&hardware.disks), inspect::link_table(&hardware.links)]);
+        }
         sections.extend(status.pending.as_ref().map(|_| format!("Pending change\n{}", change(&machine))));
         sections.push(events);
         sections.join("\n")
@@ -47,7 +51,10 @@ pub(crate) fn change(machine: &TalosMachine) -> String {
         return String::new();
     };
     let erased = machine.spec.install.disk.as_ref().filter(|_| pending.impact == Impact::Install);
-    let erasing = erased.map(|disk| format!("Talos will be installed on {}, erasing {disk}.", machine.spec.endpoint));
+    let erasing = erased.map(|disk| format!("Talos will be installed on {}, erasing {disk}.", machine.address()));
+    let ready = machine.status.as_ref().and_then(|status| status.conditions.get(ConditionType::Ready));
+    let doubt = ready.filter(|ready| ready.reason == "CertificateChanged").and_then(|it| it.message.split(';').next());
+    let erasing = erasing.into_iter().chain(doubt.map(str::to_owned)).collect::<Vec<_>>();
     let lines: String = pending.paths.iter().chain(&erasing).map(|line| format!("  {line}\n")).collect();
     format!("  plan {}, impact {}\n{lines}", pending.plan, pending.impact)
 }
@@ -58,13 +65,15 @@ fn summary(machine: &TalosMachine) -> String {
     let rows = [
         ("Machine", machine.name_any()),
         ("Cluster", spec.cluster_ref.name.clone()),
-        ("Endpoint", spec.endpoint.clone()),
+        ("Endpoint", machine.address().to_owned()),
         ("Approval", spec.approval_state.to_string()),
         ("Role", optional(spec.role)),
         ("Node", optional(status.node_name)),
         ("Node labels", labels.join(", ")),
         ("Talos", optional(status.talos_version)),
         ("Identity", optional(spec.identity.as_ref().or(status.identity.as_ref()))),
+        ("Model", optional(status.hardware.as_ref().map(|hardware| &hardware.model))),
+        ("Rule", optional(spec.defaults_rule.as_ref())),
         ("Install disk", optional(spec.install.disk.as_ref())),
         ("Patches", optional(status.applied.map(|applied| applied.patches.join(", ")))),
     ];

@@ -1,7 +1,8 @@
 //! `ichor machine inspect`
 
 use anyhow::{Result, bail};
-use ichor_plan::{Blank, Contact, Disk, Link};
+use ichor_api::machine::SeenLink;
+use ichor_plan::{Blank, Contact, Disk};
 use indicatif::DecimalBytes;
 use serde_json::json;
 
@@ -30,6 +31,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     let value = json!({
         "talosVersion": hardware.talos_version.to_string(),
         "platform": hardware.platform,
+        "model": hardware.model,
         "secureBoot": hardware.build.secure_boot,
         "schematic": hardware.build.schematic,
         "identity": hardware.identity,
@@ -45,28 +47,31 @@ pub(crate) async fn run(args: Args) -> Result<()> {
             ["Secure Boot".into(), if hardware.build.secure_boot { "on" } else { "off" }.into()],
             ["Schematic".into(), output::optional(hardware.build.schematic.as_ref())],
             ["Installed on".into(), output::optional(hardware.system_disk.as_ref())],
+            ["Model".into(), hardware.model.clone()],
             ["UUID".into(), hardware.identity.uuid.clone()],
             ["Serial".into(), hardware.identity.serial.clone()],
             ["Certificate".into(), certificate.clone()],
         ]);
-        [summary, disk_table(&hardware.disks), link_table(&hardware.links)].join("\n")
+        [summary, disk_table(&hardware.disks), link_table(&hardware.inventory().links)].join("\n")
     })
 }
 
 /// Only the disks that Talos could be installed on.
-fn disk_table(disks: &[Disk]) -> String {
+pub(super) fn disk_table(disks: &[Disk]) -> String {
     let row = |disk: &Disk| {
         let by_id = output::optional(disk.symlinks.iter().find(|link| link.starts_with("/dev/disk/by-id/")));
         let Disk { dev_path, model, serial, wwid, .. } = disk.clone();
         [dev_path, DecimalBytes(disk.size).to_string(), model, serial, wwid, by_id]
     };
-    output::headed(["DISK", "SIZE", "MODEL", "SERIAL", "WWID", "BY ID"], disks.iter().filter(|it| it.writable).map(row))
+    output::headed(
+        ["DISK", "SIZE", "MODEL", "SERIAL", "WWID", "BY ID"],
+        disks.iter().filter(|it| it.writable && !it.boot_medium).map(row),
+    )
 }
 
-fn link_table(links: &[Link]) -> String {
-    let row = |link: &Link| {
-        let addresses: Vec<_> = link.addresses.iter().map(ToString::to_string).collect();
-        [link.name.clone(), link.mac_address.clone(), if link.up { "up" } else { "down" }.into(), addresses.join(", ")]
+pub(super) fn link_table(links: &[SeenLink]) -> String {
+    let row = |SeenLink { name, mac, up, addresses }: &SeenLink| {
+        [name.clone(), mac.clone(), if *up { "up" } else { "down" }.into(), addresses.join(", ")]
     };
     output::headed(["LINK", "MAC", "STATE", "ADDRESSES"], links.iter().map(row))
 }

@@ -93,6 +93,8 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
     let mut objects = Vec::new();
     for cluster in &clusters {
         let (key, data) = bundle_secret(&source, cluster);
+        let mirrors = manifests.clusters.get(*cluster).into_iter().flat_map(|it| &it.object.spec.images.mirrors);
+        secrets.extend(mirrors.filter_map(|it| Some((cluster.0.clone(), it.credentials_ref.clone()?.name))));
         secrets.remove(&key);
         objects.extend(checked_bundle(&client, &key, data).await?);
     }

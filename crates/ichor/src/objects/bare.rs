@@ -13,7 +13,7 @@ use crate::config::default_kubernetes;
 use crate::keys;
 
 /// Machines named by their addresses. They describe no real config, so they must never be used to send one.
-pub(super) fn inputs(bundle: &Path, node: &str, control_planes: &[String]) -> Result<Inputs> {
+pub(crate) fn inputs(bundle: &Path, node: &str, control_planes: &[String]) -> Result<Inputs> {
     let spec = ClusterSpec {
         talos_version: format!("{}.0", Contract::LATEST),
         kubernetes_version: default_kubernetes(Contract::LATEST).to_string(),

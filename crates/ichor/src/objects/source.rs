@@ -48,6 +48,12 @@ impl Files {
         Ok(source.manifests.inputs_of(source.cluster(self.cluster.as_deref())?, source.bundle.as_ref()))
     }
 
+    /// The same with stand-ins for the secrets that the files lack. They must reach no machine or file.
+    pub(crate) fn inputs_for_review(&self, namespace: &str) -> Result<Inputs> {
+        let source = self.load(namespace)?;
+        Ok(source.inputs_for_review(source.cluster(self.cluster.as_deref())?, &stand_in_bundle()?))
+    }
+
     /// Other files, with the same keys. Secrets among them take the place of those beside the bundle.
     pub(super) fn load_other(&self, path: &Path, namespace: &str) -> Result<Source> {
         self.load_from(&[path.to_owned()], namespace, false)
@@ -98,6 +104,10 @@ impl Source {
         let keys = inputs.secrets.entry(inputs.cluster.spec.secrets_ref.name.clone()).or_default();
         keys.entry(BUNDLE_KEY.into()).or_insert_with(|| stand_in.to_yaml().into());
 
+        for secret in inputs.cluster.spec.images.mirrors.iter().filter_map(|mirror| mirror.credentials_ref.as_ref()) {
+            let login = ["username", "password"].map(|key| (key.to_owned(), b"stand-in".to_vec()));
+            inputs.secrets.entry(secret.name.clone()).or_insert(login.into());
+        }
         inputs.patches.retain(|patch| {
             let secret = patch.spec.patch_from.as_ref().map(|from| &from.secret_key_ref.name);
             let Some(absent) = secret.filter(|name| !inputs.secrets.contains_key(*name)) else { return true };

@@ -248,7 +248,7 @@ fn ending(asked: &TalosOperation, operation: &TalosOperation) -> Option<Result<S
 
 async fn are_silent(machines: &[TalosMachine]) -> bool {
     let look = |endpoint: String| async move { ichor_engine::talos::look(&endpoint).await };
-    let looks: JoinSet<_> = machines.iter().map(|machine| look(machine.spec.endpoint.clone())).collect();
+    let looks: JoinSet<_> = machines.iter().map(|machine| look(machine.address().to_owned())).collect();
     looks.join_all().await.iter().all(|contact| matches!(contact, Contact::Unreachable(_)))
 }
 

@@ -4,6 +4,7 @@
 mod adopt;
 mod config;
 mod deploy;
+mod devices;
 mod export;
 mod folder;
 mod keys;

@@ -26,7 +26,7 @@ pub(super) const KINDS: &[Kind] = &[
     named("VethConfig", 14, Network, VETH).namespace("link"),
     named("WireguardConfig", 12, Network, WIREGUARD).namespace("link"),
     // A link takes the first alias that matches it.
-    named("LinkAliasConfig", 12, Reboot, &[plain("selector", SELECTOR).required()]).ordered(),
+    named("LinkAliasConfig", 12, Network, &[plain("selector", SELECTOR).required()]).ordered(),
     named("EthernetConfig", 10, Network, ETHERNET),
     named("DHCPv4Config", 12, Network, DHCP_V4),
     named("DHCPv6Config", 12, Network, &[plain("routeMetric", U32), flag("ignoreHostname"), CLIENT_IDENTIFIER, DUID]),

@@ -63,9 +63,7 @@ impl ClientCredentials {
 
     /// When the certificate expires, if it can be read.
     pub fn expires(&self) -> Option<Timestamp> {
-        let der = pem::parse(&self.certificate).ok()?;
-        let (_, certificate) = x509_parser::parse_x509_certificate(der.contents()).ok()?;
-        Timestamp::from_second(certificate.validity().not_after.timestamp()).ok()
+        super::pki::expiry(&self.certificate)
     }
 
     /// A talosconfig with one context, named after the cluster.

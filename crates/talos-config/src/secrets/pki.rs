@@ -63,6 +63,13 @@ fn to_pem(label: &str, der: &[u8]) -> String {
     pem::encode_config(&pem::Pem::new(label, der), pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
 }
 
+/// When a certificate in PEM text expires, if it can be read.
+pub(super) fn expiry(certificate: &str) -> Option<Timestamp> {
+    let der = pem::parse(certificate).ok()?;
+    let (_, certificate) = parse_x509_certificate(der.contents()).ok()?;
+    Timestamp::from_second(certificate.validity().not_after.timestamp()).ok()
+}
+
 /// Goes by the content, whatever the label says.
 pub(super) fn load_key(pem: &str) -> Result<KeyPair, rcgen::Error> {
     KeyPair::from_pem(pem)

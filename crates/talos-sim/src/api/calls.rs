@@ -15,8 +15,6 @@ use super::{Call, Replies, decode, reply};
 use crate::model::{Apply, Cluster, MachineId, Refusal, World};
 use crate::pki;
 
-const BOOT_ID_PATH: &str = "/proc/sys/kernel/random/boot_id";
-
 pub(super) fn version(call: &Call, _: &Bytes) -> Result<Replies, Status> {
     call.read(|_, _, boot| {
         let (tag, os, arch) = (boot.release.to_string(), "linux".into(), "amd64".into());
@@ -92,10 +90,16 @@ pub(super) fn kubeconfig(call: &Call, _: &Bytes) -> Result<Replies, Status> {
 
 pub(super) fn read(call: &Call, body: &Bytes) -> Result<Replies, Status> {
     let path = decode::<machine::ReadRequest>(body)?.path;
-    if path != BOOT_ID_PATH {
-        return Err(Status::not_found(format!("stat {path}: no such file or directory")));
-    }
-    call.read(|_, _, boot| Ok(reply(&common::Data { metadata: None, bytes: format!("{}\n", boot.id).into_bytes() })))
+    call.read(|world, machine, boot| {
+        let text = match &*path {
+            "/proc/sys/kernel/random/boot_id" => format!("{}\n", boot.id),
+            // The two add up to its clock, and nothing else is modelled of them.
+            "/proc/stat" => format!("btime {}\n", machine.clock(world.now()).as_secs()),
+            "/proc/uptime" => "0.00 0.00\n".to_owned(),
+            _ => return Err(Status::not_found(format!("stat {path}: no such file or directory"))),
+        };
+        Ok(reply(&common::Data { metadata: None, bytes: text.into_bytes() }))
+    })
 }
 
 pub(super) fn disks(call: &Call, _: &Bytes) -> Result<Replies, Status> {

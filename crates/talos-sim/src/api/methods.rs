@@ -5,7 +5,7 @@ use futures::stream::{self, StreamExt};
 use talos_proto::machine::ApplyConfigurationRequest;
 use tonic::Status;
 
-use super::{Call, Replies, calls, decode, events, state, upgrade};
+use super::{Call, Replies, calls, decode, events, logs, state, upgrade};
 use crate::Fault;
 
 const MACHINE: &str = "machine.MachineService";
@@ -55,7 +55,7 @@ static METHODS: &[Method] = &[
     unary(MACHINE, "ServiceList", READER, events::service_list),
     streaming(MACHINE, "Events", READER, events::events),
     streaming(MACHINE, "Read", ADMIN, calls::read),
-    streaming(MACHINE, "Logs", READER, upgrade::logs),
+    streaming(MACHINE, "Logs", READER, logs::logs),
     unary(MACHINE, "ServiceRestart", OPERATOR, calls::service_restart),
     unary(MACHINE, "EtcdForfeitLeadership", ADMIN, calls::etcd_forfeit_leadership),
     unary(MACHINE, "EtcdLeaveCluster", ADMIN, calls::etcd_leave_cluster),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::stream::{self, StreamExt};
 use prost::Message;
-use talos_proto::common::{self, ContainerDriver, ContainerdInstance, ContainerdNamespace};
+use talos_proto::common::{ContainerDriver, ContainerdInstance, ContainerdNamespace};
 use talos_proto::machine::{self, installer_progress, pull_response};
 use tonic::Status;
 
@@ -13,9 +13,6 @@ use super::{Call, Replies, decode, reply};
 use crate::model::{ImageStore, World};
 
 const POLL: Duration = Duration::from_millis(20);
-
-/// Small, so that a caller which takes a chunk for a line is caught out.
-const LOG_CHUNK: usize = 100;
 
 pub(super) fn legacy(call: &Call, body: &Bytes) -> Result<Replies, Status> {
     let request = decode(body)?;
@@ -69,23 +66,6 @@ pub(super) fn lifecycle(call: &Call, body: &Bytes) -> Result<Replies, Status> {
         }
     };
     Ok(reply(&item(Message("running pre-flight checks\n".into()))).chain(stream::once(end).flatten()).boxed())
-}
-
-pub(super) fn logs(call: &Call, body: &Bytes) -> Result<Replies, Status> {
-    let request: machine::LogsRequest = decode(body)?;
-    if request.follow || request.namespace != "system" {
-        return Err(Status::unimplemented("talos-sim serves only the logs of services, and does not follow them"));
-    }
-    let log = call.read(|_, _, boot| match request.id.as_str() {
-        "machined" => Ok(boot.log.clone()),
-        id if boot.status.services().any(|(name, _)| name == id) => Ok(String::new()),
-        id => Err(Status::unknown(format!("log {id:?} was not registered"))),
-    })?;
-    let lines: Vec<&str> = log.split_inclusive('\n').collect();
-    let wanted = usize::try_from(request.tail_lines).unwrap_or(usize::MAX);
-    let tail = lines[lines.len().saturating_sub(wanted)..].concat();
-    let chunks = tail.as_bytes().chunks(LOG_CHUNK).map(|chunk| common::Data { metadata: None, bytes: chunk.into() });
-    Ok(stream::iter(chunks.map(|data| Ok(data.encode_to_vec())).collect::<Vec<_>>()).boxed())
 }
 
 fn store(instance: Option<ContainerdInstance>) -> Result<ImageStore, Status> {

@@ -1,10 +1,11 @@
 //! Things that go wrong on demand.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Machine, MachineId, World};
+use super::{Machine, MachineId, Time, World};
 
 /// Something done to a machine from outside.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, clap::Subcommand)]
@@ -56,6 +57,25 @@ pub enum Fault {
     },
     /// Put another, blank machine at the same address
     ReplaceMachine,
+    /// Power the machine off and on, and give it another address
+    Move {
+        /// A free address in its subnet
+        to: Ipv4Addr,
+    },
+    /// Plug in a USB stick with Talos's ISO on it, as /dev/sdc
+    PlugStick,
+    /// Set the clock that the machine reports ahead
+    SkewClock {
+        /// By how much
+        seconds: u32,
+    },
+    /// Have a service write a line to its log
+    Log {
+        /// Such as kubelet
+        service: String,
+        /// The line
+        text: String,
+    },
 }
 
 /// The faults that lie in wait on a machine.
@@ -63,6 +83,7 @@ pub enum Fault {
 pub(super) struct Faults {
     pub(super) partitioned: bool,
     pub(super) slow_boot: Duration,
+    clock_skew: Duration,
     pub(super) fail_boot: bool,
     pub(super) fail_install: bool,
     pub(super) fall_back: bool,
@@ -71,6 +92,13 @@ pub(super) struct Faults {
     pub(super) hung: bool,
     requests: Vec<String>,
     replies: Vec<Fault>,
+}
+
+impl Machine {
+    /// What its clock says at this moment.
+    pub(crate) fn clock(&self, now: Time) -> Time {
+        now + self.faults.clock_skew
+    }
 }
 
 impl World {
@@ -94,6 +122,17 @@ impl World {
             Fault::ReplaceMachine => {
                 *machine = Machine::blank(machine.address, machine.medium.clone(), &mut self.random);
                 self.power_up(id);
+            }
+            Fault::Move { to } => {
+                machine.switch_off();
+                machine.address = to;
+                machine.switch_on(self.now);
+            }
+            Fault::PlugStick => machine.hardware.plug_in_stick(&mut self.random),
+            Fault::SkewClock { seconds } => machine.faults.clock_skew = Duration::from_secs(seconds.into()),
+            Fault::Log { service, text } => {
+                let logs = machine.boot.iter_mut().map(|boot| boot.service_logs.entry(service.clone()).or_default());
+                logs.for_each(|log| log.extend([&*text, "\n"]));
             }
         }
         self.settle();

@@ -23,6 +23,7 @@ pub(crate) struct Disk {
     pub(crate) rotational: bool,
     /// The boot medium, which is read-only.
     pub(crate) cdrom: bool,
+    pub(crate) holds_iso: bool,
 }
 
 impl Hardware {
@@ -39,6 +40,7 @@ impl Hardware {
             transport: "sata",
             bus_path: bus_path(2),
             cdrom: true,
+            holds_iso: true,
             ..Disk::default()
         };
         Self {
@@ -47,6 +49,11 @@ impl Hardware {
             mac: [0x02, a, b, c, d, e],
             disks: vec![Disk::fixed("sda", 0, 64, false, random), Disk::fixed("sdb", 1, 500, true, random), cdrom],
         }
+    }
+
+    pub(super) fn plug_in_stick(&mut self, random: &mut Random) {
+        self.disks.retain(|disk| disk.name != "sdc");
+        self.disks.push(Disk { transport: "usb", holds_iso: true, ..Disk::fixed("sdc", 3, 16, false, random) });
     }
 
     pub(crate) fn mac_text(&self) -> String {
@@ -75,6 +82,7 @@ impl Disk {
             serial,
             rotational,
             cdrom: false,
+            holds_iso: false,
         }
     }
 

@@ -24,7 +24,7 @@ pub(crate) struct Machine {
     pub(crate) boot: Option<Boot>,
     pub(crate) installation: Option<Installation>,
     /// The firmware enforces Secure Boot if this is signed.
-    pub(super) medium: Image,
+    pub(crate) medium: Image,
     /// The installer of a staged upgrade, which the next boot runs.
     pub(super) staged: Option<String>,
     /// In each store, the names of the images, each with the reference by which it was pulled.
@@ -63,6 +63,8 @@ pub(crate) struct Boot {
     pub(crate) runs: Vec<Run>,
     /// What machined has logged.
     pub(crate) log: String,
+    /// What the other services have.
+    pub(crate) service_logs: BTreeMap<String, String>,
     pub(crate) stage: MachineStage,
     pub(crate) active: Option<Arc<Settings>>,
     /// Absent until something is applied during this boot.
@@ -141,6 +143,7 @@ impl Boot {
             flavour,
             runs: Vec::new(),
             log: String::new(),
+            service_logs: BTreeMap::new(),
             stage: MachineStage::Maintenance,
             active: config,
             persistent: None,

@@ -202,6 +202,13 @@ fn hardware(machine: &Machine) -> Vec<Content> {
     });
     let mut all = vec![Content::new(&kinds::SYSTEM_INFORMATION, "systeminformation", &system, yaml)];
     all.extend(machine.hardware.disks.iter().map(disk));
+    all.extend(machine.hardware.disks.iter().filter(|disk| disk.holds_iso).map(|disk| {
+        let (name, label) =
+            ("iso9660".into(), format!("TALOS_{}", machine.medium.release).replace('.', "_").to_uppercase());
+        let proto = spec::DiscoveredVolumeSpec { name, label, dev_path: disk.path(), ..Default::default() };
+        let yaml = json!({"name": proto.name, "label": proto.label, "dev_path": proto.dev_path});
+        Content::new(&kinds::VOLUME, disk.name, &proto, yaml)
+    }));
     if let Some(disk) = machine.installation.as_ref().map(|installation| &machine.hardware.disks[installation.disk]) {
         let proto = spec::SystemDiskSpec { disk_id: disk.name.into(), dev_path: disk.path() };
         all.push(Content::new(

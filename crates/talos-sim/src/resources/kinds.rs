@@ -48,6 +48,8 @@ pub(super) const DISK: Kind = kind(
         ("Serial", ".serial"),
     ],
 );
+pub(super) const VOLUME: Kind =
+    kind("runtime", "DiscoveredVolumes.block.talos.dev", &[("Discovered", ".name"), ("Label", ".label")]);
 pub(super) const SYSTEM_DISK: Kind = kind("runtime", "SystemDisks.block.talos.dev", &[("Disk", ".diskID")]);
 pub(super) const LINK: Kind = Kind {
     aliases: &["link", "links"],
@@ -108,7 +110,7 @@ pub(super) const UNATTENDED_INSTALL: Kind = Kind {
 static ALL: &[Kind] = &[
     DEFINITION, NAMESPACE, MACHINE_CONFIG, MACHINE_TYPE, MACHINE_STATUS, VERSION, SYSTEM_INFORMATION, DISK, SYSTEM_DISK,
     LINK, ADDRESS, NODE_ADDRESS, HOSTNAME, NODENAME, PLATFORM, SECURITY, EXTENSION, SERVICE, ETCD_MEMBER, BOOT_ID,
-    UNATTENDED_INSTALL, MANIFEST, MEMBER,
+    UNATTENDED_INSTALL, MANIFEST, MEMBER, VOLUME,
 ];
 
 impl Kind {

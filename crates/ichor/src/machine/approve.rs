@@ -1,0 +1,147 @@
+//! `ichor machine approve`
+
+use anyhow::{Context, Result, bail, ensure};
+use ichor_api::condition::ConditionType;
+use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
+use ichor_api::{ResourceExt, TalosMachine};
+use ichor_engine::actions::{self, Approval};
+use ichor_engine::kubernetes::call;
+use ichor_plan::{awaiting_approval, choose_disk};
+use kube::Api;
+use kube::api::ListParams;
+
+use crate::connection::{self, Connection};
+use crate::output;
+use crate::prompt::Consent;
+
+#[derive(clap::Args)]
+#[group(id = "which", required = true, multiple = false, args = ["name", "selector"])]
+pub(crate) struct Args {
+    /// The TalosMachine.
+    name: Option<String>,
+    /// Every pending machine with these labels, such as ichor.dev/rule=nuc, unless its identity is in doubt.
+    #[arg(short = 'l', long, value_name = "SELECTOR", conflicts_with = "hostname")]
+    selector: Option<String>,
+    /// controlplane or worker.
+    #[arg(long)]
+    role: Option<Role>,
+    /// The disk to install on: a path below /dev, wwid=VALUE, serial=VALUE or busPath=VALUE.
+    #[arg(long, value_name = "PATH")]
+    install_disk: Option<DiskSelector>,
+    /// The installer's repository, without a tag [default: that of the cluster's images, or of what it has booted].
+    #[arg(long, value_name = "REPO")]
+    install_image: Option<String>,
+    /// The host name.
+    #[arg(long, value_name = "NAME")]
+    hostname: Option<String>,
+    /// A label for its Node. May be repeated.
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    node_label: Vec<(String, String)>,
+    /// Go on with an approved machine that has rebooted, and so has another certificate.
+    #[arg(long, conflicts_with_all = ["selector", "role", "install_disk", "install_image", "hostname", "node_label"])]
+    accept_new_certificate: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
+    let Args { name, selector, role, install_disk, install_image, hostname, node_label, consent, .. } = args;
+    let api = connection.api::<TalosMachine>().await?;
+    let machines = match name {
+        Some(name) if args.accept_new_certificate => {
+            return accept_certificate(&api, &connection.get(&api, &name).await?, consent).await;
+        }
+        Some(name) => vec![connection.get(&api, &name).await?],
+        None => selected(&api, &selector.unwrap_or_default()).await?,
+    };
+    let approval =
+        Approval { role, install_disk, install_image, hostname, node_labels: node_label.into_iter().collect() };
+    let approved: Vec<_> = machines.iter().map(|it| (it, approval.clone().applied_to(it.spec.clone()))).collect();
+
+    let consequences = approved.iter().map(|(machine, spec)| consequence(machine, spec)).collect::<Result<Vec<_>>>()?;
+    check_count(&approved, connection).await?;
+    if let Some(lines) = consequences.into_iter().flatten().reduce(|all, line| format!("{all}\n{line}")) {
+        consent.ask(&lines)?;
+    }
+    for (machine, spec) in &approved {
+        actions::set_spec(&api, machine, spec).await?;
+        output::say(&format!("Approved {}. To follow it: ichor status", machine.name_any()))?;
+    }
+    Ok(())
+}
+
+fn readiness(machine: &TalosMachine) -> (String, String) {
+    output::readiness(machine.status.as_ref().map(|status| &status.conditions), machine.metadata.generation)
+}
+
+async fn selected(api: &Api<TalosMachine>, selector: &str) -> Result<Vec<TalosMachine>> {
+    let mut machines = call("listing talosmachines", api.list(&ListParams::default().labels(selector))).await?.items;
+    machines.retain(|machine| {
+        let (is_pending, (reason, message)) =
+            (machine.spec.approval_state == ApprovalState::Pending, readiness(machine));
+        if is_pending && reason != "Pending" {
+            output::note(&format!("warning: {} is left out: {message}", machine.name_any()));
+        }
+        is_pending && reason == "Pending"
+    });
+    ensure!(!machines.is_empty(), "no machine that awaits approval matches {selector}");
+    Ok(machines)
+}
+
+/// What approving a machine with this spec erases, unless Talos is on it already.
+fn consequence(machine: &TalosMachine, spec: &MachineSpec) -> Result<Option<String>> {
+    let (name, address, status) = (machine.name_any(), machine.address(), machine.status.clone().unwrap_or_default());
+    let role = spec.role.with_context(|| format!("{name} has no role; give --role controlplane or --role worker"))?;
+    let is_configured = status.conditions.get(ConditionType::Reachable).is_some_and(|it| it.reason == "Configured");
+    if let Some(installed) = machine.spec.role.filter(|installed| *installed != role && is_configured) {
+        bail!("{name} is configured as a {installed}, and a role cannot change until the machine is reset");
+    }
+    if status.applied.is_some() {
+        return Ok(None);
+    }
+    let disk = spec.install.disk.as_ref().with_context(|| {
+        format!("{name} has no install disk; give --install-disk (`ichor machine inspect {address}` lists them)")
+    })?;
+    if let Some(Err(why)) = status.hardware.as_ref().map(|hardware| choose_disk(disk, &hardware.disks)) {
+        bail!("{name}: {why}");
+    }
+    let identity = output::optional(status.identity.map(|identity| format!(" ({identity})")));
+    let certificate = output::optional(status.certificate.map(|it| format!(" Its certificate is {it}.")));
+    Ok(Some(format!("Talos will be installed on {address}{identity} as a {role}, erasing {disk}.{certificate}")))
+}
+
+/// The operator counts again, since two people may approve at once.
+async fn check_count(approved: &[(&TalosMachine, MachineSpec)], connection: &Connection) -> Result<()> {
+    let is_one =
+        |spec: &MachineSpec| spec.approval_state == ApprovalState::Approved && spec.role == Some(Role::ControlPlane);
+    let new: Vec<_> = approved.iter().filter(|(machine, spec)| is_one(spec) && !is_one(&machine.spec)).collect();
+    let clusters: std::collections::BTreeSet<_> = new.iter().map(|(_, spec)| &spec.cluster_ref.name).collect();
+    for cluster in clusters {
+        let mut known = connection::list(&connection.api::<TalosMachine>().await?).await?;
+        known.retain(|it| is_one(&it.spec) && !it.status.as_ref().is_some_and(|status| status.is_removed));
+        let all = known.iter().map(|machine| &machine.spec).chain(new.iter().map(|(_, spec)| spec));
+        let total = all.filter(|spec| spec.cluster_ref.name == *cluster).count();
+        let count = connection.cluster(Some(cluster)).await?.spec.control_plane.count;
+        ensure!(
+            total <= usize::from(count) + 1,
+            "cluster {cluster} would have {total} control planes, and may have one more than its {count}; \
+             raise spec.controlPlane.count, or remove one"
+        );
+    }
+    Ok(())
+}
+
+async fn accept_certificate(api: &Api<TalosMachine>, machine: &TalosMachine, consent: Consent) -> Result<()> {
+    let (name, (reason, message)) = (machine.name_any(), readiness(machine));
+    let pending = awaiting_approval(machine).filter(|_| reason == "CertificateChanged");
+    let pending = pending.with_context(|| format!("{name} has no new certificate to accept: {message}"))?;
+    let finding = message.split(';').next().unwrap_or_default();
+    consent.ask(&format!("{name}: {finding}. Whoever holds the new one will be sent the cluster's keys."))?;
+    actions::approve_plan(api, &name, &pending.plan).await?;
+    output::say(&format!("Accepted the new certificate of {name}."))
+}

@@ -36,7 +36,8 @@ pub(super) fn missing(
     let for_all = [(OperationType::Upgrade, "upgrade"), (OperationType::ConfigRollout, "config")];
     let for_all =
         for_all.into_iter().filter(|(r#type, _)| is_due(*r#type)).map(|(r#type, word)| (r#type, word, vec![]));
-    let is_unattended = |name: &String| !open(OperationType::Reset).any(|it| it.spec.machines.contains(name));
+    let resets = || open(OperationType::Reset).filter(|it| is_proposal(it) || it.is_under_way());
+    let is_unattended = |name: &String| !resets().any(|it| it.spec.machines.contains(name));
     let deleted = subjects.iter().filter(|it| it.is_to_be_reset).map(|it| it.name.to_owned()).filter(is_unattended);
 
     let propose = |(r#type, word, machines)| {

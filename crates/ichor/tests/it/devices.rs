@@ -93,7 +93,7 @@ fn every_field_reaches_a_config_that_talosctl_accepts() {
             }
         }
         assert_eq!(folder.read("out/cp.yaml").contains("link: bond0.7"), contract >= "v1.12");
-        assert!(!folder.ichor("explain -f objects --secrets secrets.yaml cp").ok().contains(PASSWORD));
+        assert!(!folder.ichor("explain -f objects --secrets secrets.yaml --machine cp").ok().contains(PASSWORD));
     }
 }
 

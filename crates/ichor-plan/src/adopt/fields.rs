@@ -114,10 +114,10 @@ fn describe_cluster(survey: &Survey, versions: &Versions, inputs: &mut Inputs) -
         preset => spec.cni.preset = preset.unwrap_or(spec.cni.preset),
     }
     let mut sources = samples().map(|sample| sources_of(&installer(*sample, &versions.talos)?));
-    if let Some(first) = sources.next().flatten().filter(|first| sources.all(|other| other.as_ref() == Some(first))) {
-        if Built::of(&spec.images, &Default::default()).is_none() {
-            (spec.images.factory, spec.images.schematic) = (first.factory, first.schematic);
-        }
+    if let Some(first) = sources.next().flatten().filter(|first| sources.all(|other| other.as_ref() == Some(first)))
+        && Built::of(&spec.images, &Default::default()).is_none()
+    {
+        (spec.images.factory, spec.images.schematic) = (first.factory, first.schematic);
     }
 
     // The API server lets no one change the subnets, and some that Talos takes are no subnets to Ichor.

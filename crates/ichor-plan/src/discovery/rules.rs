@@ -74,15 +74,16 @@ fn is_such(DiskMatch { dev_path, model, min_gb, max_gb }: &DiskMatch, disk: &Dis
 
 /// The name that is least likely to mean another disk after a reboot.
 fn steadiest_name(disk: &Disk, all: &[Disk]) -> DiskSelector {
-    let by_id = disk.symlinks.iter().find(|link| link.starts_with("/dev/disk/by-id/")).cloned().unwrap_or_default();
-    let names: [(fn(String) -> DiskSelector, &String); 4] = [
-        (DiskSelector::Wwid, &disk.wwid),
-        (DiskSelector::Serial, &disk.serial),
-        (DiskSelector::ByIdPath, &by_id),
-        (DiskSelector::BusPath, &disk.bus_path),
+    let by_id = disk.symlinks.iter().find(|link| link.starts_with("/dev/disk/by-id/")).cloned();
+    let told = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    let names = [
+        told(&disk.wwid).map(DiskSelector::Wwid),
+        told(&disk.serial).map(DiskSelector::Serial),
+        by_id.map(DiskSelector::ByIdPath),
+        told(&disk.bus_path).map(DiskSelector::BusPath),
     ];
-    let mut selectors = names.into_iter().filter(|(_, name)| !name.is_empty()).map(|(by, name)| by(name.clone()));
-    selectors.find(|it| choose_disk(it, all).is_ok()).unwrap_or(DiskSelector::DevPath(disk.dev_path.clone()))
+    let unique = names.into_iter().flatten().find(|name| choose_disk(name, all).is_ok());
+    unique.unwrap_or(DiskSelector::DevPath(disk.dev_path.clone()))
 }
 
 fn hostname(pattern: &str, address: &str, Hardware { identity, .. }: &Hardware) -> Option<String> {

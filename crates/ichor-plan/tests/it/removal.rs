@@ -202,7 +202,8 @@ fn a_machine_that_was_written_off_and_comes_back_can_still_be_wiped() {
 
 #[test]
 fn a_deletion_resets_nothing_unless_it_alone_is_meant() {
-    let cases: [(Option<&str>, fn(&mut World)); 5] = [
+    type Also = fn(&mut World);
+    let cases: [(Option<&str>, Also); 5] = [
         (None, |_| {}),
         (Some("true"), |_| {}),
         (Some("w1"), |world| world.inputs.namespace_terminating = true),

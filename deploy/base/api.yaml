@@ -1156,8 +1156,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  By type, the last proposal if it failed or was called off. The next one then
-                  needs approval.
+                  By type and machine, the last proposal if it failed or was called off. The next
+                  one then needs approval.
                 type: object
               observedGeneration:
                 default: 0
@@ -1960,6 +1960,10 @@ spec:
                     type: array
                   model:
                     description: Its maker and product.
+                    type: string
+                  systemDisk:
+                    description: The disk that has Talos already. Talos stays there, whatever install.disk says.
+                    nullable: true
                     type: string
                 type: object
               identity:

@@ -27,6 +27,9 @@ pub const RESET_ON_DELETE: &str = "ichor.dev/reset-on-delete";
 /// Keeps a deleted machine until the operator has seen whether it is to be reset.
 pub const FINALIZER: &str = "ichor.dev/machine";
 
+/// The annotation with which `ichor machine replace` remembers whose place a machine takes.
+pub const REPLACES: &str = "ichor.dev/replaces";
+
 /// The label of a machine that discovery has found.
 pub const DISCOVERED: &str = "ichor.dev/discovered";
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ichor_api::cluster::ClusterSpec;
-use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
+use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, REPLACES, Role};
 use ichor_api::operation::{ABORT, Gate, OperationSpec, PAUSE, Phase, RETRY};
 use ichor_api::{ALLOW_DELETE, APPROVE, ResourceExt, TalosCluster, TalosMachine, TalosOperation};
 use jiff::Timestamp;
@@ -74,6 +74,11 @@ pub async fn set_versions(
     ];
     edits.extend((spec.images != read.spec.images).then(|| set("/spec/images", json!(spec.images))));
     edit(api, read, edits).await
+}
+
+/// Notes on a machine whose place it takes.
+pub async fn set_predecessor(api: &Api<TalosMachine>, name: &str, predecessor: &str) -> Result<(), Error> {
+    merge(api, name, json!({"metadata": {"annotations": {REPLACES: predecessor}}})).await.map(drop)
 }
 
 /// Lets a removal go ahead although the machine does not answer, or no longer.

@@ -10,11 +10,11 @@ mod scan;
 mod survey;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ichor_plan::run::{Answers, Call, Questions};
-use ichor_plan::{Contact, Errands, Lead, Observed, Outcome, Step, Sweep};
+use ichor_plan::{Contact, Errands, Hardware, Lead, Observed, Outcome, Step, Sweep, is_same_machine};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Notify;
 
@@ -37,14 +37,29 @@ pub struct TalosMachines {
     calls: Calls,
     leads: BTreeMap<Lead, Watcher>,
     scanner: Option<Scanner>,
+    /// The certificates of the last turn's sightings.
+    sighted: BTreeSet<String>,
     registrar: Registrar,
 }
 
 impl TalosMachines {
     /// `changed` is notified whenever a machine is seen to change, or a call ends.
     pub fn new(changed: Arc<Notify>) -> Self {
-        let (watchers, calls, leads, registrar) = Default::default();
-        Self { changed, access: None, watchers, calls, leads, scanner: None, registrar }
+        let (watchers, calls, leads, sighted, registrar) = Default::default();
+        Self { changed, access: None, watchers, calls, leads, scanner: None, sighted, registrar }
+    }
+
+    /// A machine that has just moved still looks present at its old address, and would be taken for its own clone.
+    fn look_again_at_namesakes(&mut self, observed: &mut Observed) {
+        let earlier = std::mem::replace(
+            &mut self.sighted,
+            observed.sightings.values().map(|it| it.certificate.clone()).collect(),
+        );
+        let new: Vec<_> = observed.sightings.values().filter(|blank| !earlier.contains(&blank.certificate)).collect();
+        let is_sighted =
+            |hardware: &Hardware| new.iter().any(|it| is_same_machine(&hardware.identity, &it.hardware.identity));
+        let namesakes = observed.machines.extract_if(.., |_, contact| contact.hardware().is_some_and(is_sighted));
+        namesakes.for_each(|(name, _)| self.forget(&name));
     }
 }
 
@@ -75,6 +90,7 @@ impl Machines for TalosMachines {
             self.scanner = None;
         } else {
             observed.sightings = self.scanner.get_or_insert_with(|| Scanner::start(self.changed.clone())).steer(sweep);
+            self.look_again_at_namesakes(observed);
         }
     }
 

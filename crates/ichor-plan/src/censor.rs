@@ -55,10 +55,15 @@ impl Censor {
     /// A text from the machine that runs `live`, with every secret that is known or looks like one masked.
     pub fn clean(&self, machine: &str, live: &Config, text: &str) -> String {
         let render = self.renders.get(machine);
-        let text =
-            [&self.keys, live].into_iter().chain(render).fold(text.to_owned(), |text, config| config.scrub(&text));
-        let text =
-            self.unrendered.iter().filter(|_| render.is_none()).fold(text, |text, word| text.replace(word, "******"));
-        TELLTALES.iter().fold(text, |text, pattern| pattern.replace_all(&text, "$1******$2").into_owned())
+        let text = std::iter::once(live).chain(render).fold(text.to_owned(), |text, config| config.scrub(&text));
+        let unrendered = self.unrendered.iter().filter(|_| render.is_none());
+        self.clean_own(&unrendered.fold(text, |text, word| text.replace(word, "******")))
+    }
+
+    /// A text that is no machine's, with the cluster's keys and whatever looks like a secret masked.
+    pub fn clean_own(&self, text: &str) -> String {
+        TELLTALES
+            .iter()
+            .fold(self.keys.scrub(text), |text, pattern| pattern.replace_all(&text, "$1******$2").into_owned())
     }
 }

@@ -88,7 +88,8 @@ pub(crate) fn found(context: &Context, inputs: &Inputs, subjects: &[Subject], re
         _ => None,
     };
     // A machine with two links in the ranges shows one certificate on both.
-    let mut seen: BTreeSet<_> = subjects.iter().filter_map(certificate).collect();
+    let mut seen: BTreeSet<_> =
+        subjects.iter().flat_map(|it| [certificate(it), it.status.certificate.clone()]).flatten().collect();
     let is_new = |(_, blank): &(&String, &Blank)| {
         let identity = &blank.hardware.identity;
         // Where its namesake answers too, it is a clone. Otherwise that has moved, or someone poses as it.
@@ -219,8 +220,13 @@ impl Hardware {
             [&mut seen.name, &mut seen.mac].into_iter().for_each(cut);
             seen
         });
-        let mut inventory = Inventory { model: self.model.clone(), disks: disks.collect(), links: links.collect() };
-        cut(&mut inventory.model);
+        let mut inventory = Inventory {
+            model: self.model.clone(),
+            system_disk: self.system_disk.clone(),
+            disks: disks.collect(),
+            links: links.collect(),
+        };
+        inventory.system_disk.iter_mut().chain([&mut inventory.model]).for_each(cut);
         inventory
     }
 }

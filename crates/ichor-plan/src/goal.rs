@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use ichor_api::cluster::{ClusterSpec, ControlPlane, EndpointType, MachineImages};
+use ichor_api::cluster::{ClusterSpec, ControlPlane, EndpointType, Images, MachineImages};
 use ichor_api::{ResourceExt, TalosMachine};
 use ipnet::IpNet;
 use jiff::SignedDuration;
@@ -78,16 +78,7 @@ impl<'a> Goal<'a> {
 
         crate::charts::check_cni(&name, spec)?;
         let schematic = Built::of(&spec.images, &MachineImages::default());
-        if schematic.is_some() && spec.images.schematic.is_some() {
-            return Err(Fault::in_spec(
-                &name,
-                "images.schematic",
-                "cannot go beside extensions, kernelArgs or an overlay",
-            ));
-        }
-        if spec.images.factory_url.as_deref().is_some_and(|url| registries::host_in(url).is_none()) {
-            return Err(Fault::in_spec(&name, "images.factoryURL", "must be an http or https URL, with no user name"));
-        }
+        check_images(&name, &spec.images, schematic.is_some())?;
 
         Ok(Self {
             schematic,
@@ -125,6 +116,7 @@ impl<'a> Goal<'a> {
                     "cannot go beside install.image or the cluster's images.schematic",
                 ));
             }
+            check_extensions(&name, &spec.images.extensions)?;
             goal.schematic = Built::of(&goal.spec.images, &spec.images);
         }
         Ok(goal)
@@ -149,6 +141,41 @@ impl<'a> Goal<'a> {
         }
         Ok(())
     }
+}
+
+fn check_images(cluster: &ObjectName, images: &Images, names_parts: bool) -> Result<(), Fault> {
+    if names_parts && images.schematic.is_some() {
+        return Err(Fault::in_spec(
+            cluster,
+            "images.schematic",
+            "cannot go beside extensions, kernelArgs or an overlay",
+        ));
+    }
+    if images.factory_url.as_deref().is_some_and(|url| registries::host_in(url).is_none()) {
+        return Err(Fault::in_spec(cluster, "images.factoryURL", "must be an http or https URL, with no user name"));
+    }
+    for (field, place) in
+        [("images.factory", &images.factory), ("images.kubernetesRepository", &images.kubernetes_repository)]
+    {
+        if !place.as_deref().is_none_or(is_path) {
+            return Err(Fault::in_spec(
+                cluster,
+                field,
+                "must be a host with an optional path, with no scheme and no / at its end",
+            ));
+        }
+    }
+    check_extensions(cluster, &images.extensions)
+}
+
+fn check_extensions(object: &ObjectName, names: &Option<Vec<String>>) -> Result<(), Fault> {
+    let refuse =
+        |name| Fault::in_spec(object, "images.extensions", format!("{name:?} is not a name such as iscsi-tools"));
+    names.iter().flatten().find(|name| !is_path(name) || name.contains(':')).map_or(Ok(()), |name| Err(refuse(name)))
+}
+
+fn is_path(text: &str) -> bool {
+    text.split('/').all(|part| !part.is_empty() && !part.contains(|it: char| it == '@' || it.is_whitespace()))
 }
 
 fn check_contract(object: &ObjectName, contract: Contract, talos: &Version) -> Result<(), Fault> {

@@ -89,7 +89,7 @@ impl<'a> Subject<'a> {
         subject.contact = context.observed.machines.get(subject.name);
         let recognised = subject.recognise(context);
         if !subject.is_approved() {
-            subject.state = State::Pending(subject.name.to_owned());
+            subject.state = subject.pending();
             return subject;
         }
         subject.live = subject.contact.and_then(Contact::configured).filter(|_| recognised.is_ok());
@@ -206,11 +206,11 @@ impl<'a> Subject<'a> {
     }
 
     fn judge_configured(&mut self, context: &Context, live: &Configured) -> Result<State, State> {
-        if self.status.is_removed {
-            return Err(State::NotWiped(self.name.to_owned()));
-        }
         if live.node_name.is_some() {
             self.status.node_name.clone_from(&live.node_name);
+        }
+        if self.status.is_removed {
+            return Err(State::NotWiped(self.name.to_owned()));
         }
         self.follow_provisioning(live)?;
         self.follow_sending(context, live)?;
@@ -238,8 +238,15 @@ impl<'a> Subject<'a> {
     pub(crate) fn wanted(&self) -> Result<&Render, State> {
         match &self.render {
             Some(render) => render.as_ref().map_err(|fault| fault.clone().into()),
-            None => Err(State::Pending(self.name.to_owned())),
+            None => Err(self.pending()),
         }
+    }
+
+    /// With the flags that its approval still needs.
+    fn pending(&self) -> State {
+        let role = if self.object.spec.role.is_none() { " --role ROLE" } else { "" };
+        let disk = if self.object.spec.install.disk.is_none() { " --install-disk PATH" } else { "" };
+        State::Pending(format!("{}{role}{disk}", self.name))
     }
 
     /// The failed change, if any, for which this machine stops the rollout.
@@ -303,8 +310,9 @@ impl<'a> Subject<'a> {
         self.status.applied.is_some() || self.status.provisioning.is_some()
     }
 
-    /// Whether it is approved and has been configured.
+    /// Whether it is approved and has been configured, and not been taken out since.
     pub(crate) fn has_joined(&self) -> bool {
-        self.is_approved() && (self.status.applied.is_some() || self.status.node_name.is_some() || self.live.is_some())
+        let is_configured = self.status.applied.is_some() || self.status.node_name.is_some() || self.live.is_some();
+        self.is_approved() && is_configured && !self.status.is_removed
     }
 }

@@ -48,7 +48,8 @@ pub enum Contact {
 }
 
 impl Contact {
-    pub(crate) fn hardware(&self) -> Option<&Hardware> {
+    /// What it says that it is, if it could be read.
+    pub fn hardware(&self) -> Option<&Hardware> {
         match self {
             Self::Blank(blank) => Some(&blank.hardware),
             Self::Configured(configured) => Some(&configured.hardware),

@@ -155,15 +155,6 @@ fn verdict(subject: &Subject, is_rolled_out: bool) -> Verdict {
         State::Drifted { paths, .. } => Some(format!("it overwrites an edit made by hand at {}", paths.join(", "))),
         State::ReturnedToMaintenance(_) => Some("it was reset, or its install failed".into()),
         State::CertificateChanged { found, .. } => Some(format!("its certificate is now {found}, as after a reboot")),
-        _ if subject
-            .status
-            .applied
-            .as_ref()
-            .zip(subject.wanted().ok())
-            .is_some_and(|(old, new)| old.cni != new.record.cni) =>
-        {
-            Some("it changes the CNI, and Talos does not remove the old one".into())
-        }
         State::Refused { .. } | State::Reverted { .. } => Some("the machine refused or undid it before".into()),
         _ => None,
     };
@@ -183,6 +174,13 @@ fn verdict(subject: &Subject, is_rolled_out: bool) -> Verdict {
 }
 
 fn change(differences: Vec<Delta>, held: Option<String>, caution: Option<String>) -> Verdict {
+    let moves_cni = |it: &Delta| match &*it.path {
+        "cluster.network.cni.name" => it.old.as_deref().unwrap_or("flannel") != it.new.as_deref().unwrap_or("flannel"),
+        path => path == "KubeFlannelCNIConfig.backendType" && it.old.is_some() != it.new.is_some(),
+    };
+    let of_cni =
+        differences.iter().any(moves_cni).then(|| "it changes the CNI, and Talos does not remove the old one".into());
+    let caution = caution.or(of_cni);
     match differences.iter().map(|delta| delta.impact).max() {
         Some(impact) => Verdict::Change { impact, differences, held, caution },
         None => Verdict::Same,

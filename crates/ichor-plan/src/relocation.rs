@@ -82,7 +82,9 @@ fn confirms(context: &Context, inputs: &Inputs, subject: &Subject, lead: &Lead) 
 
 /// The one other address at which a blank machine says that it is this one, if it could mean no other.
 fn sighting(context: &Context, subjects: &[Subject], subject: &Subject) -> Option<String> {
-    let identity = subject.expected_identity().filter(|_| !subject.is_blank())?;
+    // With no certificate pinned, the first to claim an approved machine's identity would be sent its config.
+    let is_guarded = !subject.is_approved() || subject.status.certificate.is_some();
+    let identity = subject.expected_identity().filter(|_| is_guarded && !subject.is_blank())?;
     let is_twin = |it: &Subject| it.name != subject.name && it.is(identity);
     let at_others = subjects.iter().filter_map(|it| match it.contact? {
         Contact::Blank(blank) => Some((it.object.address(), &**blank)),

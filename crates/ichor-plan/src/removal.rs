@@ -12,7 +12,8 @@ use crate::machine::Subject;
 /// Whether Ichor knows it as a part of the cluster.
 fn is_member(machine: &TalosMachine) -> bool {
     let has_joined = |it: &MachineStatus| it.applied.is_some() || it.provisioning.is_some() || it.node_name.is_some();
-    machine.spec.approval_state == ApprovalState::Approved && machine.status.as_ref().is_some_and(has_joined)
+    machine.spec.approval_state == ApprovalState::Approved
+        && machine.status.as_ref().is_some_and(|it| has_joined(it) && !it.is_removed)
 }
 
 /// Whether it has been deleted on its own, with the annotation that names it.

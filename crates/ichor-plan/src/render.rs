@@ -156,6 +156,13 @@ impl<'a> Renderer<'a> {
         let (mut config, images) = (base.with_cluster.clone(), Images::new(goal, &machine.spec, facts));
         let invalid = |error| Fault::of_patch(&name, "InvalidSpec", &error);
         let network = Network::new(&name, &machine.spec.network)?;
+        if network.addresses().any(|address| Some(address.addr()) == goal.vip) {
+            return Err(Fault::in_spec(
+                &name,
+                "network.links",
+                "has the cluster's VIP; give the machine's own address",
+            ));
+        }
         let vip_link = machine.spec.network.vip_link.as_deref().or_else(|| network.link_for(goal.vip?, facts.vip_link));
         let vip_link = vip_link.filter(|_| role == Role::ControlPlane);
         system::apply(

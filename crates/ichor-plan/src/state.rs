@@ -26,7 +26,7 @@ pub(crate) enum State {
     #[error("not looked at yet")]
     Unobserved,
 
-    #[error("awaits approval: ichor machine approve {0} --role ROLE --install-disk PATH")]
+    #[error("awaits approval: ichor machine approve {0}")]
     Pending(String),
     #[error("awaits approval, and {0}; make sure which machine it is first")]
     InDoubt(String),

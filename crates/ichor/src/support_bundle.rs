@@ -23,7 +23,8 @@ use crate::{doctor, output};
 const AT_ONCE: usize = 8;
 
 /// The fields of a spec that are free text, and may hold anything.
-const FREE_TEXT: [&str; 6] = ["documents", "patch", "values", "kernelArgs", "manifests", "kmsEndpoint"];
+const FREE_TEXT: [&str; 9] =
+    ["documents", "patch", "values", "kernelArgs", "manifests", "kmsEndpoint", "env", "args", "command"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -50,7 +51,7 @@ pub(crate) async fn run(Args { out, tail, target }: Args, connection: &Connectio
     let mut entries =
         vec![("doctor.txt".to_owned(), format!("ichor {}\n\n{}", env!("CARGO_PKG_VERSION"), doctor::text(&found)))];
     if target.has_spec() {
-        entries.push(("objects.yaml".into(), output::yaml_stream(&objects(&inputs))?));
+        entries.push(("objects.yaml".into(), censor.clean_own(&output::yaml_stream(&objects(&inputs))?)));
     }
     let approved = inputs.machines.iter().filter(|machine| machine.spec.approval_state == ApprovalState::Approved);
     let of_machines = stream::iter(approved).map(async |machine| {

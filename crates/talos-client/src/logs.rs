@@ -25,7 +25,11 @@ impl Node {
             LogsRequest { namespace: "system".into(), id: service.into(), follow, tail_lines, ..Default::default() };
         let (connection, operation) = (self.connection.clone(), format!("reading the log of {service} on"));
         let open = async { Ok(connection.machine().logs(request).await?.into_inner()) };
-        let chunks = connection.read(&operation, open).await?;
+        // Talos sends not even its headers before the first line, which may take any time to come.
+        let chunks = match follow {
+            true => open.await.map_err(|cause| connection.error(&operation, cause))?,
+            false => connection.read(&operation, open).await?,
+        };
         let chunks = chunks.map_err(move |status| connection.error(&operation, status.into()));
 
         let lines = stream::try_unfold((chunks.fuse(), Vec::new()), async |(mut chunks, mut held)| {

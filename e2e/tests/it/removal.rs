@@ -27,6 +27,7 @@ fn replaces_a_healthy_and_a_dead_control_plane(version: &str) {
         .for_each(|index| drop(lab.ichor(&format!("machine add {} --name cp-{}", lab.nodes[index], index + 1)).ok()));
     lab.wait_for("taloscluster/demo", "Ready");
     lab.ichor("machine remove cp-2 cp-3 --yes").fails(1, &["would leave 1 of 3 control planes"]);
+    lab.ichor("machine replace cp-2 --with cp-3 --yes").fails(1, &["replaces nothing"]);
 
     lab.ichor("machine replace cp-2 --with cp-4 --install-disk /dev/sda --hostname cp-4 --yes").ok();
     assert_eq!(members(&lab, 0), ["cp-1", "cp-3", "cp-4"]);

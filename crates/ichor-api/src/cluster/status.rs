@@ -34,7 +34,7 @@ pub struct ClusterStatus {
     /// The number of the last operation that Ichor proposed.
     #[serde(skip_serializing_if = "is_default")]
     pub proposals: u32,
-    /// By type, the last proposal if it failed or was called off. The next one then needs approval.
+    /// By type and machine, the last proposal if it failed or was called off. The next one then needs approval.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub halted: BTreeMap<String, String>,
     /// Hashes of the identities of the machines last removed. No discovery rule approves those again.

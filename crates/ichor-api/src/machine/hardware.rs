@@ -7,11 +7,14 @@ use crate::is_default;
 
 /// What a machine said of itself while it was blank. Nothing vouches for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Inventory {
     /// Its maker and product.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub model: String,
+    /// The disk that has Talos already. Talos stays there, whatever install.disk says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system_disk: Option<String>,
     /// Its writable disks.
     pub disks: Vec<Disk>,
     /// Its links.

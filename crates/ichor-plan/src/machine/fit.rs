@@ -52,7 +52,7 @@ impl Subject<'_> {
     pub(super) fn check_devices(&self, hardware: &Hardware, live: Option<&Config>) -> Result<(), Fault> {
         let (name, spec) = (self.object_name(), &self.object.spec);
         let chosen = spec.install.disk.as_ref().and_then(|selector| choose_disk(selector, &hardware.disks).ok());
-        let system_disk = hardware.system_disk.as_ref().or(chosen.map(|disk| &disk.dev_path));
+        let for_talos = [hardware.system_disk.as_ref(), chosen.map(|disk| &disk.dev_path)];
         let mut used: Vec<(&str, bool)> = Vec::new();
         for (index, entry) in spec.disks.iter().enumerate() {
             let Some(selector) = &entry.disk else { continue };
@@ -62,7 +62,7 @@ impl Subject<'_> {
                 |path: &str| used.iter().any(|&(other, is_whole)| other == path && (is_whole || document.is_none()));
             let problem = match &found {
                 Err(why) => Some(why.clone()),
-                Ok(disk) if Some(&disk.dev_path) == system_disk => {
+                Ok(disk) if for_talos.contains(&Some(&disk.dev_path)) => {
                     Some(format!("{selector} is the install disk; leave it out, and set systemDiskLayout to shared"))
                 }
                 Ok(disk) => {

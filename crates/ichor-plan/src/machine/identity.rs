@@ -31,7 +31,13 @@ impl Subject<'_> {
     /// The pin follows the machine until its approval. Hardware that a person has put in its place starts afresh.
     pub(super) fn note_blank(&mut self, blank: &Blank) {
         let earlier = self.object.status.as_ref().and_then(|status| status.identity.as_ref());
-        let is_other = earlier.is_none_or(|earlier| !is_same_machine(earlier, &blank.hardware.identity));
+        let is_other = self
+            .object
+            .spec
+            .identity
+            .as_ref()
+            .zip(earlier)
+            .is_some_and(|(named, earlier)| !is_same_machine(named, earlier));
         if !self.is_approved() || is_other || self.status.certificate.is_none() {
             self.status.certificate = Some(blank.certificate.clone());
         }
@@ -73,7 +79,9 @@ impl Subject<'_> {
 /// wanted goes on.
 pub(crate) fn hold_duplicates(subjects: &mut [Subject]) {
     let mut claims: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for (index, subject) in subjects.iter().enumerate().filter(|(_, it)| it.is_approved() || it.has_history()) {
+    let has_left = |it: &Subject| it.status.is_removed && it.want.is_none() && it.live.is_none();
+    let has_claims = |it: &Subject| (it.is_approved() || it.has_history()) && !has_left(it);
+    for (index, subject) in subjects.iter().enumerate().filter(|(_, it)| has_claims(it)) {
         for (what, value) in subject.unique_facts() {
             value.into_iter().for_each(|value| claims.entry((what, value)).or_default().push(index));
         }

@@ -148,8 +148,11 @@ impl<'c, 'a> Court<'c, 'a> {
         let (context, operation) = (self.context, case.object);
         let legs = legs::legs(self.context.goal, &operation.spec, plan, self.subjects, &self.fleet);
         if case.status.superseded.is_none() && self.is_clear {
-            case.status.superseded =
-                legs::superseded(context, self.subjects, plan, run, &legs).or_else(|| self.withdrawn(operation, run));
+            case.status.superseded = legs::superseded(context, self.subjects, plan, run, &legs);
+        }
+        // These follow from the objects alone, and a machine that is in hand does not wait for the others to be seen.
+        if case.status.superseded.is_none() && operation.spec.r#type == OperationType::Reset {
+            case.status.superseded = self.withdrawn(operation, run).or_else(|| self.reinstalled(run));
         }
         let is_ending = is_called_off || case.status.superseded.is_some();
         let retry = operation.annotations().get(RETRY);
@@ -198,6 +201,14 @@ impl<'c, 'a> Court<'c, 'a> {
         let is_begun = run.working().any(|node| node.changes > 0) || !run.done.is_empty();
         let is_wanted = find(self.subjects, name).is_some_and(|it| it.is_to_be_reset || it.status.is_removed);
         (!is_begun && !is_wanted).then(|| format!("{name} is no longer to be reset"))
+    }
+
+    /// The approval of a reset does not cover what has been installed on the machine since.
+    fn reinstalled(&self, run: &Run) -> Option<String> {
+        run.nodes.iter().find_map(|node| {
+            let sent = find(self.subjects, &node.name)?.object.status.as_ref()?.provisioning.as_ref()?;
+            (sent.started_at > node.since).then(|| format!("{} has been installed again", node.name))
+        })
     }
 
     /// What the cluster's shape has against the operation. It may have changed since that was approved.

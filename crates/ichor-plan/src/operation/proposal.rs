@@ -65,22 +65,27 @@ fn is_leaving(operation: &TalosOperation) -> bool {
     status.superseded.is_some() && run.working().next().is_none()
 }
 
+/// One machine's reset going ahead says nothing of another's that was called off.
+fn halt_key(TalosOperation { spec, .. }: &TalosOperation) -> String {
+    std::iter::once(spec.r#type.to_string()).chain(spec.machines.clone()).collect::<Vec<_>>().join("/")
+}
+
 /// Remembers a proposal that failed or was called off, since the object may be deleted.
 pub(super) fn note_halt(case: &Case, cluster: &mut ClusterStatus) {
-    let (r#type, name) = (case.object.spec.r#type.to_string(), case.object.name_any());
+    let (key, name) = (halt_key(case.object), case.object.name_any());
     if !is_proposal(case.object) {
         return;
     }
     if case.is_called_off() || case.status.phase == Phase::Failed {
-        cluster.halted.insert(r#type, name);
+        cluster.halted.insert(key, name);
     } else if case.status.run.is_some() {
-        cluster.halted.remove(&r#type);
+        cluster.halted.remove(&key);
     }
 }
 
 /// An abort would mean nothing if the next proposal started by itself.
 pub(super) fn follows_halt(inputs: &Inputs, operation: &TalosOperation) -> Option<String> {
-    let halted = inputs.cluster.status.as_ref()?.halted.get(&operation.spec.r#type.to_string())?;
+    let halted = inputs.cluster.status.as_ref()?.halted.get(&halt_key(operation))?;
     Some(format!("{halted} was aborted"))
 }
 

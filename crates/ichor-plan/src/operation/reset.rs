@@ -24,10 +24,17 @@ pub(super) fn reset(
         let subject = super::find(subjects, name).ok_or_else(unknown)?;
         // A deletion can be taken back by removing its annotation.
         let is_wanted = !super::proposal::is_proposal(operation) || subject.is_to_be_reset;
-        if is_wanted
-            && (subject.has_joined() || subject.is_approved() && subject.has_history())
-            && !leaving.iter().any(|it: &&Subject| it.name == name)
-        {
+        if !subject.is_approved() && (subject.has_history() || subject.status.node_name.is_some()) {
+            let why = format!("{name} is a member, and Ichor dials it only once it is approved again");
+            return Err(Fault::new(&own, "RemovalRefused", why).into());
+        }
+        // One that is silent may be a member although its object has no record of that.
+        let is_out = if subject.status.is_removed {
+            subject.live.is_none()
+        } else {
+            subject.is_blank() && !subject.has_history()
+        };
+        if is_wanted && subject.is_approved() && !is_out && !leaving.iter().any(|it: &&Subject| it.name == name) {
             leaving.push(subject);
         }
     }

@@ -87,6 +87,12 @@ fn objection(spec: &MachineSpec, entry: &DiskUse) -> Option<&'static str> {
         _ if disk.is_none() && !is_ephemeral && spec.system_disk_layout == SystemDiskLayout::Dedicated => {
             "needs a disk, unless systemDiskLayout is shared"
         }
+        _ if disk.is_some() && *disk == spec.install.disk => {
+            "names the install disk; leave that out, and set systemDiskLayout to shared"
+        }
+        _ if min_size.iter().chain(max_size).any(|size| size.ends_with(|it: char| it.is_ascii_digit())) => {
+            "needs a unit on its size, such as GiB"
+        }
         _ if is_storage && disk.is_some() && (min_size.is_some() || max_size.is_some()) => {
             "is a whole disk, and takes no size"
         }

@@ -189,6 +189,9 @@ impl<'a> Addressing<'a> {
             let problem = || format!("{text:?} is not an address with a prefix length, such as 192.0.2.11/24");
             text.parse::<IpNet>().map_err(|_| Fault::in_spec(object, &format!("{field}.addresses"), problem()))
         };
+        if mtu.is_some_and(|mtu| !(576..=65_535).contains(&mtu)) {
+            return Err(Fault::in_spec(object, &format!("{field}.mtu"), "must be from 576 to 65535"));
+        }
         let addresses = addresses.iter().map(address).collect::<Result<Vec<_>, _>>()?;
         let field = format!("{field}.gateways");
         let gateways = gateways.iter().map(|text| parse(object, &field, text)).collect::<Result<Vec<IpAddr>, _>>()?;
@@ -198,6 +201,9 @@ impl<'a> Addressing<'a> {
         };
         if let Some(gateway) = gateways.iter().find(|gateway| dhcp.is_empty() && !is_on_link(gateway)) {
             return Err(Fault::in_spec(object, &field, format!("{gateway} is in none of the link's subnets")));
+        }
+        if let Some(own) = gateways.iter().find(|gateway| addresses.iter().any(|it| it.addr() == **gateway)) {
+            return Err(Fault::in_spec(object, &field, format!("{own} is the link's own address")));
         }
         Ok(Self { name, dhcp, addresses, gateways, mtu })
     }

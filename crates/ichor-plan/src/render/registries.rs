@@ -25,6 +25,9 @@ pub(crate) fn logins<'a>(inputs: &'a Inputs, cluster: &ObjectName) -> Result<Log
         if mirrors[..index].iter().any(|earlier| earlier.registry == mirror.registry) {
             return Err(refuse("is for a registry that an earlier one is for"));
         }
+        if mirror.registry.contains(|letter: char| letter == '/' || letter.is_whitespace()) {
+            return Err(refuse("needs a registry's host alone, such as docker.io"));
+        }
         let hosts: Option<Vec<_>> = mirror.endpoints.iter().map(|url| host_in(url)).collect();
         let hosts = hosts.filter(|hosts| !hosts.is_empty());
         let hosts = hosts.ok_or_else(|| refuse("needs endpoints that are http or https URLs, with no user name"))?;

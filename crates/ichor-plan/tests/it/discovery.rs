@@ -217,3 +217,23 @@ fn a_member_is_followed_to_its_nodes_address_once_it_shows_itself_there() {
     world.spec("w1").endpoint = "192.0.2.80".into();
     assert_eq!(world.machine("w1").address(), "192.0.2.80");
 }
+
+#[test]
+fn a_partial_identity_lets_no_stranger_past_the_pin() {
+    let mut world = scanning(json!([]));
+    let (own, mut stranger) = (blank(&world, "u-1", 1), blank(&world, "u-2", 1));
+    stranger.certificate = "a stranger's".into();
+    world.add_machine("w1");
+    world.spec("w1").identity =
+        Some(Identity { mac_addresses: own.hardware.identity.mac_addresses.clone(), ..Identity::default() });
+    world.swap("w1", unreachable());
+    world.sight(&[("192.0.2.60", &stranger)]);
+    assert_eq!(world.machine("w1").address(), "192.0.2.12");
+
+    world.edit(json!({"suspend": true}));
+    world.swap("w1", Contact::Blank(Box::new(own)));
+    world.run(1);
+    world.swap("w1", Contact::Blank(Box::new(stranger)));
+    world.edit(json!({"suspend": false}));
+    assert_state(world.state("w1"), "CertificateChanged", &[]);
+}

@@ -157,7 +157,7 @@ fn a_control_plane_beyond_the_count_and_one_or_with_a_taken_name_is_held() {
     world.run(10);
     assert_state(world.state("cp3"), "Duplicate", &["host name", "cp1"]);
     assert_state(world.state("cp1"), "Ready", &[]);
-    assert_eq!(world.log, ["provision cp1", "bootstrap cp1"]);
+    assert_eq!(world.log, ["provision cp1", "bootstrap cp1", "provision cp2"]);
 }
 
 #[test]

@@ -58,6 +58,12 @@ fn a_control_plane_stays_up_while_another_member_is_not_healthy() {
 fn neither_of_two_members_nor_a_second_of_three_goes_down() {
     let mut world = upgrading("v1.12", &["cp-1", "cp-2"], json!({}));
     world.run(20);
+    assert_state(world.operation_state(), "EvenControlPlanes", &["2 control planes"]);
+    // With one of them unknown to Ichor, only etcd can tell.
+    world.inputs.machines.pop();
+    world.run(6);
+    world.approve_operation();
+    world.run(20);
     assert_state(world.operation_state(), "QuorumAtRisk", &["2 members"]);
 
     let mut world = World::running("v1.12", &THREE);

@@ -1,11 +1,13 @@
 //! Taking machines out, and changing the number of control planes. The fleet fails any test in which etcd loses quorum.
 
 use ichor_api::ResourceExt;
-use ichor_api::machine::RESET_ON_DELETE;
-use ichor_api::operation::Phase;
+use ichor_api::machine::{ApprovalState, RESET_ON_DELETE};
+use ichor_api::operation::{ABORT, Phase, RETRY};
 use ichor_plan::Contact;
+use ichor_plan::run::Owner;
 use serde_json::json;
 
+use crate::fleet::pod;
 use crate::world::{Crash, NOTHING, World, assert_state, unreachable};
 
 const THREE: [&str; 4] = ["cp1", "cp2", "cp3", "w1"];
@@ -178,7 +180,7 @@ fn a_machine_that_comes_back_with_its_config_is_reset_again_only_on_request() {
     assert_eq!(world.fleet.did("reset"), ["w1"]);
 
     world.fleet.mend("keep-config w1");
-    world.annotate(ichor_api::operation::RETRY, "once more");
+    world.annotate(RETRY, "once more");
     world.until_phase(Phase::Completed);
     assert_eq!(world.fleet.did("reset"), ["w1", "w1"]);
 }
@@ -198,6 +200,7 @@ fn a_machine_that_was_written_off_and_comes_back_can_still_be_wiped() {
     world.reset(&["w1"]);
     world.complete();
     assert!(matches!(world.observed.machines["w1"], Contact::Blank(_)));
+    assert_eq!(world.fleet.log[world.fleet.log.len() - 3..], ["cordon w1", "reset w1", "delete w1"]);
 }
 
 #[test]
@@ -280,4 +283,68 @@ fn destroying_wipes_the_workers_and_then_every_control_plane() {
     world.until_phase(Phase::Completed);
     assert_eq!((world.fleet.did("reset")[0], world.fleet.did("reset").len()), ("w1", 4));
     assert!(world.observed.machines.values().all(|contact| matches!(contact, Contact::Blank(_))));
+}
+
+#[test]
+fn a_deletion_that_was_called_off_stays_so_while_another_goes_ahead() {
+    let mut world = World::running("v1.14", &["cp1", "w1", "w2"]);
+    world.fleet.pods.insert("w1".into(), vec![pod("web", Owner::Controller)]);
+    world.fleet.fault("budget web");
+    world.delete("w1", Some("w1"));
+    world.until(|world| world.cordoned() == ["w1"]);
+    world.annotate(ABORT, "true");
+    world.delete("w2", Some("w2"));
+    world.until(|world| !world.has("w2"));
+    world.fleet.mend("budget web");
+    world.run(60);
+    assert_eq!(world.fleet.did("reset"), ["w2"]);
+}
+
+#[test]
+fn a_deletion_that_is_taken_back_during_the_drain_resets_nothing_even_while_objects_change() {
+    let mut world = World::running("v1.14", &["cp1", "w1"]);
+    world.fleet.pods.insert("w1".into(), vec![pod("web", Owner::Controller)]);
+    world.fleet.fault("budget web");
+    world.delete("w1", Some("w1"));
+    world.until(|world| world.cordoned() == ["w1"]);
+    world.machine("w1").annotations_mut().clear();
+    world.fleet.pods.clear();
+    world.sysctl("a.b", "1");
+    world.run(30);
+    assert_eq!((world.fleet.did("reset").len(), world.cordoned().len()), (0, 0));
+}
+
+#[test]
+fn an_old_reset_does_not_wipe_what_has_been_installed_since() {
+    let mut world = World::running("v1.14", &["cp1", "w1"]);
+    world.fleet.fault("hang w1");
+    world.reset(&["w1"]);
+    world.approve_operation();
+    world.until_phase(Phase::Failed);
+    world.fleet.mend("hang w1");
+    world.run(5);
+    world.approve("w1");
+    world.run(10);
+    world.annotate(RETRY, "once more");
+    world.run(30);
+    assert_eq!(world.log, ["provision w1"]);
+    assert_eq!(world.fleet.did("reset"), ["w1"]);
+}
+
+#[test]
+fn a_member_that_has_no_record_or_is_rejected_is_not_passed_over() {
+    let mut world = World::blank("v1.14", &THREE);
+    world.spec("cp3").hostname = Some("cp3".into());
+    world.start();
+    world.kill("cp3");
+    world.spec("cp3").approval_state = ApprovalState::Rejected;
+    world.run(5);
+    world.reset(&["cp3"]);
+    assert_state(world.operation_state(), "RemovalRefused", &["approved again"]);
+
+    world.machine("cp3").status = None;
+    (world.spec("cp3").approval_state, world.spec("cp3").force_remove) = (ApprovalState::Approved, true);
+    world.run(6);
+    world.complete();
+    assert_eq!(world.fleet.did("expel"), ["cp3"]);
 }

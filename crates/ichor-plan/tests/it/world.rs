@@ -99,7 +99,8 @@ impl World {
             "install": {"disk": {"devPath": "/dev/sda"}},
         });
         self.inputs.machines.push(TalosMachine::new(name, serde_json::from_value(spec).unwrap()));
-        let identity = Identity { uuid: format!("uuid-{name}"), ..Identity::default() };
+        let mac_addresses = vec![format!("02:00:00:00:01:{:02x}", self.observed.machines.len())];
+        let identity = Identity { uuid: format!("uuid-{name}"), serial: String::new(), mac_addresses };
         let hardware = Hardware { identity, ..self.hardware(&address) };
         let blank = Blank { hardware, certificate: "first-boot".into() };
         self.observed.machines.insert(name.into(), Contact::Blank(Box::new(blank)));

@@ -102,6 +102,9 @@ fn consequence(machine: &TalosMachine, spec: &MachineSpec) -> Result<Option<Stri
         bail!("{name} is configured as a {installed}, and a role cannot change until the machine is reset");
     }
     if status.applied.is_some() {
+        if spec.install.disk != machine.spec.install.disk {
+            output::note(&format!("warning: {name} is installed, and Talos stays on the disk that it is on"));
+        }
         return Ok(None);
     }
     let disk = spec.install.disk.as_ref().with_context(|| {
@@ -112,7 +115,12 @@ fn consequence(machine: &TalosMachine, spec: &MachineSpec) -> Result<Option<Stri
     }
     let identity = output::optional(status.identity.map(|identity| format!(" ({identity})")));
     let certificate = output::optional(status.certificate.map(|it| format!(" Its certificate is {it}.")));
-    Ok(Some(format!("Talos will be installed on {address}{identity} as a {role}, erasing {disk}.{certificate}")))
+    Ok(Some(match status.hardware.and_then(|hardware| hardware.system_disk) {
+        Some(own) => format!(
+            "{address}{identity} will be configured as a {role}. Talos is on {own}, and stays there.{certificate}"
+        ),
+        None => format!("Talos will be installed on {address}{identity} as a {role}, erasing {disk}.{certificate}"),
+    }))
 }
 
 /// The operator counts again, since two people may approve at once.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use ichor_api::condition::ConditionType;
-use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
+use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, REPLACES, Role};
 use ichor_api::operation::{OperationSpec, OperationType};
 use ichor_api::{ResourceExt, TalosConfigPatch, TalosMachine};
 use ichor_engine::actions::{self, Approval};
@@ -139,6 +139,7 @@ impl Replace {
             how.reset(old_one, connection).await?;
         }
         if new.spec != spec {
+            actions::set_predecessor(&api, with, name).await?;
             actions::set_spec(&api, &new, &spec).await?;
         }
         until_ready(with, &Follower::new(connection, &how.launch.waiting).await?).await?;
@@ -152,7 +153,10 @@ impl Replace {
             "{with} must be another machine of the same cluster"
         );
         if new.spec.approval_state == ApprovalState::Approved {
-            ensure!(new.spec.role == old.spec.role, "{with} is approved already, for another role");
+            ensure!(
+                new.annotations().get(REPLACES) == Some(name) && new.spec.role == old.spec.role,
+                "{with} is approved already, and replaces nothing; to do without {name}: ichor machine remove {name}"
+            );
             return Ok(new.spec.clone());
         }
         let approval = Approval {

@@ -106,6 +106,8 @@ fn a_mirrors_secret_is_needed_to_render_and_not_to_review() {
     let cluster = folder.read("objects/demo.json");
     folder.write("objects/demo.json", cluster.replace("https://mirror", "mirror"));
     folder.ichor("validate -f objects").fails("http or https URLs");
+    folder.write("objects/demo.json", cluster.replace("registry.example", "https://registry.example"));
+    folder.ichor("validate -f objects").fails("with no scheme");
 }
 
 #[test]

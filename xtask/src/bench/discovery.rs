@@ -31,7 +31,6 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
     // The range ends with the machines, and a round is told whole. Its claim keeps the last /24 to this simulator.
     let last: Ipv4Addr = nodes[BLANK_MACHINES].parse()?;
     let first = Ipv4Addr::from_bits(last.to_bits() - (ADDRESSES - 1));
-    let at_rest = time_patch(&stage, &nodes[0], 1)?;
 
     let began = Instant::now();
     edit(&stage, &json!({"discovery": {"addresses": [format!("{first}-{last}")], "interval": "1s"}}))?;
@@ -42,7 +41,15 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
     // These take a connection and never answer, so that a round is always under way.
     let silent = (first.to_bits()..).take(100).map(|bits| TcpListener::bind((Ipv4Addr::from_bits(bits), 50_000)));
     let _silent = silent.collect::<Result<Vec<_>, _>>()?;
-    let scanning = time_patch(&stage, &nodes[0], 2)?;
+    let median = |rounds: [u32; 3]| {
+        let mut times =
+            rounds.map(|round| time_patch(&stage, &nodes[0], round)).into_iter().collect::<Result<Vec<_>>>()?;
+        times.sort();
+        Ok::<_, anyhow::Error>(times[1])
+    };
+    let scanning = median([1, 2, 3])?;
+    edit(&stage, &json!({"discovery": null}))?;
+    let at_rest = median([4, 5, 6])?;
 
     println!("\nScanning {ADDRESSES} loopback addresses");
     println!("  from the edit to {BLANK_MACHINES} pending machines   {scan:>6.2?}");

@@ -121,8 +121,9 @@ fn a_disruptive_change_is_proposed_and_not_applied() {
     lab.apply_patch("etcd", json!({"patch": "cluster: {etcd: {extraArgs: {heartbeat-interval: '200'}}}"})).ok();
     assert_mentions(&lab.wait_for("talosmachine/cp-1", "RebootRequired"), &["cluster.etcd.extraArgs"]);
     assert_eq!(lab.condition("talosmachine/cp-1", "RebootRequired").unwrap()["status"], "True");
-    lab.ichor("machine release cp-1 --yes").fails(1, &["needs a reboot"]);
     assert_eq!(lab.wait_for_operation("awaits approval")["spec"]["type"], "configRollout");
+    lab.ichor_answering("machine release cp-1", "n\n").fails(1, &["impact Reboot", "nothing was changed"]);
+    assert_eq!(lab.open_operation()["status"]["phase"], "Pending");
     lab.kubectl("delete talosconfigpatch etcd").ok();
 
     lab.edit("taloscluster/demo", r#"{"spec":{"certSANs":["k8s.example.com"]}}"#).ok();

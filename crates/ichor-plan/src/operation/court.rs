@@ -219,6 +219,8 @@ impl<'c, 'a> Court<'c, 'a> {
                 removal::refusal(self.context.goal, self.subjects, &names).map(Wait::RemovalRefused)
             }
             OperationType::ClusterShutdown | OperationType::Destroy => None,
+            // Machines that are known by their addresses alone have no record, and may not be all that there are.
+            _ if self.subjects.iter().all(|subject| subject.status.applied.is_none()) => None,
             _ => removal::even_count(self.subjects).map(Wait::EvenControlPlanes).or_else(|| {
                 let installed = plan.machines.iter().filter(|machine| machine.installer.is_some());
                 let mut subjects = installed.filter_map(|machine| find(self.subjects, &machine.name));

@@ -1104,9 +1104,19 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              caExpiry:
+                additionalProperties:
+                  description: >-
+                    Time is a wrapper around time.Time which supports correct marshaling to YAML
+                    and JSON.  Wrappers are provided for many of the factory methods that the time
+                    package offers.
+                  format: date-time
+                  type: string
+                description: "When each of the CAs expires: talos, kubernetes, etcd and aggregator."
+                type: object
               conditions:
                 default: []
-                description: Ready, and Reconciling or Stalled while they hold.
+                description: Ready, and Reconciling, Stalled, CAExpiring or BundleOutdated while they hold.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1133,7 +1143,7 @@ spec:
                       - Unknown
                       type: string
                     type:
-                      description: "The aspect: Ready, Reconciling or Stalled, and on machines Reachable, Drifted or RebootRequired."
+                      description: "The aspect: Ready, Reconciling, Stalled, or one of the kind's own."
                       type: string
                   required:
                   - lastTransitionTime
@@ -1152,6 +1162,18 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              defragmentedAfter:
+                description: The start of the last backup after which a defragmentation was proposed.
+                format: date-time
+                nullable: true
+                type: string
+              etcdVolumes:
+                additionalProperties:
+                  type: string
+                description: >-
+                  By control plane, the UUID of the filesystem that holds etcd. If none is as it
+                  was, etcd has been restored.
+                type: object
               halted:
                 additionalProperties:
                   type: string
@@ -1188,6 +1210,17 @@ spec:
                 items:
                   type: string
                 type: array
+              restoredAt:
+                description: >-
+                  When etcd was restored. Ichor touches no machine until the annotation
+                  ichor.dev/resume is set to this.
+                format: date-time
+                nullable: true
+                type: string
+              rotatedTo:
+                description: The fingerprint of the bundle that the last rotation brought to every machine.
+                nullable: true
+                type: string
               workers:
                 default: 0
                 description: How many approved workers are configured.
@@ -1819,7 +1852,7 @@ spec:
                       - Unknown
                       type: string
                     type:
-                      description: "The aspect: Ready, Reconciling or Stalled, and on machines Reachable, Drifted or RebootRequired."
+                      description: "The aspect: Ready, Reconciling, Stalled, or one of the kind's own."
                       type: string
                   required:
                   - lastTransitionTime
@@ -1993,6 +2026,11 @@ spec:
                 type: boolean
               isRemoved:
                 description: Whether it has been taken out of the cluster, and not been installed since.
+                type: boolean
+              isRestored:
+                description: >-
+                  Whether this status is from a snapshot, and the machine has not been found as
+                  wanted since.
                 type: boolean
               layout:
                 description: How Talos has laid out its volumes.
@@ -2560,7 +2598,7 @@ spec:
                       - Unknown
                       type: string
                     type:
-                      description: "The aspect: Ready, Reconciling or Stalled, and on machines Reachable, Drifted or RebootRequired."
+                      description: "The aspect: Ready, Reconciling, Stalled, or one of the kind's own."
                       type: string
                   required:
                   - lastTransitionTime
@@ -2648,6 +2686,12 @@ spec:
                 required:
                 - name
                 type: object
+              grace:
+                description: "How long a rotation gives the pods to take up the new keys: 2m for CAs and 90m for keys, unless given."
+                maxLength: 32
+                nullable: true
+                pattern: ^([0-9]+h)?([0-9]+m)?([0-9]+s)?$
+                type: string
               machines:
                 description: The TalosMachines to reboot, shut down, reset or restart a service on.
                 items:
@@ -2680,6 +2724,7 @@ spec:
                   - healthChecks
                   - hooks
                   - drain
+                  - backup
                   type: string
                 maxItems: 16
                 type: array
@@ -2696,6 +2741,8 @@ spec:
                 - clusterShutdown
                 - reset
                 - destroy
+                - rotation
+                - defragment
                 type: string
             required:
             - clusterRef
@@ -2710,6 +2757,8 @@ spec:
               rule: >-
                 (self.type in ['reboot', 'shutdown', 'serviceRestart', 'reset']) ==
                 has(self.machines)
+            - message: only a rotation takes a grace
+              rule: self.type == 'rotation' || !has(self.grace)
             - message: only `ichor destroy` takes a cluster apart
               rule: self.type != 'destroy'
             - message: serviceRestart needs a service, and no other type takes one
@@ -2747,7 +2796,7 @@ spec:
                       - Unknown
                       type: string
                     type:
-                      description: "The aspect: Ready, Reconciling or Stalled, and on machines Reachable, Drifted or RebootRequired."
+                      description: "The aspect: Ready, Reconciling, Stalled, or one of the kind's own."
                       type: string
                   required:
                   - lastTransitionTime
@@ -2822,6 +2871,10 @@ spec:
                       - version
                       type: object
                     type: array
+                  keys:
+                    description: The fingerprint of the bundle that a rotation ends at.
+                    nullable: true
+                    type: string
                   kubernetesVersion:
                     description: The Kubernetes release that an upgrade ends at.
                     nullable: true
@@ -2992,6 +3045,11 @@ spec:
                                 type: string
                               description: The images that are to be replaced, by component.
                               type: object
+                            lease:
+                              description: The renewal of its Node's lease that was first seen after it had new keys.
+                              format: date-time
+                              nullable: true
+                              type: string
                             process:
                               description: What tells the process that is to be restarted from its successor.
                               nullable: true
@@ -3090,6 +3148,8 @@ spec:
                           - ShuttingDown
                           - Restarting
                           - Syncing
+                          - Defragmenting
+                          - Waiting
                           - Verifying
                           - Recording
                           - RollingBack
@@ -3162,6 +3222,11 @@ spec:
                       type: object
                     description: The fetching of the present leg's images, by machine.
                     type: object
+                  snapshotAskedAt:
+                    description: Since when it has been waiting for a backup, before its first machine.
+                    format: date-time
+                    nullable: true
+                    type: string
                   soaked:
                     description: Whether the present leg's canaries have soaked.
                     type: boolean
@@ -3184,6 +3249,327 @@ spec:
         required:
         - spec
         title: TalosOperation
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: talosetcdbackups.ichor.dev
+  labels:
+    app.kubernetes.io/name: ichor
+spec:
+  group: ichor.dev
+  names:
+    categories:
+    - ichor
+    kind: TalosEtcdBackup
+    plural: talosetcdbackups
+    singular: talosetcdbackup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterRef.name
+      name: Cluster
+      type: string
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .status.lastSuccess.startedAt
+      name: Last
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Encrypted backups of a Talos Linux cluster's etcd and of its objects, on a
+          schedule.
+        properties:
+          spec:
+            description: The backups that are wanted.
+            properties:
+              clusterRef:
+                description: The cluster.
+                properties:
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              defragment:
+                description: >-
+                  Whether each scheduled backup is followed by an operation that defragments
+                  etcd, one member at a time.
+                type: boolean
+              destination:
+                description: Where the files go.
+                properties:
+                  ambientCredentials:
+                    description: "Whether to use the operator's own identity: its environment, workload identity or the cloud's metadata service."
+                    type: boolean
+                  caBundle:
+                    description: The PEM certificates of a private CA, which is then the only one trusted.
+                    maxLength: 65536
+                    nullable: true
+                    type: string
+                  credentialsRef:
+                    description: |-
+                      A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; with GOOGLE_SERVICE_ACCOUNT_KEY; or with
+                      AZURE_STORAGE_ACCOUNT_NAME and one of AZURE_STORAGE_ACCOUNT_KEY and AZURE_STORAGE_SAS_TOKEN.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  endpoint:
+                    description: The URL of a store other than the cloud's own, such as https://s3.example.com.
+                    maxLength: 1024
+                    nullable: true
+                    pattern: ^https?://
+                    type: string
+                  pathStyle:
+                    description: >-
+                      Whether an S3 bucket is named in the path, as it is unless this is false, and
+                      not in the host name.
+                    nullable: true
+                    type: boolean
+                  region:
+                    description: S3's region. us-east-1 unless given.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^[-0-9A-Za-z_]+$
+                    type: string
+                  url:
+                    description: >-
+                      s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, az://CONTAINER/PREFIX, or file:///PATH
+                      of a volume in the operator's pod.
+                    maxLength: 1024
+                    pattern: ^(s3|gs|az|file)://
+                    type: string
+                required:
+                - url
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of credentialsRef and ambientCredentials
+                  rule: >-
+                    self.url.startsWith('file:') || has(self.credentialsRef) !=
+                    (has(self.ambientCredentials) && self.ambientCredentials)
+              recipients:
+                description: >-
+                  Further age public keys that can decrypt the files. The key that follows from
+                  the bundle always can.
+                items:
+                  maxLength: 128
+                  pattern: ^age1[0-9a-z]{58}$
+                  type: string
+                maxItems: 32
+                type: array
+              retention:
+                description: Which files stay. Without it, none is ever deleted.
+                properties:
+                  daily:
+                    description: The same for days.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  hourly:
+                    description: The newest of each of the last hours that have one, for this many hours.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  last:
+                    description: This many of the newest.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  monthly:
+                    description: The same for months.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  weekly:
+                    description: The same for weeks, which start on Monday.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
+              schedule:
+                description: >-
+                  When, as a cron expression of five fields, such as `0 */6 * * *`. The first
+                  backup is taken at once.
+                maxLength: 256
+                minLength: 9
+                type: string
+              suspend:
+                description: Whether a backup is taken only when a person asks for one.
+                type: boolean
+              timeZone:
+                description: >-
+                  The IANA time zone of the schedule, and of the days that retention counts. UTC
+                  unless given.
+                maxLength: 64
+                type: string
+            required:
+            - clusterRef
+            - destination
+            - schedule
+            type: object
+            x-kubernetes-validations:
+            - message: clusterRef cannot change
+              rule: self.clusterRef == oldSelf.clusterRef
+          status:
+            description: How the backups have gone.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: Ready and Stale, and Reconciling or Stalled while they hold.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the object that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: "The aspect: Ready, Reconciling, Stalled, or one of the kind's own."
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              dueAt:
+                description: When the next scheduled one is, or was, due.
+                format: date-time
+                nullable: true
+                type: string
+              failure:
+                description: The last attempt, if it failed.
+                nullable: true
+                properties:
+                  at:
+                    description: When.
+                    format: date-time
+                    type: string
+                  count:
+                    description: How many have failed in a row.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  message:
+                    description: Why.
+                    type: string
+                required:
+                - at
+                - count
+                - message
+                type: object
+              lastRequest:
+                description: The value of the annotation ichor.dev/backup-now whose backup last ended.
+                nullable: true
+                type: string
+              lastSuccess:
+                description: The last one that was stored whole.
+                nullable: true
+                properties:
+                  machine:
+                    description: The control plane that it is from.
+                    type: string
+                  scheduled:
+                    description: Whether the schedule called for it.
+                    type: boolean
+                  size:
+                    description: Its size in bytes.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  startedAt:
+                    description: When it was begun. It holds all that etcd had by then.
+                    format: date-time
+                    type: string
+                  url:
+                    description: Where it is.
+                    type: string
+                required:
+                - machine
+                - size
+                - startedAt
+                - url
+                type: object
+              observedGeneration:
+                default: 0
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              running:
+                description: The backup that is being taken.
+                nullable: true
+                properties:
+                  request:
+                    description: The value that the annotation ichor.dev/backup-now had then.
+                    nullable: true
+                    type: string
+                  scheduled:
+                    description: Whether the schedule called for it.
+                    type: boolean
+                  startedAt:
+                    description: Since when.
+                    format: date-time
+                    type: string
+                required:
+                - startedAt
+                type: object
+            type: object
+        required:
+        - spec
+        title: TalosEtcdBackup
         type: object
     served: true
     storage: true
@@ -3351,10 +3737,7 @@ spec:
       operations:
       - DELETE
   validations:
-  - expression: >-
-      oldObject.metadata.name != params.spec.secretsRef.name ||
-      (has(oldObject.metadata.annotations) &&
-      oldObject.metadata.annotations[?'ichor.dev/allow-delete'].orValue('') == 'true') || has(namespaceObject.metadata.deletionTimestamp)
+  - expression: "!['', '-rotation'].exists(it, oldObject.metadata.name == params.spec.secretsRef.name + it) || (has(oldObject.metadata.annotations) && oldObject.metadata.annotations[?'ichor.dev/allow-delete'].orValue('') == 'true') || has(namespaceObject.metadata.deletionTimestamp)"
     message: >-
       this Secret holds the keys of a TalosCluster; to delete it, first annotate it
       with ichor.dev/allow-delete=true

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: the release build, measured beside something else in the same run.
 
+mod backup;
 mod cluster_api;
 mod config;
 mod discovery;
@@ -19,6 +20,8 @@ pub(crate) enum Benchmark {
     ClusterApi,
     /// A scan of 1,024 addresses, and a patch's way to a machine with and without one
     Discovery,
+    /// A backup of a 2 GiB snapshot, beside `zstd | age`
+    Backup,
 }
 
 pub(crate) fn run(only: Option<Benchmark>) -> Result<()> {
@@ -35,6 +38,9 @@ pub(crate) fn run(only: Option<Benchmark>) -> Result<()> {
     }
     if is_wanted(Benchmark::Discovery) {
         discovery::run(&tools, &binaries)?;
+    }
+    if is_wanted(Benchmark::Backup) {
+        backup::run(&tools, &binaries)?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Gets the programs that the tests and the demo run: talosctl, etcd, Kubernetes, sops and helm.
+//! Gets the programs that the tests and the demo run: talosctl, etcd, Kubernetes, sops, helm and SeaweedFS.
 //!
 //! Each is taken from `PATH` if its version fits, else from the cache. What is in neither place is installed into the
 //! cache: from conda-forge if there is a program for that, else from its makers' releases.

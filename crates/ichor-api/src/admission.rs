@@ -51,7 +51,7 @@ pub fn admission_policies() -> Vec<Value> {
             name: "ichor-protect-bundles",
             rule: rule("", &["secrets"], "DELETE"),
             per_cluster: true,
-            expression: format!("oldObject.metadata.name != params.spec.secretsRef.name || {allowed_or_swept}"),
+            expression: format!("!['', '-rotation'].exists(it, oldObject.metadata.name == params.spec.secretsRef.name + it) || {allowed_or_swept}"),
             message: format!("this Secret holds the keys of a TalosCluster; {how}"),
         },
         Policy {

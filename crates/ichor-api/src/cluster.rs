@@ -16,6 +16,9 @@ pub use self::status::{Bootstrap, ClusterStatus};
 use crate::strategy::UpgradeStrategy;
 use crate::{LocalRef, is_default};
 
+/// The annotation that, set to `status.restoredAt`, lets Ichor act again after a restore.
+pub const RESUME: &str = "ichor.dev/resume";
+
 pub(crate) const VERSION: &str = r"^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$";
 pub(crate) const CONTRACT: &str = r"^v?[0-9]+\.[0-9]+(\.[0-9A-Za-z.-]+)?$";
 

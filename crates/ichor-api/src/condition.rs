@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// The aspect: Ready, Reconciling or Stalled, and on machines Reachable, Drifted or RebootRequired.
+    /// The aspect: Ready, Reconciling, Stalled, or one of the kind's own.
     pub r#type: String,
     /// Whether it holds.
     pub status: Truth,
@@ -40,6 +40,13 @@ pub enum ConditionType {
     Drifted,
     /// The wanted config would take effect only after a reboot.
     RebootRequired,
+    /// A backup is more than an hour overdue.
+    Stale,
+    /// One of the cluster's CAs expires within 90 days. Absent otherwise.
+    #[serde(rename = "CAExpiring")]
+    CaExpiring,
+    /// The cluster's keys have been rotated, and the Secret that it names holds the old ones. Absent otherwise.
+    BundleOutdated,
 }
 
 /// Whether a condition holds.

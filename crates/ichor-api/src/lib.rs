@@ -1,7 +1,7 @@
 //! Ichor's custom resources and admission policies.
 //!
 //! ```text
-//!                             TalosOperation
+//!                   TalosOperation, TalosEtcdBackup
 //!                                   ▼
 //! TalosMachine ──clusterRef──▶ TalosCluster ──secretsRef──▶ Secret
 //!      ▲                            ▲
@@ -12,6 +12,7 @@
 
 #![expect(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repeated attribute")]
 
+pub mod backup;
 pub mod capi;
 pub mod cluster;
 pub mod condition;
@@ -30,6 +31,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use admission::admission_policies;
+pub use backup::TalosEtcdBackup;
 pub use cluster::TalosCluster;
 pub use kube::core::ResourceExt;
 pub use machine::TalosMachine;
@@ -51,7 +53,13 @@ pub const BUNDLE_KEY: &str = "secrets.yaml";
 
 /// The definitions of all of Ichor's kinds.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![TalosCluster::crd(), TalosMachine::crd(), TalosConfigPatch::crd(), TalosOperation::crd()]
+    vec![
+        TalosCluster::crd(),
+        TalosMachine::crd(),
+        TalosConfigPatch::crd(),
+        TalosOperation::crd(),
+        TalosEtcdBackup::crd(),
+    ]
 }
 
 /// Another object in the same namespace.

@@ -19,6 +19,8 @@ pub const ABORT: &str = "ichor.dev/abort";
 /// The annotation that, set to a value that it has not had, has a failed operation tried again.
 pub const RETRY: &str = "ichor.dev/retry";
 
+/// The annotation that, set to `status.plan.keys`, says that someone holds the new keys, and lets the old ones go.
+pub const KEYS_HELD: &str = "ichor.dev/keys-held";
 /// The label, set to `true`, of the operations that Ichor has proposed.
 pub const PROPOSED: &str = "ichor.dev/proposed";
 
@@ -52,6 +54,7 @@ pub const FINALIZER: &str = "ichor.dev/operation";
         "rule": "(self.type in ['reboot', 'shutdown', 'serviceRestart', 'reset']) == has(self.machines)",
         "message": "reboot, shutdown, serviceRestart and reset need machines, and no other type takes them",
     },
+    {"rule": "self.type == 'rotation' || !has(self.grace)", "message": "only a rotation takes a grace"},
     {"rule": "self.type != 'destroy'", "message": "only `ichor destroy` takes a cluster apart"},
     {
         "rule": "(self.type == 'serviceRestart') == has(self.service)",
@@ -73,6 +76,10 @@ pub struct OperationSpec {
     #[schemars(length(min = 1, max = 128))]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "service cannot change"}]))]
     pub service: Option<String>,
+    /// How long a rotation gives the pods to take up the new keys: 2m for CAs and 90m for keys, unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32), pattern(r"^([0-9]+h)?([0-9]+m)?([0-9]+s)?$"))]
+    pub grace: Option<String>,
     /// The gates that this operation does not wait for. Each leaves an event. Quorum is never among them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
@@ -99,7 +106,7 @@ impl TalosOperation {
 impl OperationSpec {
     /// An operation that names no machine and skips no gate.
     pub fn new(cluster: &str, r#type: OperationType) -> Self {
-        Self { cluster_ref: cluster.into(), r#type, machines: vec![], service: None, skip_gates: vec![] }
+        Self { cluster_ref: cluster.into(), r#type, machines: vec![], service: None, grace: None, skip_gates: vec![] }
     }
 }
 
@@ -123,6 +130,10 @@ pub enum OperationType {
     Reset,
     /// The same for every machine, undrained. No operator carries it out.
     Destroy,
+    /// Replaces CAs or keys by those that `ichor rotate` has saved.
+    Rotation,
+    /// Defragments etcd, one member at a time.
+    Defragment,
 }
 
 /// Something that an operation waits for unless told not to.
@@ -137,6 +148,8 @@ pub enum Gate {
     Hooks,
     /// The drain.
     Drain,
+    /// The backup before an upgrade or a rotation.
+    Backup,
 }
 
 /// What an operation will do, and how far it has come.
@@ -209,6 +222,9 @@ pub struct OperationPlan {
     /// The Kubernetes release that an upgrade ends at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubernetes_version: Option<String>,
+    /// The fingerprint of the bundle that a rotation ends at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<String>,
     /// The releases that an upgrade goes to, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hops: Vec<Hop>,

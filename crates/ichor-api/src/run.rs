@@ -42,6 +42,10 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub checking_since: Option<Timestamp>,
+    /// Since when it has been waiting for a backup, before its first machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub snapshot_asked_at: Option<Timestamp>,
     /// Since when the canaries have been healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
@@ -179,8 +183,12 @@ pub enum NodeStep {
     ShuttingDown,
     /// One of its services is being restarted.
     Restarting,
-    /// It is being asked for the cluster's manifests or metrics.
+    /// Something is being done in Kubernetes through it.
     Syncing,
+    /// Its member of etcd is being defragmented.
+    Defragmenting,
+    /// Time must pass.
+    Waiting,
     /// It must prove healthy.
     Verifying,
     /// Its config is being told of the new installer.
@@ -212,6 +220,10 @@ pub struct Before {
     /// What tells the process that is to be restarted from its successor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub process: Option<String>,
+    /// The renewal of its Node's lease that was first seen after it had new keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub lease: Option<Timestamp>,
     /// The id of its etcd member, in hexadecimal, once that is to be removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub etcd_member: Option<String>,

@@ -27,18 +27,29 @@ impl Access {
         match self {
             Self::Issued(credentials) => Ok(credentials.clone()),
             Self::Bundle(bundle) => {
-                let issued = bundle.talos_client(&["os:admin"], validity(SignedDuration::from_hours(1)));
-                let issued = issued.map_err(Error::credentials)?;
-                Credentials::from_pem(&issued.ca, &issued.certificate, &issued.key).map_err(Error::credentials)
+                let successor = bundle.rotation().map(|rotation| mint(rotation.to())).transpose()?;
+                Ok(successor.into_iter().fold(mint(bundle)?, Credentials::or))
             }
         }
     }
 }
 
+impl From<&SecretsBundle> for Access {
+    fn from(bundle: &SecretsBundle) -> Self {
+        Self::Bundle(Arc::new(bundle.clone()))
+    }
+}
+
+fn mint(bundle: &SecretsBundle) -> Result<Credentials, Error> {
+    let issued = bundle.talos_client(&["os:admin"], validity(SignedDuration::from_hours(1)));
+    let issued = issued.map_err(Error::credentials)?;
+    Credentials::from_pem(&issued.ca, &issued.certificate, &issued.key).map_err(Error::credentials)
+}
+
 impl PartialEq for Access {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Bundle(one), Self::Bundle(other)) => Arc::ptr_eq(one, other) || one.to_yaml() == other.to_yaml(),
+            (Self::Bundle(one), Self::Bundle(other)) => Arc::ptr_eq(one, other) || one == other,
             (Self::Issued(one), Self::Issued(other)) => one == other,
             _ => false,
         }

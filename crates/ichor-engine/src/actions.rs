@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use ichor_api::cluster::ClusterSpec;
+use ichor_api::backup::REQUEST;
+use ichor_api::cluster::{ClusterSpec, RESUME};
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, REPLACES, Role};
-use ichor_api::operation::{ABORT, Gate, OperationSpec, PAUSE, Phase, RETRY};
-use ichor_api::{ALLOW_DELETE, APPROVE, ResourceExt, TalosCluster, TalosMachine, TalosOperation};
+use ichor_api::operation::{ABORT, Gate, KEYS_HELD, OperationSpec, PAUSE, Phase, RETRY};
+use ichor_api::{ALLOW_DELETE, APPROVE, ResourceExt, TalosCluster, TalosEtcdBackup, TalosMachine, TalosOperation};
 use jiff::Timestamp;
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
@@ -97,6 +98,16 @@ pub async fn set_suspended(api: &Api<TalosCluster>, name: &str, suspend: bool) -
     merge(api, name, json!({"spec": {"suspend": suspend.then_some(true)}})).await.map(drop)
 }
 
+/// Lets Ichor act again after the restore of this time.
+pub async fn end_hold(api: &Api<TalosCluster>, name: &str, restored_at: Timestamp) -> Result<(), Error> {
+    merge(api, name, json!({"metadata": {"annotations": {RESUME: restored_at}}})).await.map(drop)
+}
+
+/// Has a backup taken at once. Its status names the request when that has ended.
+pub async fn request_backup(api: &Api<TalosEtcdBackup>, name: &str, request: &str) -> Result<(), Error> {
+    merge(api, name, json!({"metadata": {"annotations": {REQUEST: request}}})).await.map(drop)
+}
+
 /// Approves the plan with this hash, on a machine or a cluster.
 pub async fn approve_plan<K: Kind>(api: &Api<K>, name: &str, plan: &str) -> Result<(), Error> {
     merge(api, name, json!({"metadata": {"annotations": {APPROVE: plan}}})).await.map(drop)
@@ -129,6 +140,8 @@ pub enum Word<'a> {
     Pause,
     /// Go on after a pause, or try again after a failure.
     Resume,
+    /// Someone holds the keys with this fingerprint, so the old ones may go.
+    KeysHeld(&'a str),
     /// Clean up and end.
     Abort,
 }
@@ -139,6 +152,7 @@ impl Word<'_> {
         let has_failed = operation.status.as_ref().is_some_and(|status| status.phase == Phase::Failed);
         match self {
             Self::Approve(plan) => [(APPROVE, Some(plan.to_owned()))].into(),
+            Self::KeysHeld(keys) => [(KEYS_HELD, Some(keys.to_owned()))].into(),
             Self::Pause => [(PAUSE, Some("true".into()))].into(),
             Self::Resume if has_failed => [(PAUSE, None), (RETRY, Some(now.to_string()))].into(),
             Self::Resume => [(PAUSE, None)].into(),

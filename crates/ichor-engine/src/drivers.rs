@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation};
+use ichor_plan::backup::Job;
 use ichor_plan::run::{Answers, Call, Edit, Questions, Work};
 use ichor_plan::{Contact, Errands, Event, Inputs, Kubernetes, Observed, Outcome, Step, Sweep};
 
@@ -33,6 +34,8 @@ pub trait Store: Send + Sync {
     fn keep_machine(&self, machine: &mut TalosMachine, wanted: bool) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores a patch's status.
     fn save_patch(&self, patch: &mut TalosConfigPatch) -> impl Future<Output = Result<(), Error>> + Send;
+    /// Stores a backup's status.
+    fn save_backup(&self, backup: &mut TalosEtcdBackup) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores an operation's status, and keeps the operation from vanishing while it is under way.
     fn save_operation(&self, operation: &mut TalosOperation) -> impl Future<Output = Result<(), Error>> + Send;
     /// Adds an operation under a name that no other has.
@@ -58,7 +61,9 @@ pub trait Machines: Send + Sync {
     fn observe(&mut self, access: &Access, targets: BTreeMap<String, Target>) -> BTreeMap<String, Contact>;
     /// Runs these errands and no others from now on, and waits for none.
     fn run_errands(&mut self, access: &Access, errands: Errands);
-    /// Goes on with this sweep, and adds what that and the errands have found.
+    /// Takes these backups and no others from now on, and waits for none.
+    fn back_up(&mut self, access: &Access, jobs: Vec<Job>);
+    /// Goes on with this sweep, and adds what has come of that, of the errands and of the backups.
     fn add_findings(&mut self, sweep: Sweep, observed: &mut Observed);
     /// Takes a step.
     fn perform(&self, access: &Access, step: &Step) -> impl Future<Output = Outcome> + Send;

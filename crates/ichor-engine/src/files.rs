@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use ichor_api::backup::BackupStatus;
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::machine::MachineStatus;
-use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
+use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation};
 use ichor_plan::{Event, Inputs};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -37,7 +38,7 @@ pub fn write_derived(path: &Path, contents: &str) -> Result<(), Error> {
     write().map_err(|source| Error::File { operation: "writing", path: path.to_owned(), source })
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -102,6 +103,8 @@ pub struct Progress {
     pub cluster: Option<ClusterStatus>,
     /// The machines', by name.
     pub machines: BTreeMap<String, MachineStatus>,
+    /// The backups', by name.
+    pub backups: BTreeMap<String, BackupStatus>,
     /// The operations, whole, by name.
     pub operations: BTreeMap<String, TalosOperation>,
 }
@@ -145,6 +148,9 @@ impl Store for FileStore {
         for machine in &mut inputs.machines {
             machine.status = progress.machines.remove(&machine.name_any());
         }
+        for backup in &mut inputs.backups {
+            backup.status = progress.backups.remove(&backup.name_any());
+        }
         inputs.operations = progress.operations.into_values().collect();
         Ok(Some(inputs))
     }
@@ -165,6 +171,10 @@ impl Store for FileStore {
     /// A patch's status only reports, and nobody is there to read it.
     async fn save_patch(&self, _: &mut TalosConfigPatch) -> Result<(), Error> {
         Ok(())
+    }
+
+    async fn save_backup(&self, backup: &mut TalosEtcdBackup) -> Result<(), Error> {
+        self.update(|progress| progress.backups.extend(backup.status.clone().map(|it| (backup.name_any(), it))))
     }
 
     async fn save_operation(&self, operation: &mut TalosOperation) -> Result<(), Error> {

@@ -5,7 +5,6 @@ use std::io;
 use std::process::Stdio;
 
 use ichor_plan::charts::Release;
-use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, Client, ResourceExt};
@@ -15,7 +14,6 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::kubernetes::call;
-use crate::talos::validity;
 use crate::{Error, files, install};
 
 /// On the record of a release that Ichor began, which it may therefore begin again.
@@ -67,11 +65,10 @@ async fn run(command: &mut Command) -> Result<Vec<u8>, HelmError> {
 
 impl Helm {
     /// `client` is an administrator of the cluster at `server`.
-    pub fn new(client: Client, bundle: &SecretsBundle, server: &str) -> Result<Self, Error> {
+    pub async fn new(client: Client, bundle: &SecretsBundle, server: &str) -> Result<Self, Error> {
         let path = std::env::temp_dir();
         let folder = TempDir::new().map_err(|source| Error::File { operation: "making a folder in", path, source })?;
-        let issued = bundle.kubernetes_admin(validity(SignedDuration::from_hours(1))).map_err(Error::credentials)?;
-        files::write(&folder.path().join("kubeconfig"), &issued.kubeconfig("managed", server))?;
+        files::write(&folder.path().join("kubeconfig"), &crate::kubernetes::admin_kubeconfig(bundle, server).await?)?;
         Ok(Self { client, folder })
     }
 

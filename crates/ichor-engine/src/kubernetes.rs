@@ -4,6 +4,7 @@ pub(crate) mod admin;
 
 mod alarms;
 mod checks;
+mod clients;
 mod edits;
 #[cfg(test)]
 mod gate_tests;
@@ -15,11 +16,12 @@ mod views;
 
 use std::time::Duration;
 
+pub use self::clients::admin_client;
+pub(crate) use self::clients::{admin_kubeconfig, client_from, client_through};
 pub use self::lease::LeaseHolder;
-pub(crate) use self::managed::client_from;
-pub use self::managed::{KubeCluster, admin_client};
+pub use self::managed::KubeCluster;
 pub use self::store::{Kind, KubeStore};
-pub(crate) use self::views::nodes;
+pub(crate) use self::views::{list, nodes};
 use crate::error::{ApiError, Error};
 
 const DEADLINE: Duration = Duration::from_secs(30);

@@ -5,6 +5,7 @@
 
 pub mod actions;
 pub mod alertmanager;
+pub mod backup;
 pub mod capi;
 pub mod factory;
 pub mod files;
@@ -14,6 +15,8 @@ pub mod install;
 pub mod kube_proxy;
 pub mod kubernetes;
 pub mod manifests;
+pub mod restore;
+pub mod rotation;
 pub mod talos;
 pub mod tuppr;
 

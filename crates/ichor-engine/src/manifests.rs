@@ -10,7 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ichor_api::{BUNDLE_KEY, TalosCluster, TalosConfigPatch, TalosMachine};
+use ichor_api::{BUNDLE_KEY, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine};
 use ichor_plan::{Fault, Inputs, ObjectName, SecretData};
 use serde_json::Value;
 use talos_config::{Position, SecretsBundle};
@@ -92,6 +92,8 @@ pub struct Manifests {
     pub machines: BTreeMap<Key, Filed<TalosMachine>>,
     /// The patches.
     pub patches: BTreeMap<Key, Filed<TalosConfigPatch>>,
+    /// The backups.
+    pub backups: BTreeMap<Key, Filed<TalosEtcdBackup>>,
     /// The Secrets.
     pub secrets: BTreeMap<Key, Filed<SecretData>>,
     /// The files that hold bare Talos documents, which somebody may take for patches in effect.
@@ -137,6 +139,7 @@ impl Manifests {
             "TalosCluster" => insert(&mut self.clusters, object.typed(document)?, &object),
             "TalosMachine" => insert(&mut self.machines, object.typed(document)?, &object),
             "TalosConfigPatch" => insert(&mut self.patches, object.typed(document)?, &object),
+            "TalosEtcdBackup" => insert(&mut self.backups, object.typed(document)?, &object),
             "Secret" if api_version == "v1" => insert(&mut self.secrets, object.secret(&document)?, &object),
             // Skipping a misspelt kind would render configs without that patch.
             _ if api_version.starts_with("ichor.dev/") => {
@@ -180,11 +183,15 @@ impl Manifests {
                 .filter(|it| it.spec.cluster_ref.name == *name)
                 .cloned()
                 .collect(),
+            backups: in_namespace(&self.backups, namespace)
+                .filter(|it| it.spec.cluster_ref.name == *name)
+                .cloned()
+                .collect(),
             ..Inputs::new(self.clusters[key].object.clone())
         };
         let encrypted = self.patches.iter().filter(|((it, _), patch)| it == namespace && patch.was_encrypted());
         inputs.encrypted_patches = encrypted.map(|((_, name), _)| name.clone()).collect();
-        for name in inputs.secret_names() {
+        for name in inputs.secret_names().into_iter().chain([inputs.rotation_secret()]) {
             let found = self.secrets.get(&(namespace.clone(), name.clone()));
             inputs.secrets.extend(found.map(|secret| (name, secret.object.clone())));
         }
@@ -195,13 +202,15 @@ impl Manifests {
         inputs
     }
 
-    /// Refuses a machine or patch whose cluster is not among the files. A misspelt name would leave it out in silence.
+    /// Refuses an object whose cluster is not among the files. A misspelt name would leave it out in silence.
     pub fn check_references(&self) -> Result<(), ManifestError> {
         let machines =
             self.machines.iter().map(|(key, it)| ("TalosMachine", key, &it.file, &it.object.spec.cluster_ref));
         let patches =
             self.patches.iter().map(|(key, it)| ("TalosConfigPatch", key, &it.file, &it.object.spec.cluster_ref));
-        for (kind, key, file, cluster) in machines.chain(patches) {
+        let backups =
+            self.backups.iter().map(|(key, it)| ("TalosEtcdBackup", key, &it.file, &it.object.spec.cluster_ref));
+        for (kind, key, file, cluster) in machines.chain(patches).chain(backups) {
             if !self.clusters.contains_key(&(key.0.clone(), cluster.name.clone())) {
                 let problem = format!("the files hold no TalosCluster {} in namespace {}", cluster.name, key.0);
                 return Err(parse::Object { key: key.clone(), kind, file }.refuse("spec.clusterRef.name", &problem));
@@ -217,6 +226,7 @@ impl Manifests {
             ObjectName::Cluster(_) => ("TalosCluster", &self.clusters.get(&key)?.file),
             ObjectName::Machine(_) => ("TalosMachine", &self.machines.get(&key)?.file),
             ObjectName::Patch(_) => ("TalosConfigPatch", &self.patches.get(&key)?.file),
+            ObjectName::Backup(_) => ("TalosEtcdBackup", &self.backups.get(&key)?.file),
             ObjectName::Operation(_) => return None,
         };
         let position = locate::in_object_or_patch(&file.text, kind, &key.1, &fault.path, fault.position);

@@ -75,7 +75,7 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         self.drivers.managed.hold_lock(plan.needs_lock).await?;
         let has_proposals = !plan.proposals.is_empty();
         let (has_written, unrecorded) = self.record(&mut inputs, &mut plan).await?;
-        let Plan { mut events, mut steps, work, questions, errands, recheck, is_at_rest, .. } = plan;
+        let Plan { mut events, mut steps, work, questions, errands, jobs, recheck, is_at_rest, .. } = plan;
         events.retain(|event| !unrecorded.contains(&event.object));
         steps.retain(|step| !unrecorded.contains(&ObjectName::Machine(step.machine.clone())));
 
@@ -84,6 +84,10 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         let mut recheck = if unrecorded.is_empty() { recheck } else { RETRY_PAUSE };
         if let Some(access) = &access {
             self.drivers.machines.run_errands(access, errands);
+            // A result is kept until it has been recorded.
+            if !unrecorded.iter().any(|name| matches!(name, ObjectName::Backup(_))) {
+                self.drivers.machines.back_up(access, jobs);
+            }
             // Before the events, which may wait on an API that the work does not need.
             if self.drivers.carry_out(access, recorded(work, &unrecorded), questions).await {
                 recheck = Duration::ZERO;
@@ -148,6 +152,12 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
             let status = plan.patches.remove(&patch.name_any());
             if replace(&mut patch.status, status) {
                 note(ObjectName::Patch(patch.name_any()), self.store.save_patch(patch).await);
+            }
+        }
+        for backup in &mut inputs.backups {
+            let status = plan.backups.remove(&backup.name_any());
+            if replace(&mut backup.status, status) {
+                note(ObjectName::Backup(backup.name_any()), self.store.save_backup(backup).await);
             }
         }
         for operation in &mut inputs.operations {

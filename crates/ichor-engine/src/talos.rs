@@ -2,10 +2,10 @@
 
 mod calls;
 mod deed;
-mod etcd;
+pub(crate) mod etcd;
 mod examine;
 mod perform;
-mod read;
+pub(crate) mod read;
 mod scan;
 mod survey;
 mod watch;
@@ -13,18 +13,20 @@ mod watch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use ichor_plan::backup::Job;
 use ichor_plan::run::{Answers, Call, Questions};
 use ichor_plan::{Contact, Errands, Hardware, Lead, Observed, Outcome, Step, Sweep, is_same_machine};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Notify;
 
 use self::calls::Calls;
-pub use self::examine::{Visited, examine, first_api_server};
+pub use self::examine::{Visited, contacts, examine, first_api_server};
 pub use self::read::look;
 use self::scan::Scanner;
 pub use self::survey::{Found, Search, Survey, SurveyError, survey};
 use self::watch::Watcher;
 use crate::Access;
+use crate::backup::Jobs;
 use crate::drivers::{Machines, Target};
 use crate::error::describe;
 use crate::factory::Registrar;
@@ -40,13 +42,14 @@ pub struct TalosMachines {
     /// The certificates of the last turn's sightings.
     sighted: BTreeSet<String>,
     registrar: Registrar,
+    backups: Jobs,
 }
 
 impl TalosMachines {
     /// `changed` is notified whenever a machine is seen to change, or a call ends.
     pub fn new(changed: Arc<Notify>) -> Self {
-        let (watchers, calls, leads, sighted, registrar) = Default::default();
-        Self { changed, access: None, watchers, calls, leads, scanner: None, sighted, registrar }
+        let (watchers, calls, leads, sighted, registrar, backups) = Default::default();
+        Self { changed, access: None, watchers, calls, leads, scanner: None, sighted, registrar, backups }
     }
 
     /// A machine that has just moved still looks present at its old address, and would be taken for its own clone.
@@ -83,9 +86,14 @@ impl Machines for TalosMachines {
         self.registrar.want(registrations, &self.changed);
     }
 
+    fn back_up(&mut self, access: &Access, jobs: Vec<Job>) {
+        self.backups.want(access, jobs, &self.changed);
+    }
+
     fn add_findings(&mut self, sweep: Sweep, observed: &mut Observed) {
         observed.leads = self.leads.iter().filter_map(|(lead, it)| Some((lead.clone(), it.latest()?))).collect();
         observed.registrations = self.registrar.answers();
+        observed.backups = self.backups.results();
         if sweep.addresses.is_empty() {
             self.scanner = None;
         } else {
@@ -121,7 +129,7 @@ impl Machines for TalosMachines {
     }
 
     fn forget_all(&mut self) {
-        (self.watchers, self.leads, self.scanner, self.registrar) = Default::default();
+        (self.watchers, self.leads, self.scanner, self.registrar, self.backups) = Default::default();
     }
 }
 

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use tracing::Instrument;
 
 use crate::pace;
+use crate::server::Health;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClusterKey {
@@ -20,7 +21,13 @@ pub(crate) struct ClusterKey {
 }
 
 /// Runs for as long as the cluster exists.
-pub(crate) async fn run(client: Client, key: ClusterKey, own_pod: Option<Name>, waker: Arc<Notify>) -> ClusterKey {
+pub(crate) async fn run(
+    client: Client,
+    key: ClusterKey,
+    own_pod: Option<Name>,
+    waker: Arc<Notify>,
+    health: Arc<Health>,
+) -> ClusterKey {
     let ClusterKey { namespace, name } = &key;
     let store = KubeStore::new(client, namespace, name);
     let managed = KubeCluster::new(format!("rollout/{namespace}/{name}"), waker.clone(), own_pod);
@@ -29,7 +36,10 @@ pub(crate) async fn run(client: Client, key: ClusterKey, own_pod: Option<Name>, 
     let turns = async {
         loop {
             let recheck = match reconciler.pass().await {
-                Ok(Some(pass)) => Ok(pass.recheck),
+                Ok(Some(pass)) => {
+                    health.metrics.clusters.update(&key, &pass.inputs);
+                    Ok(pass.recheck)
+                }
                 Ok(None) => match reconciler.store().mark_orphans(Timestamp::now()).await {
                     Ok(()) => return,
                     Err(error) => Err(error),
@@ -43,5 +53,6 @@ pub(crate) async fn run(client: Client, key: ClusterKey, own_pod: Option<Name>, 
         }
     };
     turns.instrument(tracing::info_span!("cluster", %namespace, %name)).await;
+    health.metrics.clusters.forget(&key);
     key
 }

@@ -59,7 +59,7 @@ pub async fn run(
 ) -> Result<(), LeadershipLost> {
     let health = Arc::new(Health::default());
     let mut election = leader::Election::new(client.clone(), &options);
-    let mut supervisor = supervisor::Supervisor::new(client.clone(), options.own_pod());
+    let mut supervisor = supervisor::Supervisor::new(client.clone(), options.own_pod(), health.clone());
     let lead = async {
         election.win(|| health.set_ready()).await;
         let Modules { clusters, upgrades, cluster_api } = options.modules;

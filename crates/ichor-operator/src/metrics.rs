@@ -1,5 +1,6 @@
-//! The metrics of upgrades, under the names and labels that tuppr's alerts and dashboards use.
+//! The operator's metrics. Those of upgrades have the names and labels that tuppr's alerts and dashboards use.
 
+mod clusters;
 mod gauges;
 
 use std::sync::{Mutex, PoisonError};
@@ -33,6 +34,7 @@ fn result(succeeded: bool) -> &'static str {
 }
 
 pub(crate) struct Metrics {
+    pub(crate) clusters: clusters::Clusters,
     /// Made anew in each turn, so that no series outlives its object.
     gauges: Mutex<Registry>,
     totals: Registry,
@@ -74,7 +76,18 @@ impl Default for Metrics {
             runs.get_or_create(&labels([("upgrade_type", kind), ("result", result(succeeded))])).inc_by(0);
         }
         let gauges = Mutex::new(gauges::of(&[], &[]));
-        Self { gauges, totals, runs, overdue_checks, hooks, talos_runs, kubernetes_runs, checks, nodes }
+        Self {
+            clusters: Default::default(),
+            gauges,
+            totals,
+            runs,
+            overdue_checks,
+            hooks,
+            talos_runs,
+            kubernetes_runs,
+            checks,
+            nodes,
+        }
     }
 }
 
@@ -120,6 +133,7 @@ impl Metrics {
         // Writing to a String cannot fail.
         let _ = encode_registry(&mut text, &gauges)
             .and_then(|()| encode_registry(&mut text, &self.totals))
+            .and_then(|()| encode_registry(&mut text, &self.clusters.registry()))
             .and_then(|()| encode_eof(&mut text));
         text
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, future};
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation};
 use ichor_plan::run::Name;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PartialObjectMeta;
@@ -20,6 +20,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use crate::cluster::{self, ClusterKey};
+use crate::server::Health;
 
 /// What a watch event may concern.
 enum Touched {
@@ -31,13 +32,14 @@ enum Touched {
 pub(crate) struct Supervisor {
     client: Client,
     own_pod: Option<Name>,
+    health: Arc<Health>,
     wakers: BTreeMap<ClusterKey, Arc<Notify>>,
     loops: JoinSet<ClusterKey>,
 }
 
 impl Supervisor {
-    pub(crate) fn new(client: Client, own_pod: Option<Name>) -> Self {
-        Self { client, own_pod, wakers: BTreeMap::new(), loops: JoinSet::new() }
+    pub(crate) fn new(client: Client, own_pod: Option<Name>, health: Arc<Health>) -> Self {
+        Self { client, own_pod, health, wakers: BTreeMap::new(), loops: JoinSet::new() }
     }
 
     pub(crate) async fn run(&mut self) -> Infallible {
@@ -47,6 +49,7 @@ impl Supervisor {
             self.watch(move |namespace, machine: TalosMachine| of(namespace, machine.spec.cluster_ref.name)),
             self.watch(move |namespace, patch: TalosConfigPatch| of(namespace, patch.spec.cluster_ref.name)),
             self.watch(move |namespace, operation: TalosOperation| of(namespace, operation.spec.cluster_ref.name)),
+            self.watch(move |namespace, backup: TalosEtcdBackup| of(namespace, backup.spec.cluster_ref.name)),
             self.watch(|namespace, _: PartialObjectMeta<Secret>| Touched::Namespace(namespace)),
         ]);
         loop {
@@ -90,7 +93,7 @@ impl Supervisor {
     fn start(&mut self, key: ClusterKey) {
         let waker = Arc::new(Notify::new());
         self.wakers.insert(key.clone(), waker.clone());
-        self.loops.spawn(cluster::run(self.client.clone(), key, self.own_pod.clone(), waker));
+        self.loops.spawn(cluster::run(self.client.clone(), key, self.own_pod.clone(), waker, self.health.clone()));
     }
 
     /// A loop ends when its cluster does not exist. If something happened as it ended, it has to look again.

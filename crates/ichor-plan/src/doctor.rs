@@ -15,7 +15,7 @@ use crate::machine::identity::is_same_machine;
 use crate::observed::{Configured, Contact, NodeView};
 use crate::run::{EtcdView, few};
 
-const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);
+pub(crate) const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 /// A node's clock is read to a second, and so is its uptime.
 const TOLERATED_SKEW: SignedDuration = SignedDuration::from_secs(5);
@@ -144,7 +144,11 @@ impl<'a> Doctor<'a> {
         for &(name, expiry) in expiries.iter().filter(|(_, expiry)| expiry.duration_since(now) < EXPIRY_NOTICE) {
             let (level, verb) = if expiry < now { (Level::Failure, "expired") } else { (Level::Warning, "expires") };
             let finding = format!("the {name} CA {verb} on {}", expiry.strftime("%F"));
-            self.report(level, finding, "nothing renews a CA; rotate it, and put the new one into the bundle");
+            let advice = match name {
+                "Talos" | "Kubernetes" => "ichor rotate ca",
+                _ => "nothing renews a CA, and Ichor does not rotate this one; Talos's manual says how",
+            };
+            self.report(level, finding, advice);
         }
         let first = expiries.iter().map(|(_, expiry)| expiry).min();
         format!("the CAs are valid until {}", first.map_or("an unknown day".into(), |it| it.strftime("%F").to_string()))
@@ -211,7 +215,8 @@ impl<'a> Doctor<'a> {
     fn etcd(&mut self, has_spec: bool) -> String {
         let views = &self.seen.etcd;
         let Some(view) = views.values().find(|view| view.leader != 0) else {
-            let advice = "bring back most of the control planes; remove none meanwhile";
+            let advice =
+                "bring back most of the control planes, and remove none meanwhile; if they are lost: ichor restore";
             self.report(Level::Failure, "no control plane knows of a leader".into(), advice);
             return String::new();
         };

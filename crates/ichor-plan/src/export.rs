@@ -44,6 +44,13 @@ pub struct ExportedMachine {
 /// Renders with what the statuses record of the machines, so that the configs are those that the loop wants.
 pub fn export(inputs: &Inputs) -> Result<Export, Fault> {
     let (goal, patches) = (Goal::new(inputs)?, Patches::load(inputs));
+    if goal.bundle.rotation().is_some() {
+        return Err(Fault::new(
+            &goal.name,
+            "Rotating",
+            "its keys are being rotated, so no one bundle gives its configs",
+        ));
+    }
     let renderer = Renderer::new(inputs, &goal, &patches)?;
     let (mut machines, mut steps) = (BTreeMap::new(), Vec::new());
     for machine in inputs.machines.iter().filter(|machine| machine.spec.approval_state == ApprovalState::Approved) {
@@ -90,9 +97,10 @@ pub fn export(inputs: &Inputs) -> Result<Export, Fault> {
     Ok(Export { machines, patches })
 }
 
-/// It has no flag for scheduling, and leaves out a bundle's AES-CBC secret. So the patches must bring both.
+/// It has no flag for scheduling, and leaves out a bundle's AES-CBC secret and retired keys. The patches bring those.
 fn generated_by_talosctl(goal: &Goal, role: Role) -> Result<Config, Fault> {
-    let mut config = render::generate(goal, role, false)?;
+    let mut config =
+        render::generate(&Goal { bundle: goal.bundle.without_retired_keys(), ..goal.clone() }, role, false)?;
     system::apply(&mut config, &goal.name, &[json!({"cluster": {"aescbcEncryptionSecret": {"$patch": "delete"}}})])?;
     Ok(config)
 }

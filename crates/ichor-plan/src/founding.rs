@@ -78,6 +78,16 @@ fn doubt(subject: &Subject) -> Option<State> {
     }
 }
 
+/// Provisions every blank machine of a cluster whose etcd is to come from a snapshot. None founds it.
+pub(crate) fn recover(context: &Context, subjects: &mut [Subject]) {
+    for subject in subjects.iter_mut().filter(|subject| wants_provisioning(subject)) {
+        match subject.unregistered(context) {
+            Some(state) => subject.hold(state),
+            None => subject.start_provisioning(context.now),
+        }
+    }
+}
+
 /// Provisions blank machines into a cluster that has been founded.
 pub(crate) fn admit(context: &Context, subjects: &mut [Subject]) {
     // A worker's API stays down until a control plane signs its certificate.

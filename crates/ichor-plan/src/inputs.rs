@@ -1,6 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use ichor_api::{BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation};
+use ichor_api::{
+    BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation,
+};
 use talos_config::SecretsBundle;
 
 use crate::fault::{Fault, with_causes};
@@ -21,7 +23,9 @@ pub struct Inputs {
     pub patches: Vec<TalosConfigPatch>,
     /// Its operations.
     pub operations: Vec<TalosOperation>,
-    /// Those of [`Self::secret_names`] that exist.
+    /// Its backups.
+    pub backups: Vec<TalosEtcdBackup>,
+    /// Those of [`Self::secret_names`] and [`Self::rotation_secret`] that exist.
     pub secrets: BTreeMap<String, SecretData>,
     /// The patches that came from encrypted files, all of whose values are therefore secret.
     pub encrypted_patches: BTreeSet<String>,
@@ -34,6 +38,10 @@ pub struct Inputs {
     /// Whether one of Ichor's definitions is, which deletes its objects without anybody's consent. It need only be true
     /// while a machine is being deleted.
     pub definition_terminating: bool,
+    /// Whether the objects only stand in for some addresses, which may not be all of the machines.
+    pub is_partial: bool,
+    /// Whether etcd is to come from a snapshot. All blank machines are then configured at once, and nothing else is done.
+    pub is_recovering: bool,
 }
 
 impl Inputs {
@@ -44,12 +52,15 @@ impl Inputs {
             machines: vec![],
             patches: vec![],
             operations: vec![],
+            backups: vec![],
             secrets: BTreeMap::new(),
             encrypted_patches: BTreeSet::new(),
             untouchable: BTreeSet::new(),
             agreed: None,
             namespace_terminating: false,
             definition_terminating: false,
+            is_partial: false,
+            is_recovering: false,
         }
     }
 
@@ -59,7 +70,13 @@ impl Inputs {
         let of_patches = of_patches.map(|from| from.secret_key_ref.name.clone());
         let of_mirrors =
             self.cluster.spec.images.mirrors.iter().filter_map(|it| Some(it.credentials_ref.clone()?.name));
-        of_patches.chain(of_mirrors).chain([self.cluster.spec.secrets_ref.name.clone()]).collect()
+        let of_backups = self.backups.iter().filter_map(|it| Some(it.spec.destination.credentials_ref.clone()?.name));
+        of_patches.chain(of_mirrors).chain(of_backups).chain([self.cluster.spec.secrets_ref.name.clone()]).collect()
+    }
+
+    /// The Secret that holds the keys before and after the last rotation, if there has been one.
+    pub fn rotation_secret(&self) -> String {
+        format!("{}-rotation", self.cluster.spec.secrets_ref.name)
     }
 
     /// Changes whenever anything that is wanted does. It covers secrets: keep it in memory.
@@ -77,13 +94,21 @@ impl Inputs {
             .finish()
     }
 
-    /// The cluster's keys.
+    /// The cluster's keys. During a rotation they are the old ones, and know of the new.
     pub fn bundle(&self) -> Result<SecretsBundle, Fault> {
+        crate::keys::in_effect(self, self.named_bundle()?)
+    }
+
+    /// The keys in the Secret that the cluster names, which a rotation may have left behind.
+    pub fn named_bundle(&self) -> Result<SecretsBundle, Fault> {
+        self.bundle_in(&self.cluster.spec.secrets_ref.name, BUNDLE_KEY)
+    }
+
+    pub(crate) fn bundle_in(&self, secret: &str, key: &str) -> Result<SecretsBundle, Fault> {
         let cluster = ObjectName::Cluster(self.cluster.name_any());
-        let secret = &self.cluster.spec.secrets_ref.name;
-        let text = self.secret_text(&cluster, "secretsRef", secret, BUNDLE_KEY)?;
+        let text = self.secret_text(&cluster, "secretsRef", secret, key)?;
         SecretsBundle::parse(text).map_err(|error| {
-            let message = format!("{BUNDLE_KEY} in Secret {secret}: {}", with_causes(&error));
+            let message = format!("{key} in Secret {secret}: {}", with_causes(&error));
             Fault::new(&cluster, "InvalidSecret", message).at("spec.secretsRef")
         })
     }

@@ -10,11 +10,14 @@
 //! ```
 
 pub mod adopt;
+pub mod backup;
 pub mod capi;
 pub mod charts;
 pub mod check;
 pub mod doctor;
 pub mod export;
+pub mod keys;
+pub mod restore;
 pub mod run;
 pub mod schematic;
 pub mod silence;

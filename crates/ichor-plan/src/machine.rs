@@ -160,6 +160,7 @@ impl<'a> Subject<'a> {
             let kept = self.keep_versions(context, live, &mut render);
             kept.map_err(|error| Fault::of_patch(&self.object_name(), "InvalidConfig", &error))?;
         }
+        self.keep_keys(context, &mut render)?;
         Ok(render)
     }
 

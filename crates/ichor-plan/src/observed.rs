@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use talos_config::{Config, Image, Platform, Version};
 
+use crate::backup::{JobId, Stored};
 use crate::fault::with_causes;
 use crate::hash;
 use crate::relocation::Lead;
@@ -32,6 +33,8 @@ pub struct Observed {
     pub sightings: BTreeMap<String, Blank>,
     /// What came of registering schematics, by id.
     pub registrations: BTreeMap<String, Result<(), String>>,
+    /// What came of the backups that have ended.
+    pub backups: BTreeMap<JobId, Result<Stored, String>>,
 }
 
 /// What answers at a machine's endpoint.
@@ -170,6 +173,8 @@ pub struct Hardware {
     pub disks: Vec<Disk>,
     /// The disk that Talos is installed on, if any.
     pub system_disk: Option<String>,
+    /// The UUID of the filesystem on its EPHEMERAL partition, which is another after each wipe.
+    pub ephemeral: Option<String>,
     /// Its links.
     pub links: Vec<Link>,
 }

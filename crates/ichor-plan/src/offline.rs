@@ -62,6 +62,9 @@ pub fn render_all(inputs: &Inputs) -> Renders {
     for patch in patches.iter() {
         patch.content.as_ref().err().into_iter().for_each(|fault| renders.note(fault.clone(), false, None));
     }
+    for fault in inputs.backups.iter().filter_map(|backup| crate::backup::check(backup).err()) {
+        renders.note(fault, false, None);
+    }
     note_missing_targets(inputs, &mut renders);
     if let Err(fault) = render_machines(inputs, &patches, &mut renders) {
         renders.note(fault, false, None);

@@ -12,6 +12,7 @@ mod path;
 pub(crate) mod policy;
 mod proposal;
 mod reset;
+mod rotation;
 
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::operation::{OperationPlan, OperationType};
@@ -106,7 +107,7 @@ pub(crate) fn decide<'a>(
 ) -> Docket<'a> {
     let mut docket = Docket { cases: open_cases(inputs), proposals: vec![], expired: proposal::expired(inputs) };
     let is_clear = is_settled && !subjects.iter().any(|subject| subject.state == State::Unobserved);
-    if is_clear && !context.is_terminating {
+    if is_clear && !context.is_terminating && cluster.restored_at.is_none() {
         docket.proposals = proposal::missing(context, inputs, subjects, cluster);
     }
     if !docket.cases.is_empty() {

@@ -1,13 +1,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use ichor_api::backup::BackupStatus;
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::machine::{ApprovalState, MachineStatus, Role};
 use ichor_api::operation::OperationStatus;
 use ichor_api::patch::PatchStatus;
 use ichor_api::{ResourceExt, TalosMachine, TalosOperation};
 use jiff::{SignedDuration, Timestamp};
+use talos_config::{KeyStage, Rotation};
 
 use crate::approval::Approvals;
+use crate::backup::{Duty, Job};
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::inputs::Inputs;
@@ -18,11 +21,12 @@ use crate::relocation::{self, Lead};
 use crate::render::Renderer;
 use crate::render::patches::Patches;
 use crate::report::{self, Event};
+use crate::restore::hold::{self, Evidence};
 use crate::run::{Questions, Work};
 use crate::schematic::Registration;
 use crate::state::State;
 use crate::step::Step;
-use crate::{contract, discovery, founding, operation, removal, rollout};
+use crate::{contract, discovery, founding, keys, operation, removal, rollout};
 
 /// Objects arrive and vanish one by one, and a config rendered from half of an edit is one that nobody asked for.
 const SETTLE: SignedDuration = SignedDuration::from_secs(3);
@@ -44,7 +48,7 @@ impl Clock {
 }
 
 /// What to record, and what to do once that is recorded.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Plan {
     /// The cluster's status.
     pub cluster: ClusterStatus,
@@ -54,6 +58,10 @@ pub struct Plan {
     pub patches: BTreeMap<String, PatchStatus>,
     /// Each operation's status, by name.
     pub operations: BTreeMap<String, OperationStatus>,
+    /// Each backup's status, by name.
+    pub backups: BTreeMap<String, BackupStatus>,
+    /// The backups that are to be under way.
+    pub jobs: Vec<Job>,
     /// The operations to create.
     pub proposals: Vec<TalosOperation>,
     /// The operations to delete: those that Ichor proposed, and that are long over.
@@ -99,6 +107,9 @@ pub(crate) struct Context<'a> {
     pub(crate) is_terminating: bool,
     /// The operation that has the cluster to itself.
     pub(crate) busy_with: Option<String>,
+    pub(crate) rotation: Option<Rotation>,
+    /// During a rotation, the stage at which a blank machine can join, if there is one.
+    pub(crate) settled_stage: Option<KeyStage>,
 }
 
 impl<'a> Context<'a> {
@@ -116,7 +127,10 @@ impl<'a> Context<'a> {
                 && machine.spec.approval_state == ApprovalState::Approved
         });
         let (renderer, approvals) = (Renderer::new(inputs, goal, patches)?, Approvals::new(inputs));
+        let rotation = goal.bundle.rotation();
         Ok(Self {
+            settled_stage: rotation.as_ref().and_then(|rotation| keys::settled_stage(inputs, rotation, observed)),
+            rotation,
             goal,
             patches,
             renderer,
@@ -138,6 +152,16 @@ impl<'a> Context<'a> {
 
 /// Decides the next steps for one cluster, or names what each of its objects is waiting for.
 pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
+    match hold::evidence(inputs, observed, clock.now) {
+        Evidence::None => plan_as_given(inputs, observed, clock),
+        Evidence::Incomplete => {
+            plan_as_given(inputs, &Observed { machines: BTreeMap::new(), ..observed.clone() }, clock)
+        }
+        Evidence::RestoredAt(time) => plan_as_given(&hold::held(inputs, time), observed, clock),
+    }
+}
+
+fn plan_as_given(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     let patches = Patches::load(inputs);
     let goal = Goal::new(inputs);
     let goal = goal.as_ref().map_err(Clone::clone);
@@ -166,10 +190,14 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     };
     docket.record(&mut cluster);
     discovery::remember_removals(&subjects, &mut cluster);
+    hold::record(inputs, &subjects, &mut cluster);
+    let mut duties: Vec<_> =
+        inputs.backups.iter().map(|backup| Duty::new(inputs, backup, observed, clock.now)).collect();
 
     let under_way =
         fault.is_none() && (rollout::is_under_way(&subjects) || subjects.iter().any(founding::is_joining_etcd));
     let waits = docket.cases.iter().map(|case| case.turn.recheck(clock.now)).chain(clock.settles_in());
+    let waits = waits.chain(duties.iter().filter_map(|duty| Some(duty.wakes_at?.duration_since(clock.now))));
     let recheck = waits.fold(recheck(&subjects, under_way), SignedDuration::min);
     let is_at_rest = !under_way && docket.is_at_rest() && !subjects.iter().any(|it| it.state.passes_by_itself());
     let is_lock_free = observed.kubernetes.as_ref().is_some_and(|it| it.lock_held_by.is_none());
@@ -184,10 +212,12 @@ pub fn plan(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     }
     let mut report = report::Report::new(clock);
     Plan {
-        cluster: report.cluster(&inputs.cluster, cluster, &subjects, fault.as_ref().or(side_fault.as_ref())),
+        cluster: report.cluster(inputs, cluster, &subjects, fault.as_ref().or(side_fault.as_ref())),
         patches: patches.iter().map(|patch| report.patch(patch, &subjects, fault.as_ref())).collect(),
         machines: subjects.into_iter().map(|subject| report.machine(subject)).collect(),
         operations: docket.cases.iter_mut().map(|case| report.operation(case)).collect(),
+        jobs: duties.iter_mut().filter_map(|duty| duty.job.take()).collect(),
+        backups: duties.into_iter().map(|duty| report.backup(duty)).collect(),
         proposals: docket.proposals,
         expired: docket.expired,
         found,
@@ -223,6 +253,11 @@ fn decide<'a>(
     clock: Clock,
     cluster: &mut ClusterStatus,
 ) -> (Vec<Subject<'a>>, Docket<'a>) {
+    if inputs.is_recovering {
+        founding::recover(&context, &mut subjects);
+        return (subjects, Docket::default());
+    }
+    keys::record(&context, inputs, &subjects, cluster);
     let docket = operation::decide(&context, inputs, &mut subjects, cluster, clock.settles_in().is_none());
     context.busy_with = docket.busy();
     let context = &context;
@@ -237,7 +272,9 @@ fn decide<'a>(
         } else if subject.want.is_some() && clock.settles_in().is_some() {
             subject.hold(State::Settling);
         } else if let Some(Want::Provision { .. }) = subject.want {
-            subject.unregistered(context).into_iter().for_each(|state| subject.hold(state));
+            let rotating =
+                context.rotation.as_ref().filter(|_| context.settled_stage.is_none()).map(|_| State::Rotating);
+            rotating.or(subject.unregistered(context)).into_iter().for_each(|state| subject.hold(state));
         }
     }
     founding::found(context, &mut subjects, &mut cluster.bootstrap);

@@ -2,17 +2,21 @@
 
 mod conditions;
 
+use ichor_api::ResourceExt;
+use ichor_api::backup::BackupStatus;
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::condition::{ConditionType, Conditions, Truth};
 use ichor_api::machine::MachineStatus;
 use ichor_api::operation::OperationStatus;
 use ichor_api::patch::PatchStatus;
-use ichor_api::{ResourceExt, TalosCluster};
 use jiff::Timestamp;
 
 use self::conditions::ConditionWriter;
 pub(crate) use self::conditions::{one_line, whole};
+use crate::backup::Duty;
+use crate::doctor::EXPIRY_NOTICE;
 use crate::fault::Fault;
+use crate::inputs::Inputs;
 use crate::machine::Subject;
 use crate::observed::Contact;
 use crate::operation::Case;
@@ -32,12 +36,18 @@ pub enum ObjectName {
     Patch(String),
     /// A `TalosOperation`.
     Operation(String),
+    /// A `TalosEtcdBackup`.
+    Backup(String),
 }
 
 impl ObjectName {
     /// Its name, without its kind.
     pub fn name(&self) -> &str {
-        let (Self::Cluster(name) | Self::Machine(name) | Self::Patch(name) | Self::Operation(name)) = self;
+        let (Self::Cluster(name)
+        | Self::Machine(name)
+        | Self::Patch(name)
+        | Self::Operation(name)
+        | Self::Backup(name)) = self;
         name
     }
 }
@@ -49,6 +59,7 @@ impl std::fmt::Display for ObjectName {
             Self::Machine(_) => "TalosMachine",
             Self::Patch(_) => "TalosConfigPatch",
             Self::Operation(_) => "TalosOperation",
+            Self::Backup(_) => "TalosEtcdBackup",
         };
         write!(formatter, "{kind}/{}", self.name())
     }
@@ -102,7 +113,7 @@ impl Report {
 
     pub(crate) fn cluster(
         &mut self,
-        object: &TalosCluster,
+        inputs: &Inputs,
         mut status: ClusterStatus,
         subjects: &[Subject],
         fault: Option<&Fault>,
@@ -118,9 +129,10 @@ impl Report {
         status.workers = as_status(count(&|subject| subject.has_joined() && !subject.is_control_plane()));
         status.ready_machines = as_status(count(&|subject| subject.state.class() == Class::Ready));
 
-        let wanted = object.spec.control_plane;
+        let (object, wanted) = (&inputs.cluster, inputs.cluster.spec.control_plane);
         let (have, want) = (count(&|subject| subject.is_control_plane()), wanted.count);
-        let state = (fault.cloned().map(State::Invalid))
+        let state = (status.restored_at.map(|_| State::Restored))
+            .or(fault.cloned().map(State::Invalid))
             .or_else(|| first_in_class(&approved, Class::Stalled))
             .or((!wanted.schedulable && status.workers == 0).then_some(State::NoWorkers))
             .or(even_count(subjects)
@@ -134,8 +146,46 @@ impl Report {
 
         status.observed_generation = object.metadata.generation.unwrap_or_default();
         let name = ObjectName::Cluster(object.name_any());
-        status.conditions = self.announce(name, &status.conditions, status.observed_generation, state).finish();
+        let mut writer = self.announce(name, &status.conditions, status.observed_generation, state);
+        if let Ok((named, bundle)) =
+            inputs.named_bundle().and_then(|named| Ok((named.clone(), crate::keys::in_effect(inputs, named)?)))
+        {
+            status.ca_expiry = bundle.expiries().into_iter().map(|(name, time)| (name.to_lowercase(), time)).collect();
+            if bundle.rotation().is_none() && bundle != named {
+                let (secret, rotation) = (&object.spec.secrets_ref.name, inputs.rotation_secret());
+                let message = format!(
+                    "put the bundle that `ichor rotate` wrote into Secret {secret}; until then Secret {rotation} stands in"
+                );
+                writer.set(ConditionType::BundleOutdated, Truth::True, "Rotated", &message);
+            }
+        }
+        let first = status.ca_expiry.iter().min_by_key(|(_, time)| *time);
+        if let Some((name, time)) = first.filter(|(_, time)| time.duration_since(self.clock.now) < EXPIRY_NOTICE) {
+            let message = format!("the {name} CA is valid until {}", time.strftime("%F"));
+            writer.set(ConditionType::CaExpiring, Truth::True, "Expiring", &message);
+        }
+        status.conditions = writer.finish();
         status
+    }
+
+    pub(crate) fn backup(
+        &mut self,
+        Duty { object, mut status, state, is_stale, events, .. }: Duty,
+    ) -> (String, BackupStatus) {
+        self.events.extend(events);
+        let (name, generation) =
+            (ObjectName::Backup(object.name_any()), object.metadata.generation.unwrap_or_default());
+        let mut writer = self.announce(name, &status.conditions, generation, state);
+        match (is_stale, &status.last_success) {
+            (false, _) => writer.set(ConditionType::Stale, Truth::False, "OnTime", ""),
+            (true, None) => writer.set(ConditionType::Stale, Truth::True, "Overdue", "no backup has been stored yet"),
+            (true, Some(last)) => {
+                let message = format!("the last backup is from {:.0}", last.started_at);
+                writer.set(ConditionType::Stale, Truth::True, "Overdue", &message);
+            }
+        }
+        (status.conditions, status.observed_generation) = (writer.finish(), generation);
+        (object.name_any(), status)
     }
 
     pub(crate) fn patch(

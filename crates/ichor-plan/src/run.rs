@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! for each leg, for each batch:
-//!   window ─▶ pull ─▶ quorum or budget ─▶ soak ─▶ health checks ─▶ pre-hooks (once)
+//!   window ─▶ pull ─▶ quorum or budget ─▶ soak ─▶ backup (once) ─▶ health checks ─▶ pre-hooks (once)
 //!   for each machine: cordon ─▶ drain ─▶ detach ─▶ quorum ─▶ act ─▶ verify ─▶ uncordon
 //! post-hooks
 //! ```
@@ -33,10 +33,12 @@ use jiff::{SignedDuration, Timestamp};
 pub use self::answers::{Answers, EtcdMember, EtcdView, FailedCheck, JobState, Owner, Pod, Refusal, Volume};
 pub(crate) use self::batch::outline;
 pub(crate) use self::fleet::{Fleet, Member, Sight, Standing};
-pub(crate) use self::order::{DrainPolicy, HookPolicy, Installer, Leg, NewConfig, Order, Policy, Request, Reset, Task};
+pub(crate) use self::order::{
+    DrainPolicy, HookPolicy, Installer, Leg, NewConfig, Order, Policy, Rekey, Request, Reset, Task,
+};
 pub(crate) use self::task::kubernetes_legs;
 pub(crate) use self::wait::{HookPhase, Note, Wait, few};
-pub use self::work::{Call, Deed, Edit, ImageUse, Name, Questions, Subject, Work};
+pub use self::work::{Call, Chore, Deed, Edit, ImageUse, Name, Questions, Subject, Work};
 use crate::hash::Hasher;
 
 /// What came of one turn of a run, besides its new progress.

@@ -23,6 +23,18 @@ pub(crate) enum State {
     NotAgreed,
     #[error("the cluster is suspended, so it is sent nothing: ichor resume")]
     Suspended,
+    #[error(
+        "etcd has been restored, and these objects may be older than the machines; bring them up to date, and then: ichor resume"
+    )]
+    Restored,
+    #[error("waiting for the rotation of the cluster's keys to end")]
+    Rotating,
+    #[error("taking the first backup")]
+    BackingUp,
+    #[error("{0}")]
+    BackupFailed(String),
+    #[error("suspended, so only `ichor backup now` takes a backup")]
+    BackupSuspended,
     #[error("not looked at yet")]
     Unobserved,
 
@@ -251,7 +263,11 @@ impl State {
             Self::OperationFailed { .. } => ("OperationFailed", Stalled),
             Self::Aborted => ("Aborted", Idle),
             Self::Superseded(_) => ("Superseded", Idle),
-            Self::Suspended => ("Suspended", Idle),
+            Self::Suspended | Self::BackupSuspended => ("Suspended", Idle),
+            Self::Restored => ("Restored", Stalled),
+            Self::Rotating => ("Rotating", Idle),
+            Self::BackingUp => ("BackingUp", Reconciling),
+            Self::BackupFailed(_) => ("BackupFailed", Stalled),
             Self::Unchangeable(_) => ("Unchangeable", Stalled),
             Self::NoWorkers => ("NoWorkers", Reconciling),
             Self::ControlPlanesMissing { .. } => ("ControlPlanesMissing", Reconciling),

@@ -1,4 +1,4 @@
-//! Maintenance windows.
+//! Maintenance windows, and the schedules that they and backups follow.
 
 mod cron;
 #[cfg(test)]
@@ -33,7 +33,7 @@ impl Windows {
 
     pub(crate) fn closed_at(&self, now: Timestamp) -> Option<Closed> {
         // For each window, the start of the first opening that has not ended.
-        let starts = self.0.iter().filter_map(|it| it.start_after(now.checked_sub(it.length).ok()?));
+        let starts = self.0.iter().filter_map(|it| it.schedule.first_after(now.checked_sub(it.length).ok()?));
         let opens = starts.min();
         (!self.0.is_empty() && opens.is_none_or(|start| start > now)).then_some(Closed { opens })
     }
@@ -41,24 +41,41 @@ impl Windows {
 
 #[derive(Clone, Debug)]
 struct Recurrence {
-    cron: Cron,
+    schedule: Schedule,
     length: SignedDuration,
-    zone: TimeZone,
 }
 
 impl Recurrence {
     fn new(window: &Window) -> Result<Self, String> {
-        let cron = Cron::parse(&window.start).map_err(|why| format!("start: {why}"))?;
+        let schedule = Schedule::new(&window.start, TimeZone::UTC).map_err(|why| format!("start: {why}"))?;
         let length = duration(&window.duration).map_err(|why| format!("duration: {why}"))?;
         if length.is_zero() || length > LONGEST {
             return Err("duration: it must be more than zero and at most 168h".into());
         }
-        let name = if window.timezone.is_empty() { "UTC" } else { &window.timezone };
-        let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
-        Ok(Self { cron, length, zone: zone.ok_or_else(|| format!("timezone: {name:?} is not an IANA time zone"))? })
+        let zone = Schedule::zone(&window.timezone).map_err(|why| format!("timezone: {why}"))?;
+        Ok(Self { schedule: Schedule { zone, ..schedule }, length })
+    }
+}
+
+/// The moments that a cron expression names in a time zone.
+#[derive(Clone, Debug)]
+pub(crate) struct Schedule {
+    cron: Cron,
+    pub(crate) zone: TimeZone,
+}
+
+impl Schedule {
+    pub(crate) fn new(cron: &str, zone: TimeZone) -> Result<Self, String> {
+        Ok(Self { cron: Cron::parse(cron)?, zone })
     }
 
-    fn start_after(&self, moment: Timestamp) -> Option<Timestamp> {
+    /// No name means UTC.
+    pub(crate) fn zone(name: &str) -> Result<TimeZone, String> {
+        let zone = TimeZone::get(if name.is_empty() { "UTC" } else { name }).ok().filter(|zone| !zone.is_unknown());
+        zone.ok_or_else(|| format!("{name:?} is not an IANA time zone"))
+    }
+
+    pub(crate) fn first_after(&self, moment: Timestamp) -> Option<Timestamp> {
         // A clock change at midnight moves starts across the date line, so the days on either side are tried too.
         let first = self.zone.to_datetime(moment).date().yesterday().ok()?;
         let days = std::iter::successors(Some(first), |day| day.tomorrow().ok()).take(DAYS_SOUGHT);

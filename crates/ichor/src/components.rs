@@ -85,7 +85,7 @@ impl Site {
         let (bundle, wanted) = (inputs.bundle()?, charts::releases(&inputs.cluster)?);
         let servers = control_planes(&inputs).map(TalosMachine::api_server);
         let (client, server) = first_api_server(&bundle, servers).await.map_err(anyhow::Error::msg)?;
-        let (helm, mut releases) = (Helm::new(client.clone(), &bundle, &server)?, Vec::new());
+        let (helm, mut releases) = (Helm::new(client.clone(), &bundle, &server).await?, Vec::new());
         for release in wanted {
             let standing = helm.standing(&release).await?;
             releases.push((release, standing));

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use ichor_api::{ResourceExt, TalosCluster};
+use ichor_engine::Store;
 use ichor_engine::install::DEFAULT_NAMESPACE;
-use ichor_engine::kubernetes::{Kind, call};
+use ichor_engine::kubernetes::{Kind, KubeStore, call};
+use ichor_plan::Inputs;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
@@ -54,9 +56,26 @@ impl Connection {
         object.with_context(|| format!("there is no {kind} {name} in namespace {}", self.namespace))
     }
 
+    /// The objects and Secrets of [`Self::cluster`].
+    pub(crate) async fn inputs(&self, cluster: Option<&str>) -> Result<Inputs> {
+        self.inputs_through(self.client().await?, cluster).await
+    }
+
+    pub(crate) async fn inputs_through(&self, client: Client, cluster: Option<&str>) -> Result<Inputs> {
+        let name = self.cluster_through(client.clone(), cluster).await?.name_any();
+        KubeStore::new(client, &self.namespace, &name)
+            .load()
+            .await?
+            .with_context(|| format!("TalosCluster {name} has been deleted"))
+    }
+
     /// The cluster of this name or, without one, the only one in the namespace.
     pub(crate) async fn cluster(&self, name: Option<&str>) -> Result<TalosCluster> {
-        let api = self.api::<TalosCluster>().await?;
+        self.cluster_through(self.client().await?, name).await
+    }
+
+    async fn cluster_through(&self, client: Client, name: Option<&str>) -> Result<TalosCluster> {
+        let api = Api::<TalosCluster>::namespaced(client, &self.namespace);
         if let Some(name) = name {
             return self.get(&api, name).await;
         }

@@ -4,8 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use ichor_api::operation::{OperationSpec, OperationType};
-use ichor_engine::Store;
-use ichor_engine::kubernetes::KubeStore;
 use jiff::SignedDuration;
 
 use crate::connection::Connection;
@@ -40,9 +38,7 @@ pub(crate) async fn run(
     let progress = tempfile::tempdir().context("making a folder for the progress")?;
     let is_from_api = paths.is_empty();
     let workspace = if is_from_api {
-        connection.cluster(Some(&confirm)).await?;
-        let store = KubeStore::new(connection.client().await?, &connection.namespace, &confirm);
-        Workspace::of(store.load().await?.context("the cluster has been deleted")?, progress.path())?
+        Workspace::of(connection.inputs(Some(&confirm)).await?, progress.path())?
     } else {
         let files = Files { paths, secrets, cluster: Some(confirm.clone()) };
         Workspace::load(&files, Some(progress.path()), &connection.namespace)?.0

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use ichor_api::machine::{ApprovalState, Role};
 use ichor_api::{ResourceExt, TalosMachine};
-use ichor_engine::kubernetes::KubeStore;
-use ichor_engine::{Store, files, manifests};
+use ichor_engine::{files, manifests};
 use ichor_plan::Inputs;
 use ichor_plan::export::{self, Export};
 
@@ -41,7 +40,7 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// The cluster, its machines and its patches for Git, with no status and no Secret
+    /// The cluster, its machines, patches and backups for Git, with no status and no Secret
     Objects,
     /// The bundle, every machine's config, and the patches and the script with which talosctl makes them again
     Talosctl,
@@ -52,9 +51,7 @@ type File = (String, String);
 
 pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<()> {
     let inputs = if args.paths.is_empty() {
-        let name = connection.cluster(args.cluster.as_deref()).await?.name_any();
-        let store = KubeStore::new(connection.client().await?, &connection.namespace, &name);
-        store.load().await?.with_context(|| format!("TalosCluster {name} has been deleted"))?
+        connection.inputs(args.cluster.as_deref()).await?
     } else {
         let files = Files { paths: args.paths.clone(), secrets: args.secrets.clone(), cluster: args.cluster.clone() };
         files.inputs(&connection.namespace)?
@@ -75,8 +72,13 @@ fn objects(args: &Args, inputs: &Inputs) -> Result<()> {
     );
     let is_decided = |machine: &&TalosMachine| machine.spec.approval_state != ApprovalState::Pending;
     let machines = inputs.machines.iter().filter(is_decided).map(manifests::untracked);
-    let objects =
-        inputs.patches.iter().map(manifests::untracked).chain(machines).chain([manifests::untracked(&inputs.cluster)]);
+    let objects = inputs
+        .patches
+        .iter()
+        .map(manifests::untracked)
+        .chain(machines)
+        .chain(inputs.backups.iter().map(manifests::untracked))
+        .chain([manifests::untracked(&inputs.cluster)]);
     write(
         args,
         &objects.map(|object| (manifests::file_of(&object), manifests::to_yaml(&object))).collect::<Vec<_>>(),

@@ -277,7 +277,7 @@ impl Run<'_> {
     async fn install_charts(&self, client: &Client, progress: &Progress) -> Result<()> {
         for release in charts::releases(&self.objects.cluster)? {
             progress.report(&format!("installing {} with helm", release.name));
-            let helm = Helm::new(client.clone(), &self.bundle, &self.objects.machine.api_server())?;
+            let helm = Helm::new(client.clone(), &self.bundle, &self.objects.machine.api_server()).await?;
             let advice =
                 "the cluster is up; run init again, or mend the TalosCluster and run `ichor components install`";
             helm.install_once(&release).await.with_context(|| format!("installing {} ({advice})", release.name))?;

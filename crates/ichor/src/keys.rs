@@ -1,6 +1,6 @@
 //! `ichor secrets`, `ichor talosconfig` and `ichor kubeconfig`
 
-mod clients;
+pub(crate) mod clients;
 pub(crate) mod destination;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use talos_config::{Config, Contract, SecretsBundle, SecretsError};
 
 use self::destination::Destination;
 use crate::config::MAX_FILE_BYTES;
+use crate::connection::Connection;
 use crate::diagnostic::Diagnostic;
 use crate::output;
 
@@ -20,9 +21,9 @@ pub(crate) enum Command {
     /// Make a secrets bundle, or recover one from a control plane's config.
     #[command(subcommand)]
     Secrets(Secrets),
-    /// Issue a talosconfig from a secrets bundle. No machine is contacted.
+    /// Issue a talosconfig, which only reads and lasts a day unless told otherwise. No machine is contacted.
     Talosconfig(clients::TalosArgs),
-    /// Issue an administrator's kubeconfig from a secrets bundle. No machine is contacted.
+    /// Issue an administrator's kubeconfig, which lasts a day unless told otherwise. No machine is contacted.
     Kubeconfig(clients::KubernetesArgs),
 }
 
@@ -53,15 +54,15 @@ pub(crate) struct BundleFile {
     output_file: PathBuf,
 }
 
-pub(crate) fn run(command: Command) -> Result<()> {
+pub(crate) fn run(command: Command, connection: &Connection) -> Result<()> {
     match command {
         Command::Secrets(Secrets::Generate { talos_version, file }) => {
             let destination = Destination::for_bundle(&file.output_file)?;
             destination.write(&SecretsBundle::generate(talos_version, Timestamp::now())?.to_yaml())
         }
         Command::Secrets(Secrets::Recover { config, file }) => recover(&config, &file.output_file),
-        Command::Talosconfig(args) => clients::talosconfig(&args),
-        Command::Kubeconfig(args) => clients::kubeconfig(&args),
+        Command::Talosconfig(args) => clients::talosconfig(&args, connection),
+        Command::Kubeconfig(args) => clients::kubeconfig(&args, connection),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `ichor` binary: argument parsing and terminal output. What it does is written in the crates below it.
 
 mod adopt;
+mod backup;
 mod components;
 mod config;
 mod connection;
@@ -21,6 +22,8 @@ mod operator;
 mod output;
 mod progress;
 mod prompt;
+mod restore;
+mod rotate;
 mod status;
 mod support_bundle;
 mod target;
@@ -57,7 +60,7 @@ enum Command {
     Export(export::Args),
     /// Install Ichor's API and operator into a cluster.
     Install(install::Args),
-    /// Show a cluster, its machines, its patches and its open operations.
+    /// Show a cluster, its machines, patches, backups and open operations.
     Status(status::Args),
     /// Check a cluster's machines, certificates, clocks, etcd and versions, and say what to do.
     Doctor(doctor::Args),
@@ -80,8 +83,16 @@ enum Command {
     Operation(operation::Command),
     /// Have Ichor start nothing on a cluster's machines. It sees through what it has begun on one.
     Suspend(operation::Suspension),
-    /// End a suspension.
+    /// End a suspension, or the hold that follows a restore.
     Resume(operation::Suspension),
+    /// Take, list and verify backups of etcd.
+    #[command(subcommand)]
+    Backup(backup::Command),
+    /// Put a backup or a snapshot in the place of etcd's data, or recover a cluster onto blank machines. Run it again to resume.
+    Restore(Box<restore::Args>),
+    /// Replace a cluster's CAs or keys. Run it again to resume.
+    #[command(subcommand)]
+    Rotate(rotate::Command),
     /// Power off a whole cluster: the workers, and then all control planes at once.
     Shutdown(operation::request::OnCluster),
     /// Return every machine of a cluster to maintenance mode. etcd and all that Kubernetes keeps are lost.
@@ -111,7 +122,7 @@ fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
     match command {
         Command::Config(command) => return config::run(command),
         Command::Objects(command) => return objects::run(command, &connection),
-        Command::Keys(command) => keys::run(command),
+        Command::Keys(command) => keys::run(command, &connection),
         Command::Import(command) => adopt::import::run(command, &connection.namespace),
         Command::Init(args) => online(init::run(&args, &connection.namespace)),
         Command::Adopt(args) => online(adopt::run(&args, &connection)),
@@ -127,6 +138,9 @@ fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Operation(command) => online(operation::run(command, &connection)),
         Command::Suspend(args) => online(operation::set_suspended(args, true, &connection)),
         Command::Resume(args) => online(operation::set_suspended(args, false, &connection)),
+        Command::Backup(command) => online(backup::run(command, &connection)),
+        Command::Restore(args) => online(restore::run(&args, &connection.namespace)),
+        Command::Rotate(command) => online(rotate::run(&command, &connection)),
         Command::Shutdown(args) => online(args.run(&connection)),
         Command::Destroy(args) => online(destroy::run(args, &connection)),
         Command::Operator(args) => online(operator::run(args, &connection)),

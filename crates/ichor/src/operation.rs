@@ -95,7 +95,8 @@ pub(crate) struct Waiting {
 }
 
 fn gate() -> impl TypedValueParser<Value = Gate> {
-    PossibleValuesParser::new(["window", "healthChecks", "hooks", "drain"]).try_map(|name| name.parse::<Gate>())
+    PossibleValuesParser::new(["window", "healthChecks", "hooks", "drain", "backup"])
+        .try_map(|name| name.parse::<Gate>())
 }
 
 pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()> {
@@ -217,10 +218,18 @@ pub(crate) async fn set_suspended(args: Suspension, suspend: bool, connection: &
         }
     }
     actions::set_suspended(&connection.api().await?, &name, suspend).await?;
-    output::say(&match suspend {
-        true => format!("Ichor starts nothing on the machines of cluster {name} until: ichor resume"),
-        false => format!("Cluster {name} is not suspended."),
-    })
+    match cluster.status.and_then(|status| status.restored_at) {
+        _ if suspend => {
+            output::say(&format!("Ichor starts nothing on the machines of cluster {name} until: ichor resume"))
+        }
+        None => output::say(&format!("Cluster {name} is not suspended.")),
+        Some(restored_at) => {
+            actions::end_hold(&connection.api().await?, &name, restored_at).await?;
+            output::say(&format!(
+                "Ichor looks after cluster {name} again. Where a machine differs from its restored objects, it asks first: ichor status"
+            ))
+        }
+    }
 }
 
 impl Waiting {

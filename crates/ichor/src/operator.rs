@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use ichor_engine::alertmanager::Silencer;
 use ichor_engine::install::Modules;
+use ichor_engine::rotation::EXTRA_CA;
 use ichor_engine::tuppr::TALOSCONFIG_SECRET;
 use ichor_operator::Options;
 use tokio::net::TcpListener;
@@ -81,8 +82,21 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let mut config = connection.config().await?;
     // kube would retry a refused eviction for minutes, and the loops retry by themselves.
     config.default_retry = false;
+    if let Some(text) = std::env::var_os(EXTRA_CA) {
+        trust_also(&mut config, text.as_encoded_bytes()).with_context(|| format!("reading {EXTRA_CA}"))?;
+    }
     let client = config.try_into().context("using the kubeconfig")?;
     Ok(ichor_operator::run(client, options, silencer, listener, shutdown).await?)
+}
+
+fn trust_also(config: &mut kube::Config, certificates: &[u8]) -> Result<()> {
+    // A file that is watched would take the place of the list.
+    config.root_cert_file = None;
+    config
+        .root_cert
+        .get_or_insert_default()
+        .extend(pem::parse_many(certificates)?.into_iter().map(pem::Pem::into_contents));
+    Ok(())
 }
 
 /// An IPv6 address needs no brackets, since a pod's manifest cannot know which family its address will have.

@@ -18,13 +18,7 @@ impl Consent {
         if self.yes {
             return Ok(());
         }
-        write!(io::stderr(), "Go ahead? [y/N] ")?;
-        let mut answer = String::new();
-        if io::stdin().read_line(&mut answer)? == 0 {
-            output::note("");
-            bail!("nobody answered, so nothing was changed; --yes skips the question");
-        }
-        if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        if !matches!(answer("Go ahead? [y/N]", "--yes skips the question")?.to_lowercase().as_str(), "y" | "yes") {
             bail!("nothing was changed");
         }
         Ok(())
@@ -40,4 +34,24 @@ impl Consent {
             Ok(()) = tokio::signal::ctrl_c() => bail!("interrupted"),
         }
     }
+}
+
+/// Fails unless the user has given the cluster's name, or types it now.
+pub(crate) fn confirm_cluster(name: &str, given: Option<&str>) -> Result<()> {
+    let ask = || answer("To go ahead, type the cluster's name:", "--confirm CLUSTER answers the question");
+    let given = given.map_or_else(ask, |given| Ok(given.to_owned()))?;
+    if given != name {
+        bail!("the cluster is {name} and not {given:?}, so nothing was changed");
+    }
+    Ok(())
+}
+
+fn answer(question: &str, advice: &str) -> Result<String> {
+    write!(io::stderr(), "{question} ")?;
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer)? == 0 {
+        output::note("");
+        bail!("nobody answered, so nothing was changed; {advice}");
+    }
+    Ok(answer.trim().to_owned())
 }

@@ -1,13 +1,14 @@
 //! `ichor status`
 
 use anyhow::Result;
+use ichor_api::condition::ConditionType;
 use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch};
 use ichor_engine::kubernetes::KubeStore;
 use serde_json::json;
 
 use crate::connection::Connection;
 use crate::output::{self, Output};
-use crate::{machine, operation};
+use crate::{backup, machine, operation};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,11 +24,13 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let store = KubeStore::new(connection.client().await?, &connection.namespace, &cluster.name_any());
     let (machines, patches) = store.members().await?;
     let operations = operation::list_open(connection, Some(&cluster.name_any())).await?;
-    let all = json!({"cluster": cluster, "machines": machines, "patches": patches, "operations": operations});
+    let backups = store.backups().await?;
+    let all = json!({"cluster": cluster, "machines": machines, "patches": patches, "backups": backups, "operations": operations});
     args.output.print(&all, || {
         let mut sections = vec![summary(&cluster)];
         sections.extend((!machines.is_empty()).then(|| machine::table(&machines)));
         sections.extend((!patches.is_empty()).then(|| patch_table(&patches)));
+        sections.extend((!backups.is_empty()).then(|| backup::table(&backups)));
         sections.extend((!operations.is_empty()).then(|| operation::show::table(&operations)));
         sections.join("\n")
     })
@@ -41,12 +44,18 @@ fn summary(cluster: &TalosCluster) -> String {
         spec.talos_version, spec.kubernetes_version, spec.version_contract
     );
     let suspended = if spec.suspend { " (suspended: ichor resume)" } else { "" };
-    output::table([
-        ["Cluster".into(), cluster.name_any() + suspended],
-        ["Endpoint".into(), spec.endpoint.url()],
-        ["Versions".into(), versions],
-        ["State".into(), format!("{reason}: {message}")],
-    ])
+    let notes = [ConditionType::CaExpiring, ConditionType::BundleOutdated].into_iter();
+    let notes = notes.filter_map(|r#type| Some(["Warning".into(), status?.conditions.get(r#type)?.message.clone()]));
+    output::table(
+        [
+            ["Cluster".into(), cluster.name_any() + suspended],
+            ["Endpoint".into(), spec.endpoint.url()],
+            ["Versions".into(), versions],
+            ["State".into(), format!("{reason}: {message}")],
+        ]
+        .into_iter()
+        .chain(notes),
+    )
 }
 
 fn patch_table(patches: &[TalosConfigPatch]) -> String {

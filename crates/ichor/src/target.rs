@@ -2,10 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use ichor_api::ResourceExt;
-use ichor_engine::Store;
-use ichor_engine::kubernetes::KubeStore;
+use anyhow::{Result, ensure};
 use ichor_plan::Inputs;
 
 use crate::connection::Connection;
@@ -15,17 +12,17 @@ use crate::objects::{Files, bare};
 pub(crate) struct Objects {
     /// The cluster [default: the only one].
     #[arg(long, value_name = "NAME")]
-    cluster: Option<String>,
+    pub(crate) cluster: Option<String>,
     /// Read the objects from these files and folders, and not from the Kubernetes API.
     #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1..)]
     paths: Vec<PathBuf>,
     /// The secrets bundle, where the objects do not come from the Kubernetes API.
     #[arg(long, value_name = "FILE")]
-    secrets: Option<PathBuf>,
+    pub(crate) secrets: Option<PathBuf>,
 }
 
 impl Objects {
-    fn files(&self) -> Option<Files> {
+    pub(crate) fn files(&self) -> Option<Files> {
         let Self { cluster, paths, secrets } = self;
         (!paths.is_empty()).then(|| Files { paths: paths.clone(), secrets: secrets.clone(), cluster: cluster.clone() })
     }
@@ -35,9 +32,7 @@ impl Objects {
             return files.inputs(&connection.namespace);
         }
         ensure!(self.secrets.is_none(), "--secrets is for objects that are given with -f");
-        let name = connection.cluster(self.cluster.as_deref()).await?.name_any();
-        let store = KubeStore::new(connection.client().await?, &connection.namespace, &name);
-        store.load().await?.context("the cluster has been deleted")
+        connection.inputs(self.cluster.as_deref()).await
     }
 
     /// The same for a command that reaches no machine, and so needs no keys among the files.

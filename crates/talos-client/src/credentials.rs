@@ -18,6 +18,7 @@ use crate::tls;
 pub struct Credentials {
     pub(crate) roots: Arc<RootCertStore>,
     pub(crate) client: Arc<CertifiedKey>,
+    pub(crate) alternative: Option<Arc<Self>>,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +60,14 @@ impl Credentials {
             .map_err(|reason| Error::new("reading the Talos credentials", Cause::BadInput(reason)))
     }
 
+    /// These credentials, or `other` for a node whose certificate is from that one's CA.
+    ///
+    /// At every stage of a rotation, a node accepts the CA that issued its own certificate.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self { alternative: Some(Arc::new(other)), ..self }
+    }
+
     // The parsers' own errors are dropped, since they may quote the key.
     fn read(ca: &str, certificate: &str, key: &str) -> Result<Self, &'static str> {
         let mut roots = RootCertStore::empty();
@@ -72,14 +81,16 @@ impl Credentials {
             rustls::Error::InvalidCertificate(_) => "the client certificate is malformed",
             _ => "the key is malformed, or not Ed25519, ECDSA or RSA",
         })?;
-        Ok(Self { roots: Arc::new(roots), client: Arc::new(client) })
+        Ok(Self { roots: Arc::new(roots), client: Arc::new(client), alternative: None })
     }
 }
 
 /// The keys need no comparing: each was checked against its certificate.
 impl PartialEq for Credentials {
     fn eq(&self, other: &Self) -> bool {
-        self.roots.roots == other.roots.roots && self.client.cert == other.client.cert
+        self.roots.roots == other.roots.roots
+            && self.client.cert == other.client.cert
+            && self.alternative == other.alternative
     }
 }
 

@@ -6,7 +6,7 @@
 //! - **A handle is one TCP connection, and never reconnects.** The machine whose [identity](Reader::identity) you read
 //!   is the machine that your next call changes. Once the connection is lost, every call fails.
 //! - **Every call has a deadline:** 5 s to connect, 15 s to read, 60 s to change the node, and 10 min to pull an
-//!   image or run an installer.
+//!   image, run an installer or defragment etcd. A snapshot may take any time, but not stall for 2 min.
 //! - **An error says whether the request may have been carried out**, in its [`ErrorKind`].
 //! - **Talos's destructive defaults cannot be sent:** there is no rebooting [`ApplyMode`] and no empty [`Reset`].
 //!
@@ -42,6 +42,7 @@ mod probe;
 mod reader;
 mod reset;
 mod resources;
+mod snapshot;
 mod tls;
 mod upgrade;
 
@@ -55,6 +56,7 @@ pub use maintenance::MaintenanceNode;
 pub use members::Member;
 pub use node::{Bootstrap, EtcdMember, EtcdStatus, Node, RebootMode, Service, UnattendedInstall};
 pub use probe::{Contact, probe};
-pub use reader::Reader;
+pub use reader::{Reader, Volumes};
 pub use reset::{Partition, Reset};
+pub use snapshot::Chunks;
 pub use upgrade::{Installed, LegacyUpgrade};

@@ -215,7 +215,10 @@ impl Node {
     /// The node looks only at its own disk, so asking a second control plane that has not joined yet makes a second
     /// cluster. Record which node you chose, and repeat the call on that one only.
     pub async fn bootstrap(&self) -> Result<Bootstrap, Error> {
-        let request = BootstrapRequest { recover_etcd: false, recover_skip_hash_check: false };
+        self.found_etcd(BootstrapRequest::default()).await
+    }
+
+    pub(crate) async fn found_etcd(&self, request: BootstrapRequest) -> Result<Bootstrap, Error> {
         let call = async { Ok(self.connection.machine().bootstrap(request).await?) };
         match self.connection.change("bootstrapping etcd on", call).await {
             Ok(_) => Ok(Bootstrap::Started),

@@ -14,6 +14,16 @@ pub struct Reader {
     pub(crate) connection: Connection,
 }
 
+/// What a machine has found on its disks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Volumes {
+    /// The device paths of the disks that hold Talos's ISO. A USB stick with it is as writable as any other disk.
+    pub boot_media: Vec<String>,
+    /// The UUID of the filesystem on EPHEMERAL, which is another after each wipe.
+    pub ephemeral: Option<String>,
+}
+
 impl Reader {
     /// The version of Talos that is running, such as `v1.14.3`.
     pub async fn version(&self) -> Result<String, Error> {
@@ -37,11 +47,14 @@ impl Reader {
         Ok(format!("{} {}", system.manufacturer, system.product_name).trim().to_owned())
     }
 
-    /// The device paths of the disks that hold Talos's ISO. A USB stick with it is as writable as any other disk.
-    pub async fn boot_media(&self) -> Result<Vec<String>, Error> {
+    /// What it has found on its disks.
+    pub async fn volumes(&self) -> Result<Volumes, Error> {
         let volumes = self.connection.read("listing the volumes of", VOLUMES.list(&self.connection)).await?;
+        let ephemeral = volumes.iter().find(|(_, it)| it.partition_label == "EPHEMERAL" && !it.uuid.is_empty());
+        let ephemeral = ephemeral.map(|(_, it)| it.uuid.clone());
         let isos = volumes.into_iter().filter(|(_, it)| it.name == "iso9660" && it.label.starts_with("TALOS"));
-        Ok(isos.map(|(_, it)| if it.parent_dev_path.is_empty() { it.dev_path } else { it.parent_dev_path }).collect())
+        let disks = isos.map(|(_, it)| if it.parent_dev_path.is_empty() { it.dev_path } else { it.parent_dev_path });
+        Ok(Volumes { boot_media: disks.collect(), ephemeral })
     }
 
     /// All its block devices, including those that Talos cannot be installed on.

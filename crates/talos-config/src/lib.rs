@@ -51,7 +51,7 @@ pub use generate::{GenerateOptions, generate};
 pub use patch::Patch;
 pub use query::{Image, MachineType};
 pub use schema::Impact;
-pub use secrets::{ClientCredentials, Recovered, SecretsBundle, SecretsError};
+pub use secrets::{ClientCredentials, KeyStage, Recovered, Rotation, SecretsBundle, SecretsError};
 pub use source::{Position, Source};
 pub use validate::{Platform, Problem};
 pub use version::{Contract, Version, VersionError, default_installer, supports_kubernetes};

@@ -1,9 +1,11 @@
 //! The secrets bundle: the `secrets.yaml` of `talosctl gen secrets`.
 
 mod credentials;
+mod encryption;
 mod parts;
 mod pki;
 mod recover;
+mod rotation;
 
 use std::{fmt, sync::Arc};
 
@@ -12,27 +14,38 @@ use base64::{
     engine::general_purpose::{STANDARD, URL_SAFE},
 };
 pub use credentials::ClientCredentials;
+use encryption::Encryption;
 use jiff::Timestamp;
 use pki::Algorithm;
 pub(crate) use pki::Authority;
 pub use recover::Recovered;
-use serde_json::json;
+pub use rotation::{KeyStage, Rotation};
+use serde_json::{Value as Json, json};
 
 use crate::{
     Contract, Error, Source,
     yaml::{self, Yaml, write_yaml},
 };
 
+/// Our one addition to the file, which talosctl ignores.
+const RETIRED: &str = "retired";
+
 /// The keys, CAs and tokens that make a cluster what it is. Whoever holds them has root on every node.
 #[derive(Clone, PartialEq, Eq)]
-pub struct SecretsBundle(pub(crate) Arc<Secrets>);
+pub struct SecretsBundle(
+    pub(crate) Arc<Secrets>,
+    /// Those that a rotation is taking the cluster to.
+    Option<Arc<Secrets>>,
+);
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Secrets {
     pub(crate) cluster_id: String,
     pub(crate) cluster_secret: String,
     pub(crate) bootstrap_token: String,
     pub(crate) encryption: Encryption,
+    /// Those that rotations have replaced, from the newest on. They still open older snapshots.
+    retired: Vec<Encryption>,
     pub(crate) trustd_token: String,
     pub(crate) etcd: Authority,
     pub(crate) kubernetes: Authority,
@@ -40,24 +53,6 @@ pub(crate) struct Secrets {
     /// PEM text.
     pub(crate) service_account_key: String,
     pub(crate) os: Authority,
-}
-
-/// The secret that encrypts Kubernetes Secrets in etcd.
-#[derive(PartialEq, Eq)]
-pub(crate) enum Encryption {
-    Secretbox(String),
-    /// From a bundle made before Talos 1.3.
-    AesCbc(String),
-}
-
-impl Encryption {
-    /// The provider, the key's name and the secret. Data in etcd carries the name, which Talos's legacy fields imply.
-    pub(crate) fn parts(&self) -> (&'static str, &'static str, &str) {
-        match self {
-            Self::Secretbox(secret) => ("secretbox", "key2", secret),
-            Self::AesCbc(secret) => ("aescbc", "key1", secret),
-        }
-    }
 }
 
 /// A bundle that cannot be read or made, or a certificate that cannot be issued. No message quotes a secret.
@@ -87,6 +82,14 @@ pub enum SecretsError {
     /// The config to recover from encrypts Secrets in a way that a bundle cannot express.
     #[error("KubeEtcdEncryptionConfig does not write Secrets with a secretbox or aescbc key, and a bundle needs one")]
     NoEncryptionKey,
+    /// The config to rotate holds these keys in legacy fields.
+    #[error(
+        "before contract v1.14 a config holds one service account key and one secretbox key, and a rotation needs two"
+    )]
+    OneKeyOnly,
+    /// The config to rotate does not take the keys.
+    #[error("writing the keys into the config")]
+    Rekeying(#[source] Error),
     /// The contract is older or newer than those that can be generated.
     #[error("contract {0} is outside {oldest} to {latest}", oldest = Contract::OLDEST, latest = Contract::LATEST)]
     UnsupportedContract(Contract),
@@ -105,6 +108,10 @@ pub enum SecretsError {
 }
 
 impl SecretsBundle {
+    fn of(secrets: Secrets) -> Self {
+        Self(Arc::new(secrets), None)
+    }
+
     /// Makes new secrets, with CAs that are valid for ten years from `now`.
     ///
     /// From contract v1.7 this makes an RSA key, which can take seconds: keep it off async threads.
@@ -113,18 +120,19 @@ impl SecretsBundle {
             return Err(SecretsError::UnsupportedContract(contract));
         }
         let id_alphabet = if contract.has(14) { STANDARD } else { URL_SAFE };
-        Ok(Self(Arc::new(Secrets {
+        Ok(Self::of(Secrets {
             cluster_id: id_alphabet.encode(pki::random::<32>()?),
             cluster_secret: STANDARD.encode(pki::random::<32>()?),
             bootstrap_token: token()?,
             encryption: Encryption::Secretbox(STANDARD.encode(pki::random::<32>()?)),
+            retired: vec![],
             trustd_token: token()?,
             etcd: Authority::generate(Algorithm::Ecdsa, Some("etcd"), now)?,
             kubernetes: Authority::generate(Algorithm::Ecdsa, Some("kubernetes"), now)?,
             aggregator: Authority::generate(Algorithm::Ecdsa, None, now)?,
             service_account_key: if contract.has(7) { Algorithm::Rsa } else { Algorithm::Ecdsa }.generate()?,
             os: Authority::generate(Algorithm::Ed25519, Some("talos"), now)?,
-        })))
+        }))
     }
 
     /// Reads a bundle, and checks that it is complete and that each CA's key belongs to its certificate.
@@ -136,7 +144,7 @@ impl SecretsBundle {
             [file] => file,
             _ => return Err(SecretsError::Unusable("holds more than one YAML document")),
         };
-        Ok(Self(Arc::new(Secrets::read(file, true)?)))
+        Ok(Self::of(Secrets::read(file, true)?))
     }
 
     /// When each of its CAs expires, by the CA's name. Nothing renews them.
@@ -149,9 +157,8 @@ impl SecretsBundle {
     /// The text of `secrets.yaml`.
     pub fn to_yaml(&self) -> String {
         let secrets = &*self.0;
-        let (provider, _, encryption_secret) = secrets.encryption.parts();
-        let encryption_key = format!("{provider}encryptionsecret");
-        write_yaml(&json!({
+        let (encryption_key, encryption_secret) = secrets.encryption.field();
+        let mut file = json!({
             "cluster": {"id": secrets.cluster_id, "secret": secrets.cluster_secret},
             "secrets": {"bootstraptoken": secrets.bootstrap_token, encryption_key: encryption_secret},
             "trustdinfo": {"token": secrets.trustd_token},
@@ -162,7 +169,11 @@ impl SecretsBundle {
                 "k8sserviceaccount": {"key": STANDARD.encode(&secrets.service_account_key)},
                 "os": secrets.os.in_base64(),
             },
-        }))
+        });
+        if !secrets.retired.is_empty() {
+            file[RETIRED] = secrets.retired.iter().map(|key| Json::from_iter([key.field()])).collect();
+        }
+        write_yaml(&file)
     }
 }
 
@@ -175,7 +186,8 @@ impl Secrets {
             cluster_id: identity("cluster.id")?,
             cluster_secret: identity("cluster.secret")?,
             bootstrap_token: file.text("secrets.bootstraptoken")?,
-            encryption: file.encryption()?,
+            encryption: file.encryption("secrets.")?,
+            retired: file.retired()?,
             trustd_token: file.text("trustdinfo.token")?,
             etcd: file.authority("certs.etcd")?,
             kubernetes: file.authority("certs.k8s")?,
@@ -231,8 +243,18 @@ impl File<'_> {
         Ok(authority)
     }
 
-    fn encryption(&self) -> Result<Encryption, SecretsError> {
-        match (self.text("secrets.secretboxencryptionsecret"), self.text("secrets.aescbcencryptionsecret")) {
+    fn retired(&self) -> Result<Vec<Encryption>, SecretsError> {
+        let keys = match self.0.get(RETIRED).map(|list| &list.shape) {
+            Some(yaml::Shape::List(keys)) => keys.iter().map(|key| File(key).encryption("").ok()).collect(),
+            Some(_) => None,
+            None => Some(vec![]),
+        };
+        keys.ok_or_else(|| fault(RETIRED, "is not a list of encryption secrets"))
+    }
+
+    fn encryption(&self, section: &str) -> Result<Encryption, SecretsError> {
+        let secret = |provider| self.text(&format!("{section}{provider}encryptionsecret"));
+        match (secret("secretbox"), secret("aescbc")) {
             (Ok(_), Ok(_)) => Err(SecretsError::Unusable("holds both a secretbox and an AES-CBC secret")),
             (Err(_), Ok(secret)) => Ok(Encryption::AesCbc(secret)),
             (secretbox, Err(_)) => secretbox.map(Encryption::Secretbox),

@@ -6,6 +6,7 @@ mod events;
 mod logs;
 mod methods;
 mod proxy;
+mod snapshot;
 mod state;
 mod tls;
 mod upgrade;
@@ -118,18 +119,22 @@ async fn dispatch(call: Call, request: http::Request<Body>) -> Result<http::Resp
     let Some(method) = Method::at(request.uri().path()) else {
         return Ok(Status::unimplemented(format!("talos-sim does not serve {}", request.uri().path())).into_http());
     };
-    let handler = tower::service_fn(move |request: tonic::Request<Bytes>| {
+    let handler = tower::service_fn(move |request: tonic::Request<tonic::Streaming<Bytes>>| {
         let call = call.clone();
         async move {
-            let (metadata, _, body) = request.into_parts();
+            let (metadata, _, mut messages) = request.into_parts();
+            let body = match method.takes_stream() {
+                true => snapshot::spool(&call, messages).await?,
+                false => messages.message().await?.ok_or_else(|| Status::internal("the request has no message"))?,
+            };
             proxy::route(call, method, &metadata, body).await.map(tonic::Response::new)
         }
     });
     let mut grpc = tonic::server::Grpc::new(codec::Verbatim)
         .accept_compressed(CompressionEncoding::Gzip)
         .max_decoding_message_size(MAX_MESSAGE);
-    // On the wire a unary reply is a stream of one.
-    Ok(grpc.server_streaming(handler, request).await)
+    // On the wire a unary request or reply is a stream of one.
+    Ok(grpc.streaming(handler, request).await)
 }
 
 fn decode<T: prost::Message + Default>(body: &Bytes) -> Result<T, Status> {

@@ -1,5 +1,6 @@
 //! The real etcd, API server, controller manager and scheduler behind a bootstrapped cluster.
 
+pub(crate) mod etcd;
 mod manifests;
 mod service_accounts;
 
@@ -15,6 +16,7 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use self::etcd::Etcd;
 use crate::error::chain;
 use crate::host::Host;
 use crate::model::{Cluster, ClusterId, Kubernetes, Settings, World};
@@ -22,7 +24,7 @@ use crate::pki::{self, Credential, Request};
 use crate::process::write_private;
 use crate::{Error, kubelet};
 
-const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const PROGRAMS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 /// Each cluster takes three ports from here on, below the range from which the kernel picks its own.
 const FIRST_PORT: u16 = 21_000;
@@ -32,53 +34,65 @@ const RESTART_AFTER: Duration = Duration::from_secs(3);
 
 /// One set of processes serves all of a cluster's control planes. Dropping this kills them.
 pub(crate) struct ControlPlane {
-    setup: Setup,
+    etcd: Option<AbortOnDropHandle<()>>,
+    kubernetes: Option<(Setup, AbortOnDropHandle<()>)>,
     /// What the serving certificate covers.
     names: BTreeSet<String>,
-    task: Option<AbortOnDropHandle<()>>,
 }
 
 #[derive(Clone)]
 struct Setup {
     id: ClusterId,
-    founder: Arc<Settings>,
+    settings: Arc<Settings>,
     dir: PathBuf,
     api_server: SocketAddrV4,
+    etcd: Etcd,
 }
 
 pub(crate) fn find_programs() -> Result<(), Error> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_missing = |program: &&str| !std::env::split_paths(&path).any(|dir| dir.join(program).is_file());
-    PROGRAMS.into_iter().find(is_missing).map_or(Ok(()), |program| Err(Error::MissingProgram(program)))
+    ["etcd"].into_iter().chain(PROGRAMS).find(is_missing).map_or(Ok(()), |program| Err(Error::MissingProgram(program)))
 }
 
 pub(crate) fn api_server_address(host: &Host, cluster: ClusterId) -> SocketAddrV4 {
     SocketAddrV4::new(host.network.control_plane(), FIRST_PORT + 3 * (cluster % 3_000) as u16)
 }
 
+fn folder(host: &Host, cluster: ClusterId) -> PathBuf {
+    host.options.dir.join(format!("control-plane-{cluster}"))
+}
+
 impl ControlPlane {
-    pub(crate) fn new(host: &Host, id: ClusterId, cluster: &Cluster) -> Self {
-        let dir = host.options.dir.join(format!("control-plane-{id}"));
+    pub(crate) fn new(host: &Host, id: ClusterId) -> Self {
         // An earlier run may have left its etcd data here.
-        let _ = std::fs::remove_dir_all(&dir);
-        let setup = Setup { id, founder: cluster.founder.clone(), dir, api_server: api_server_address(host, id) };
-        Self { setup, names: BTreeSet::new(), task: None }
+        let _ = std::fs::remove_dir_all(folder(host, id));
+        Self { etcd: None, kubernetes: None, names: BTreeSet::new() }
     }
 
-    /// Starts the processes if they are not running, and keeps the serving certificate, which they reload, current.
-    pub(crate) fn tend(&mut self, host: &Arc<Host>, world: &World) -> Result<(), Error> {
-        let cluster = &self.setup.founder.kubernetes;
+    /// Starts the processes, and those of Kubernetes anew when their keys change. Keeps the serving certificate, which
+    /// they reload, current.
+    pub(crate) fn tend(&mut self, host: &Arc<Host>, world: &World, id: ClusterId) -> Result<(), Error> {
+        let Cluster { settings, snapshot, .. } = &world.clusters()[id];
+        let (cluster, dir, etcd) = (&settings.kubernetes, folder(host, id), Etcd::of(host, id));
+        if self.etcd.is_none() {
+            etcd.write_files(&cluster.etcd_ca)?;
+            self.etcd = Some(AbortOnDropHandle::new(tokio::spawn(etcd.clone().run(snapshot.clone()))));
+        }
+        let outdated = self.kubernetes.take_if(|(setup, _)| !setup.settings.kubernetes.has_keys_of(cluster));
         let count = self.names.len();
         self.names.extend(serving_names(cluster, world));
-        if self.names.len() != count {
+        if self.names.len() != count || outdated.is_some() {
             let Credential { certificate, key } =
                 Request::server("kube-apiserver", &self.names).signed_by(&cluster.ca)?;
             // One file, so that a reload never pairs a new certificate with an old key.
-            write_private(&self.setup.dir.join("serving.pem"), certificate + &key)?;
+            write_private(&dir.join("serving.pem"), certificate + &key)?;
         }
-        if self.task.is_none() {
-            self.setup.write_files()?;
-            self.task = Some(AbortOnDropHandle::new(tokio::spawn(self.setup.clone().run(host.clone()))));
+        drop(outdated);
+        if self.kubernetes.is_none() {
+            let setup = Setup { id, settings: settings.clone(), dir, api_server: api_server_address(host, id), etcd };
+            setup.write_files()?;
+            self.kubernetes = Some((setup.clone(), AbortOnDropHandle::new(tokio::spawn(setup.run(host.clone())))));
         }
         Ok(())
     }
@@ -96,7 +110,9 @@ fn serving_names(cluster: &Kubernetes, world: &World) -> Vec<String> {
             .filter_map(|subnet| Some(subnet.hosts().find(|ip| *ip != subnet.network())?.to_string())),
     );
     for machine in world.machines().iter().filter(|machine| machine.is_control_plane()) {
-        let Some(settings) = machine.config().filter(|settings| settings.kubernetes.ca == cluster.ca) else { continue };
+        let Some(settings) = machine.config().filter(|settings| settings.kubernetes.etcd_ca == cluster.etcd_ca) else {
+            continue;
+        };
         let endpoint = settings.kubernetes.endpoint.parse::<http::Uri>().ok();
         names.extend(endpoint.as_ref().and_then(http::Uri::host).map(|host| host.trim_matches(['[', ']']).to_owned()));
         names.extend([machine.address.to_string(), machine.hostname(), machine.fqdn()]);
@@ -107,14 +123,8 @@ fn serving_names(cluster: &Kubernetes, world: &World) -> Vec<String> {
 }
 
 impl Setup {
-    fn port(&self, offset: u16) -> SocketAddrV4 {
-        SocketAddrV4::new(*self.api_server.ip(), self.api_server.port() + offset)
-    }
-
     fn write_files(&self) -> Result<(), Error> {
-        let cluster = &self.founder.kubernetes;
-        let etcd =
-            Request::server("etcd", &[self.api_server.ip().to_string()]).also_client().signed_by(&cluster.etcd_ca)?;
+        let cluster = &self.settings.kubernetes;
         let api_version = "apiserver.config.k8s.io/v1";
         let encryption =
             json!({"apiVersion": api_version, "kind": "EncryptionConfiguration", "resources": cluster.encryption});
@@ -126,9 +136,10 @@ impl Setup {
             ("accepted-cas.crt", cluster.accepted_cas.join("\n")),
             ("aggregator-ca.crt", cluster.aggregator_ca.certificate.clone()),
             ("service-account.key", cluster.service_account_key.clone()),
-            ("etcd-ca.crt", cluster.etcd_ca.certificate.clone()),
-            ("etcd.crt", etcd.certificate),
-            ("etcd.key", etcd.key),
+            (
+                "token-keys.pem",
+                [&[cluster.service_account_key.clone()], &cluster.accepted_token_keys[..]].concat().join("\n"),
+            ),
             ("encryption.json", encryption.to_string()),
             ("admission.json", admission.to_string()),
             ("kubeconfig", pki::admin_kubeconfig(cluster, pki::Server::Inner(self.api_server))?),
@@ -137,24 +148,23 @@ impl Setup {
     }
 
     async fn run(self, host: Arc<Host>) {
-        let [etcd, api_server, controller_manager, scheduler] = PROGRAMS;
+        let [api_server, controller_manager, scheduler] = PROGRAMS;
         let supervise = |program, arguments| supervise(&host, &self.dir, program, arguments);
         let after_api_server = async {
             let client = self.wait_for_api_server().await;
             host.change(|state| state.world.report_api_server(self.id));
-            let runs = |name| self.founder.kubernetes.components.iter().any(|component| component.name == name);
+            let runs = |name| self.settings.kubernetes.components.iter().any(|component| component.name == name);
             let programs = [(controller_manager, controller_manager_arguments()), (scheduler, client_arguments())];
             let enabled = programs.into_iter().filter(|(program, _)| runs(*program));
             let programs = futures::future::join_all(enabled.map(|(program, arguments)| supervise(program, arguments)));
             tokio::join!(programs, self.play_talos(&host, &client))
         };
-        let after_etcd = async {
-            while tokio::net::TcpStream::connect(self.port(1)).await.is_err() {
-                sleep(POLL).await;
-            }
-            tokio::join!(supervise(api_server, self.api_server_arguments()), after_api_server)
-        };
-        tokio::join!(supervise(etcd, self.etcd_arguments()), after_etcd);
+        self.etcd.wait_until_it_listens().await;
+        // An API server with other keys may still be on its way out.
+        while std::net::TcpListener::bind(self.api_server).is_err() {
+            sleep(POLL).await;
+        }
+        tokio::join!(supervise(api_server, self.api_server_arguments()), after_api_server);
     }
 
     async fn wait_for_api_server(&self) -> Client {
@@ -197,26 +207,15 @@ impl Setup {
         }
     }
 
-    fn etcd_arguments(&self) -> Vec<String> {
-        let (client, peer) = (self.port(1), self.port(2));
-        words(&format!(
-            "--data-dir=etcd --unsafe-no-fsync --logger=zap --heartbeat-interval=20 --election-timeout=200
-             --listen-client-urls=https://{client} --advertise-client-urls=https://{client}
-             --listen-peer-urls=http://{peer} --initial-advertise-peer-urls=http://{peer}
-             --initial-cluster=default=http://{peer}
-             --cert-file=etcd.crt --key-file=etcd.key --trusted-ca-file=etcd-ca.crt --client-cert-auth"
-        ))
-    }
-
     fn api_server_arguments(&self) -> Vec<String> {
-        let cluster = &self.founder.kubernetes;
-        let (address, port, etcd) = (self.api_server.ip(), self.api_server.port(), self.port(1));
+        let cluster = &self.settings.kubernetes;
+        let (address, port, etcd) = (self.api_server.ip(), self.api_server.port(), self.etcd.client);
         let services: Vec<String> = cluster.service_subnets.iter().map(ToString::to_string).collect();
         let mut arguments = words(&format!(
             "--bind-address={address} --advertise-address={address} --secure-port={port} --endpoint-reconciler-type=none
              --tls-cert-file=serving.pem --tls-private-key-file=serving.pem --client-ca-file=accepted-cas.crt
              --etcd-servers=https://{etcd} --etcd-cafile=etcd-ca.crt --etcd-certfile=etcd.crt --etcd-keyfile=etcd.key
-             --service-account-key-file=service-account.key --service-account-signing-key-file=service-account.key
+             --service-account-key-file=token-keys.pem --service-account-signing-key-file=service-account.key
              --requestheader-client-ca-file=aggregator-ca.crt --requestheader-allowed-names=front-proxy-client
              --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group
              --encryption-provider-config=encryption.json --admission-control-config-file=admission.json

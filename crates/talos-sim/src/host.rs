@@ -157,8 +157,8 @@ impl Host {
                 state.control_planes.remove(&id);
                 continue;
             }
-            let plane = state.control_planes.entry(id).or_insert_with(|| ControlPlane::new(self, id, cluster));
-            if let Err(error) = plane.tend(self, &state.world) {
+            let plane = state.control_planes.entry(id).or_insert_with(|| ControlPlane::new(self, id));
+            if let Err(error) = plane.tend(self, &state.world, id) {
                 tracing::error!("preparing the control plane: {}", chain(&error));
             }
         }

@@ -1,5 +1,6 @@
 //! Plays a machine's kubelet against the real API server, under the identity that a real one has.
 
+mod client;
 mod container;
 mod launch;
 mod mirror;
@@ -42,6 +43,8 @@ pub(crate) enum Problem {
     Object(#[from] serde_json::Error),
     #[error("preparing a container")]
     Container(#[from] crate::Error),
+    #[error("no cluster lets it in")]
+    NoCluster,
     #[error("{0} is missing")]
     Missing(String),
 }
@@ -55,8 +58,6 @@ pub(crate) struct Kubelet {
     uuid: String,
     boot_id: String,
     release: Release,
-    /// Holds the CA key that would have signed the kubelet's request for a certificate.
-    founder: Arc<Settings>,
     pods_changed: Notify,
 }
 
@@ -86,8 +87,8 @@ impl Kubelet {
         let machine = &world.machines()[id];
         let boot = machine.boot.as_ref()?;
         boot.config().filter(|settings| !settings.node.skip_registration)?;
+        boot.status.reaches?;
         let kubelet = Self {
-            founder: world.clusters()[boot.status.reaches?].founder.clone(),
             pods_changed: Notify::new(),
             host: host.clone(),
             machine: id,
@@ -97,26 +98,19 @@ impl Kubelet {
             boot_id: boot.id.clone(),
             release: boot.release.clone(),
         };
-        Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            if let Err(problem) = kubelet.run().await {
-                tracing::error!("kubelet {}: {}", kubelet.name, chain(&problem));
-            }
-        })))
+        Some(AbortOnDropHandle::new(tokio::spawn(async move { kubelet.run().await })))
     }
 
-    async fn run(&self) -> Result<(), Problem> {
-        let cluster = &self.founder.kubernetes;
-        let user = format!("system:node:{}", self.name);
-        let client = connect(&pki::certificate_kubeconfig(cluster, self.server(), &user, "system:nodes")?).await?;
+    async fn run(&self) {
+        let client = self.client(format!("system:node:{}", self.name), "system:nodes");
         // Talos labels and taints a control plane as an administrator, but a worker only as its kubelet.
         let talos = if self.host.read(|world| world.machines()[self.machine].is_control_plane()) {
-            connect(&pki::admin_kubeconfig(cluster, self.server())?).await?
+            self.client("admin".into(), "system:masters")
         } else {
             client.clone()
         };
         let (pods, watching) = pods::watch(self, &client);
         tokio::join!(watching, node::run(self, &client, &talos, &pods), pods::run(self, &client, &pods));
-        Ok(())
     }
 
     fn server(&self) -> pki::Server {

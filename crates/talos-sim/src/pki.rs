@@ -101,6 +101,7 @@ pub(crate) fn certificate_kubeconfig(
     let (certificate, key) = (BASE64_STANDARD.encode(certificate), BASE64_STANDARD.encode(key));
     Ok(kubeconfig(
         cluster,
+        &cluster.accepted_cas.join("\n"),
         server,
         user,
         "default",
@@ -112,13 +113,14 @@ pub(crate) fn admin_kubeconfig(cluster: &Kubernetes, server: Server) -> Result<S
     certificate_kubeconfig(cluster, server, "admin", "system:masters")
 }
 
+/// A pod is told of the issuing CA alone.
 pub(crate) fn token_kubeconfig(cluster: &Kubernetes, server: Server, namespace: &str, token: &str) -> String {
-    kubeconfig(cluster, server, "pod", namespace, &format!("token: {token}"))
+    kubeconfig(cluster, &cluster.ca.certificate, server, "pod", namespace, &format!("token: {token}"))
 }
 
-fn kubeconfig(cluster: &Kubernetes, server: Server, user: &str, namespace: &str, proof: &str) -> String {
+fn kubeconfig(cluster: &Kubernetes, cas: &str, server: Server, user: &str, namespace: &str, proof: &str) -> String {
     let (name, user, namespace) = (json!(cluster.name), json!(format!("{user}@{}", cluster.name)), json!(namespace));
-    let authorities = BASE64_STANDARD.encode(cluster.accepted_cas.join("\n") + "\n");
+    let authorities = BASE64_STANDARD.encode(format!("{cas}\n"));
     let server = match server {
         Server::Endpoint => json!(cluster.endpoint).to_string(),
         Server::Inner(address) => format!("https://{address}\n    tls-server-name: kubernetes.default.svc"),

@@ -33,7 +33,7 @@ fn apply_direct_builds_and_changes_a_cluster_with_no_operator() {
     lab.ichor("secrets generate --output-file demo/secrets.yaml").ok();
     let node = &lab.nodes[0];
     lab.ichor(&format!(
-        "talosconfig --secrets demo/secrets.yaml --cluster demo --endpoints {node} --out demo/talosconfig"
+        "talosconfig --secrets demo/secrets.yaml --cluster demo --endpoints {node} --roles os:admin --out demo/talosconfig"
     ))
     .ok();
     lab.ichor(&format!(

@@ -1,6 +1,7 @@
 //! Simulated machines in a folder of their own, and the programs that a user would point at them.
 
 mod audit;
+mod backups;
 mod objects;
 mod operations;
 
@@ -17,6 +18,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) use self::audit::PASSWORD;
+pub(crate) use self::backups::Store;
 
 pub(crate) const V1_12: &str = "v1.12.6";
 pub(crate) const V1_13: &str = "v1.13.5";
@@ -115,6 +117,18 @@ impl Lab {
         lab
     }
 
+    /// The same with `cp-1` to `cp-3` behind a VIP, `w-1`, and some machines that stay blank.
+    pub(crate) fn three_and_one(blanks: usize, talos_version: &str) -> Self {
+        let lab = Self::start(4 + blanks, talos_version);
+        lab.ichor(&lab.init_args(&format!("--preset compact-ha --vip {} --image {IMAGE}", lab.vip()))).ok();
+        for (index, name, role) in [(1, "cp-2", "controlplane"), (2, "cp-3", "controlplane"), (3, "w-1", "worker")] {
+            lab.join(index, name, role);
+        }
+        lab.set_strategy(serde_json::json!({"soak": "1s"}));
+        lab.wait_for("taloscluster/demo", "Ready");
+        lab
+    }
+
     pub(crate) fn init_args(&self, more: &str) -> String {
         format!("init --cluster demo --node {} --hostname cp-1 --install-disk /dev/sda --yes {more}", self.nodes[0])
     }
@@ -150,6 +164,7 @@ impl Lab {
         // Nothing of the developer's own configs or proxies may leak in.
         command.env_clear().env("PATH", env::var_os("PATH").unwrap()).env("HOME", self.dir.path());
         command.env("KUBECONFIG", self.path("demo/kubeconfig")).env("TALOSCONFIG", self.path("demo/talosconfig"));
+        command.env("AWS_ACCESS_KEY_ID", backups::KEY_ID).env("AWS_SECRET_ACCESS_KEY", PASSWORD);
         command
     }
 
@@ -208,6 +223,14 @@ impl Lab {
         kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
     }
 
+    /// The same for each that is running, where its Deployment may be rolling out. There is at least one.
+    pub(crate) fn kill_operators(&self) {
+        self.wait("an operator to kill", || {
+            let pids = self.each_pod_file("pid").filter_map(|pid| Pid::from_raw(pid.parse().ok()?));
+            (pids.filter(|pid| kill_process(*pid, Signal::KILL).is_ok()).count() > 0).then_some(())
+        });
+    }
+
     /// Polls until `condition` gives a value.
     #[track_caller]
     pub(crate) fn wait<T>(&self, what: &str, mut condition: impl FnMut() -> Option<T>) -> T {
@@ -223,8 +246,12 @@ impl Lab {
 
     /// The files of this name in the folders of all pods that have run, one after the other.
     pub(crate) fn pod_files(&self, name: &str) -> String {
+        self.each_pod_file(name).collect()
+    }
+
+    fn each_pod_file(&self, name: &str) -> impl Iterator<Item = String> {
         let pods = fs::read_dir(self.path("sim/pods")).into_iter().flatten();
-        pods.filter_map(|pod| fs::read_to_string(pod.unwrap().path().join(name)).ok()).collect()
+        pods.filter_map(move |pod| fs::read_to_string(pod.unwrap().path().join(name)).ok())
     }
 }
 
@@ -259,6 +286,6 @@ pub(crate) fn http_get(address: &str, path: &str) -> Option<String> {
     head.contains(" 200 ").then(|| body.to_owned())
 }
 
-fn built(binary: &str) -> PathBuf {
+pub(crate) fn built(binary: &str) -> PathBuf {
     env::current_exe().unwrap().ancestors().nth(2).unwrap().join(binary)
 }

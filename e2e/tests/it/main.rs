@@ -5,6 +5,7 @@
 
 mod admission;
 mod adopt;
+mod backup;
 mod bad_input;
 mod build;
 mod capi;
@@ -18,6 +19,8 @@ mod lab;
 mod machines;
 mod operations;
 mod removal;
+mod restore;
+mod rotation;
 mod support;
 mod tuppr;
 mod upgrades;

@@ -17,9 +17,10 @@ pub(super) enum Maker {
     Kubernetes,
     Sops,
     Helm,
+    SeaweedFs,
 }
 
-pub(super) static TOOLS: [Tool; 8] = [
+pub(super) static TOOLS: [Tool; 10] = [
     Tool {
         name: "talosctl",
         maker: Maker::Talos,
@@ -27,6 +28,7 @@ pub(super) static TOOLS: [Tool; 8] = [
         version_arguments: &["version", "--client", "--short"],
     },
     Tool { name: "etcd", maker: Maker::Etcd, conda_package: "etcd", version_arguments: &["--version"] },
+    Tool { name: "etcdctl", maker: Maker::Etcd, conda_package: "etcd", version_arguments: &["version"] },
     kubernetes_server("kube-apiserver"),
     kubernetes_server("kube-controller-manager"),
     kubernetes_server("kube-scheduler"),
@@ -49,6 +51,7 @@ pub(super) static TOOLS: [Tool; 8] = [
         conda_package: "kubernetes-helm",
         version_arguments: &["version", "--short"],
     },
+    Tool { name: "weed", maker: Maker::SeaweedFs, conda_package: "seaweedfs", version_arguments: &["version"] },
 ];
 
 const fn kubernetes_server(name: &'static str) -> Tool {
@@ -66,6 +69,7 @@ impl Tool {
             Maker::Kubernetes => "1.34.3",
             Maker::Sops => "3.13.1",
             Maker::Helm => "4.2.0",
+            Maker::SeaweedFs => "4.18",
         }
     }
 
@@ -105,6 +109,7 @@ mod tests {
             ("kube-apiserver", "Kubernetes v1.34.0+k3s1\n", true),
             ("kubectl", "Client Version: v1.3.4\nKustomize Version: v1.34.3\n", false),
             ("kubectl", "", false),
+            ("weed", "version 30GB 4.18  linux amd64\n", true),
             ("sops", "sops 3.13.0\n", true),
         ] {
             let tool = TOOLS.iter().find(|tool| tool.name == name).unwrap();

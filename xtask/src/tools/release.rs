@@ -45,16 +45,17 @@ impl Releases {
 
         let checksums =
             process::read(&mut curl(&checksum_url, path)?).with_context(|| format!("getting {checksum_url}"))?;
+        let (digest, digits) = if checksum_file.ends_with(".md5") { ("md5sum", 32) } else { ("sha256sum", 64) };
         let expected =
-            checksum_of(&file, &checksums).with_context(|| format!("{checksum_url} does not list {file}"))?;
+            checksum_of(&file, &checksums, digits).with_context(|| format!("{checksum_url} does not list {file}"))?;
 
         let download = scratch.join(&file);
         process::run(curl(&url, path)?.arg("--output").arg(&download)).with_context(|| format!("getting {url}"))?;
-        let found = process::read(Command::new(path.require("sha256sum")?).stdin(File::open(&download)?))?;
+        let found = process::read(Command::new(path.require(digest)?).stdin(File::open(&download)?))?;
         let found = found.split_whitespace().next().unwrap_or_default();
         ensure!(
             found.eq_ignore_ascii_case(expected),
-            "{url} has the SHA-256 {found}, but its makers publish {expected}"
+            "{url} has the checksum {found}, but its makers publish {expected}"
         );
 
         let Some(member) = member else { return Ok(download) };
@@ -97,6 +98,12 @@ impl Releases {
                 checksum_file: format!("{name}-v{version}-linux-{arch}.tar.gz.sha256sum"),
                 member: Some(format!("linux-{arch}/{name}")),
             },
+            Maker::SeaweedFs => Asset {
+                folder_url: format!("{}/seaweedfs/seaweedfs/releases/download/{version}", self.github),
+                file: format!("linux_{arch}.tar.gz"),
+                checksum_file: format!("linux_{arch}.tar.gz.md5"),
+                member: Some(name.into()),
+            },
             Maker::Kubernetes => Asset {
                 folder_url: format!("{}/release/v{version}/bin/linux/{arch}", self.kubernetes),
                 file: name.into(),
@@ -116,11 +123,12 @@ fn curl(url: &str, path: &SearchPath) -> Result<Command> {
 }
 
 /// Reads a list as `sha256sum` writes it, or a hash that stands alone.
-fn checksum_of<'a>(file: &str, checksums: &'a str) -> Option<&'a str> {
+fn checksum_of<'a>(file: &str, checksums: &'a str, digits: usize) -> Option<&'a str> {
     let names_file = |name: &str| name.trim_start_matches('*').rsplit('/').next() == Some(file);
     checksums.lines().find_map(|line| {
         let mut words = line.split_whitespace();
-        let hash = words.next().filter(|hash| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+        let hash =
+            words.next().filter(|hash| hash.len() == digits && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
         words.next().is_none_or(names_file).then_some(hash)
     })
 }

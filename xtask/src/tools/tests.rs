@@ -51,7 +51,7 @@ impl Machine {
         let system = Installer::from_environment().unwrap().path;
         let curl = system.require("curl").unwrap();
         machine.script("bin/curl", &format!(r#"exec '{}' --disable --noproxy '*' "$@""#, curl.display()));
-        for name in ["sha256sum", "tar"] {
+        for name in ["md5sum", "sha256sum", "tar"] {
             symlink(system.require(name).unwrap(), machine.at("bin").join(name)).unwrap();
         }
         machine
@@ -90,12 +90,18 @@ impl Machine {
 
         let dir = format!("www/github/etcd-io/etcd/releases/download/v{etcd_version}");
         let etcd = format!("etcd-v{etcd_version}-linux-{arch}");
-        self.script(&format!("{dir}/{etcd}/etcd"), &format!("echo release v{etcd_version}"));
+        for program in ["etcd", "etcdctl"] {
+            self.script(&format!("{dir}/{etcd}/{program}"), &format!("echo release v{etcd_version}"));
+        }
         self.shell(&dir, &format!("tar -czf {etcd}.tar.gz {etcd}; sha256sum -b ./*.gz > SHA256SUMS"));
 
         let dir = "www/github/getsops/sops/releases/download/v3.13.1";
         self.script(&format!("{dir}/sops-v3.13.1.linux.{arch}"), "echo release 3.13.1");
         self.shell(dir, "sha256sum sops-*.linux.* > sops-v3.13.1.checksums.txt");
+
+        let (dir, weed) = ("www/github/seaweedfs/seaweedfs/releases/download/4.18", format!("linux_{arch}.tar.gz"));
+        self.script(&format!("{dir}/weed"), "echo release 4.18");
+        self.shell(dir, &format!("tar -czf {weed} weed; md5sum {weed} | head -c 32 > {weed}.md5"));
 
         let helm = format!("helm-v4.2.0-linux-{arch}.tar.gz");
         self.script(&format!("www/helm/linux-{arch}/helm"), "echo release v4.2.0");
@@ -144,7 +150,7 @@ fn tools_on_path_that_fit_are_used_even_behind_one_that_does_not() {
     machine.put_conda("micromamba", 0);
     machine.put_tools("bin", "path");
     machine.script("first/kubectl", "echo old v1.20.0");
-    assert_eq!(machine.origins(), ["path"; 8]);
+    assert_eq!(machine.origins(), ["path"; TOOLS.len()]);
     assert!(!machine.at("bin/micromamba.log").exists());
 }
 
@@ -156,11 +162,11 @@ fn conda_installs_only_what_is_missing_and_only_once() {
         machine.script("bin/etcd", "echo path 3.4.30");
         machine.script("bin/talosctl", "echo path v1.9.0");
         for _ in 0..2 {
-            assert_eq!(machine.origins(), ["conda", "path", "conda", "conda", "conda", "conda", "conda", "conda"]);
+            assert_eq!(machine.origins(), [&["conda", "path"][..], &["conda"; TOOLS.len() - 2]].concat());
         }
         let log = fs::read_to_string(machine.at(&format!("bin/{name}.log"))).unwrap();
         assert_eq!(log.lines().count(), 1);
-        let packages = "/env go-sops=3.13.1 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kubernetes-server=1.34.3 talosctl=1.12.6\n";
+        let packages = "/env etcd=3.4.16 go-sops=3.13.1 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kubernetes-server=1.34.3 seaweedfs=4.18 talosctl=1.12.6\n";
         assert!(log.ends_with(packages), "{log}");
     }
 }
@@ -172,7 +178,7 @@ fn the_folder_stays_the_same_once_it_is_on_path() {
     let dir = machine.installer.ensure().unwrap().bin_dir;
     machine.installer.path.0.insert(0, dir.clone());
     assert_eq!(machine.installer.ensure().unwrap().bin_dir, dir);
-    assert_eq!(machine.origins(), ["conda"; 8]);
+    assert_eq!(machine.origins(), ["conda"; TOOLS.len()]);
 }
 
 #[test]
@@ -185,7 +191,7 @@ fn an_install_that_did_not_finish_is_done_again() {
     // What a killed run leaves behind.
     machine.put_tools("cache/scratch/conda/env/bin", "partial");
     machine.put_conda("micromamba", 0);
-    assert_eq!(machine.origins(), ["conda"; 8]);
+    assert_eq!(machine.origins(), ["conda"; TOOLS.len()]);
     assert!(!machine.at("cache/scratch").exists());
 }
 
@@ -193,9 +199,9 @@ fn an_install_that_did_not_finish_is_done_again() {
 fn without_conda_the_makers_releases_are_downloaded_once() {
     let machine = Machine::new();
     machine.publish("amd64", "3.4.16");
-    assert_eq!(machine.origins(), ["release"; 8]);
+    assert_eq!(machine.origins(), ["release"; TOOLS.len()]);
     fs::remove_dir_all(machine.at("www")).unwrap();
-    assert_eq!(machine.origins(), ["release"; 8]);
+    assert_eq!(machine.origins(), ["release"; TOOLS.len()]);
 }
 
 #[test]
@@ -204,7 +210,7 @@ fn releases_can_be_asked_for_although_conda_is_there() {
     machine.put_conda("conda", 0);
     machine.publish("amd64", "3.4.16");
     machine.installer.use_conda = false;
-    assert_eq!(machine.origins(), ["release"; 8]);
+    assert_eq!(machine.origins(), ["release"; TOOLS.len()]);
 }
 
 #[test]
@@ -214,7 +220,7 @@ fn on_arm_an_etcd_that_starts_there_replaces_the_one_from_conda() {
     machine.put_conda("micromamba", 0);
     machine.script("packaged/etcd", "exit 1");
     machine.publish("arm64", "3.5.21");
-    assert_eq!(machine.origins(), ["conda", "release", "conda", "conda", "conda", "conda", "conda", "conda"]);
+    assert_eq!(machine.origins(), [&["conda", "release"][..], &["conda"; TOOLS.len() - 2]].concat());
 }
 
 #[test]

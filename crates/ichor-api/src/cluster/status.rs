@@ -14,7 +14,7 @@ use crate::is_default;
 pub struct ClusterStatus {
     /// The generation that this status describes.
     pub observed_generation: i64,
-    /// Ready, and Reconciling or Stalled while they hold.
+    /// Ready, and Reconciling, Stalled, CAExpiring or BundleOutdated while they hold.
     pub conditions: Conditions,
     /// How many approved control planes are configured.
     pub control_planes: u32,
@@ -40,6 +40,24 @@ pub struct ClusterStatus {
     /// Hashes of the identities of the machines last removed. No discovery rule approves those again.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<String>,
+    /// When each of the CAs expires: talos, kubernetes, etcd and aggregator.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, Time>")]
+    pub ca_expiry: BTreeMap<String, Timestamp>,
+    /// The fingerprint of the bundle that the last rotation brought to every machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotated_to: Option<String>,
+    /// By control plane, the UUID of the filesystem that holds etcd. If none is as it was, etcd has been restored.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub etcd_volumes: BTreeMap<String, String>,
+    /// When etcd was restored. Ichor touches no machine until the annotation ichor.dev/resume is set to this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub restored_at: Option<Timestamp>,
+    /// The start of the last backup after which a defragmentation was proposed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub defragmented_after: Option<Timestamp>,
 }
 
 /// The founding of etcd. Talos would let a second machine found a second cluster, so the choice is recorded first.

@@ -50,6 +50,9 @@ pub struct MachineStatus {
     /// Whether it has been taken out of the cluster, and not been installed since.
     #[serde(skip_serializing_if = "is_default")]
     pub is_removed: bool,
+    /// Whether this status is from a snapshot, and the machine has not been found as wanted since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_restored: bool,
     /// The link whose subnet holds the cluster's VIP.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vip_link: Option<String>,

@@ -16,10 +16,15 @@ fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
 /// It cannot write the `spec` of anything that a person writes, so it never fights Git. An admission policy keeps its
 /// patching of machines to their finalizers.
 fn for_clusters() -> [Value; 7] {
-    let statuses =
-        ["talosclusters/status", "talosmachines/status", "talosconfigpatches/status", "talosoperations/status"];
+    let statuses = [
+        "talosclusters/status",
+        "talosmachines/status",
+        "talosconfigpatches/status",
+        "talosoperations/status",
+        "talosetcdbackups/status",
+    ];
     [
-        rule("ichor.dev", &["talosclusters", "talosmachines", "talosconfigpatches"], &READ),
+        rule("ichor.dev", &["talosclusters", "talosmachines", "talosconfigpatches", "talosetcdbackups"], &READ),
         rule("ichor.dev", &["talosoperations"], &["get", "list", "watch", "create", "patch", "delete"]),
         rule("ichor.dev", &["talosmachines"], &["create", "patch"]),
         rule("ichor.dev", &statuses, &["update"]),

@@ -1,7 +1,8 @@
-//! What a Kubernetes upgrade asks, as administrator, of one control plane's own API server.
+//! What an upgrade or a rotation asks, as administrator, of one control plane's own API server.
 //!
 //! Each call returns its warnings, or why it did not succeed.
 
+mod chores;
 mod rollout;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use serde_json::Value;
 use talos_config::Version;
 use tokio::time::{Instant, sleep};
 
+pub(crate) use self::chores::do_chore;
 use self::rollout::Workload;
 use super::call;
 use super::kinds::{Served, send};

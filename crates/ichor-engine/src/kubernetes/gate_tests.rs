@@ -19,8 +19,8 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::admin::{is_ready, removed_api, survey_apis, sync_manifests, sync_within};
+use super::admin_client;
 use super::checks::Checks;
-use super::managed::admin_client;
 
 const PATIENCE: Duration = Duration::from_secs(180);
 

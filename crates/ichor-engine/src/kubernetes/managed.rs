@@ -6,15 +6,13 @@ use std::time::Duration;
 use futures::{FutureExt, future, join, try_join};
 use ichor_plan::run::{Answers, Edit, Name, Questions, Subject};
 use ichor_plan::{Kubernetes, OwnPod};
-use jiff::SignedDuration;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client};
-use talos_config::SecretsBundle;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::alarms::Alarms;
 use super::checks::Checks;
+use super::clients::{CLIENT_LIFETIME, CONNECT_DEADLINE, admin_client};
 use super::edits::{Editor, refusal};
 use super::{LeaseHolder, call, views};
 use crate::Access;
@@ -26,30 +24,7 @@ const LOCK: &str = "ichor-lock";
 /// Longer than a step can take with every call at its deadline, so that the lock never changes hands in mid-step.
 const LOCK_DURATION: Duration = Duration::from_secs(300);
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
 const READ_DEADLINE: Duration = Duration::from_secs(10);
-const CLIENT_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
-
-/// A client that is an administrator, for an hour, of the cluster at `server`. Nothing is dialled yet.
-pub async fn admin_client(bundle: &SecretsBundle, server: &str) -> Result<Client, Error> {
-    let issued = bundle.kubernetes_admin(crate::talos::validity(CLIENT_LIFETIME)).map_err(Error::credentials)?;
-    client_from(&issued.kubeconfig("managed", server), server).await
-}
-
-/// A client with a kubeconfig's credentials, for `server` in place of the one that it names.
-pub(crate) async fn client_from(kubeconfig: &str, server: &str) -> Result<Client, Error> {
-    // The parser's own error may quote the key.
-    let unreadable = |_| Error::credentials(std::io::Error::other("the kubeconfig cannot be read"));
-    let kubeconfig = Kubeconfig::from_yaml(kubeconfig).map_err(unreadable)?;
-    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    let mut config = config.map_err(Error::credentials)?;
-    config.cluster_url = server.parse().map_err(Error::credentials)?;
-    // kube would retry a refused eviction for minutes.
-    (config.connect_timeout, config.default_retry) = (Some(CONNECT_DEADLINE), false);
-    // The Talos API is dialled directly too, and a proxy meant for the workstation's other traffic has no way to nodes.
-    config.proxy_url = None;
-    Client::try_from(config).map_err(Error::credentials)
-}
 
 /// Reads Nodes, holds the cluster lock, and does a run's work in the cluster.
 pub struct KubeCluster {

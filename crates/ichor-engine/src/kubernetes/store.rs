@@ -6,11 +6,12 @@
 use std::fmt::Debug;
 
 use futures::{future, try_join};
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosMachine, TalosOperation, machine, operation};
+use ichor_api::condition::Conditions;
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, machine, operation};
 use ichor_plan::{Event, Inputs, ObjectName, SecretData, orphan_conditions};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::{Namespace, ObjectReference, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::runtime::events::{self, EventType, Recorder};
@@ -64,6 +65,13 @@ impl KubeStore {
         Ok(operations)
     }
 
+    /// The backups that name the cluster.
+    pub async fn backups(&self) -> Result<Vec<TalosEtcdBackup>, Error> {
+        let mut backups = self.list::<TalosEtcdBackup>().await?;
+        backups.retain(|backup| backup.spec.cluster_ref.name == self.cluster);
+        Ok(backups)
+    }
+
     /// For a turn that failed. If one of Ichor's definitions is going, no later one will do better.
     pub async fn release_machines_if_uninstalled(&self) -> Result<(), Error> {
         if self.is_definition_terminating().await? { self.release_machines().await } else { Ok(()) }
@@ -86,22 +94,36 @@ impl KubeStore {
             self.set_finalizer(&mut operation, operation::FINALIZER, false).await?;
         }
         let (machines, patches) = self.members().await?;
-        for mut machine in machines {
-            let (old, generation) = (machine.status.clone(), machine.metadata.generation.unwrap_or_default());
-            let status = machine.status.get_or_insert_default();
-            status.conditions = orphan_conditions(&status.conditions, &self.cluster, generation, now);
-            status.observed_generation = generation;
-            if machine.status != old {
-                self.save(&mut machine).await?;
-            }
-        }
-        for mut patch in patches {
-            let (old, generation) = (patch.status.clone(), patch.metadata.generation.unwrap_or_default());
-            let status = patch.status.get_or_insert_default();
-            status.conditions = orphan_conditions(&status.conditions, &self.cluster, generation, now);
-            status.observed_generation = generation;
-            if patch.status != old {
-                self.save(&mut patch).await?;
+        self.mark(machines, now, |it| {
+            let status = it.status.get_or_insert_default();
+            (&mut status.conditions, &mut status.observed_generation)
+        })
+        .await?;
+        self.mark(patches, now, |it| {
+            let status = it.status.get_or_insert_default();
+            (&mut status.conditions, &mut status.observed_generation)
+        })
+        .await?;
+        self.mark(self.backups().await?, now, |it| {
+            let status = it.status.get_or_insert_default();
+            (&mut status.conditions, &mut status.observed_generation)
+        })
+        .await
+    }
+
+    async fn mark<K: Kind + PartialEq>(
+        &self,
+        orphans: Vec<K>,
+        now: Timestamp,
+        status_of: fn(&mut K) -> (&mut Conditions, &mut i64),
+    ) -> Result<(), Error> {
+        for mut orphan in orphans {
+            let (old, generation) = (orphan.clone(), orphan.meta().generation.unwrap_or_default());
+            let (conditions, observed_generation) = status_of(&mut orphan);
+            (*conditions, *observed_generation) =
+                (orphan_conditions(conditions, &self.cluster, generation, now), generation);
+            if orphan != old {
+                self.save(&mut orphan).await?;
             }
         }
         Ok(())
@@ -181,11 +203,12 @@ impl Store for KubeStore {
     const TAKES_MACHINES: bool = true;
 
     async fn load(&self) -> Result<Option<Inputs>, Error> {
-        let (cluster, (machines, patches), operations) =
-            try_join!(self.get(&self.cluster), self.members(), self.operations())?;
+        let (cluster, (machines, patches), operations, backups) =
+            try_join!(self.get(&self.cluster), self.members(), self.operations(), self.backups())?;
         let Some(cluster) = cluster else { return Ok(None) };
-        let mut inputs = Inputs { machines, patches, operations, ..Inputs::new(cluster) };
-        let secrets = future::try_join_all(inputs.secret_names().into_iter().map(|name| self.secret(name))).await?;
+        let mut inputs = Inputs { machines, patches, operations, backups, ..Inputs::new(cluster) };
+        let names = inputs.secret_names().into_iter().chain([inputs.rotation_secret()]);
+        let secrets = future::try_join_all(names.map(|name| self.secret(name))).await?;
         inputs.secrets = secrets.into_iter().flatten().collect();
         // Asked last, so that it is true if anything was missing because of it.
         inputs.namespace_terminating = self.is_namespace_terminating().await?;
@@ -216,6 +239,10 @@ impl Store for KubeStore {
         self.save(patch).await
     }
 
+    async fn save_backup(&self, backup: &mut TalosEtcdBackup) -> Result<(), Error> {
+        self.save(backup).await
+    }
+
     async fn save_operation(&self, operation: &mut TalosOperation) -> Result<(), Error> {
         let is_under_way = operation.is_under_way();
         if is_under_way {
@@ -238,15 +265,10 @@ impl Store for KubeStore {
     async fn publish(&self, inputs: &Inputs, event: &Event) {
         let reference = match &event.object {
             ObjectName::Cluster(_) => Some(inputs.cluster.object_ref(&())),
-            ObjectName::Machine(name) => {
-                inputs.machines.iter().find(|it| it.name_any() == *name).map(|it| it.object_ref(&()))
-            }
-            ObjectName::Patch(name) => {
-                inputs.patches.iter().find(|it| it.name_any() == *name).map(|it| it.object_ref(&()))
-            }
-            ObjectName::Operation(name) => {
-                inputs.operations.iter().find(|it| it.name_any() == *name).map(|it| it.object_ref(&()))
-            }
+            ObjectName::Machine(name) => reference_to(name, &inputs.machines),
+            ObjectName::Patch(name) => reference_to(name, &inputs.patches),
+            ObjectName::Operation(name) => reference_to(name, &inputs.operations),
+            ObjectName::Backup(name) => reference_to(name, &inputs.backups),
         };
         let Some(reference) = reference.filter(|_| !inputs.namespace_terminating) else { return };
         let event = events::Event {
@@ -260,4 +282,8 @@ impl Store for KubeStore {
             tracing::warn!("{}", describe(&error));
         }
     }
+}
+
+fn reference_to<K: Kind>(name: &str, objects: &[K]) -> Option<ObjectReference> {
+    objects.iter().find(|it| it.name_any() == name).map(|it| it.object_ref(&()))
 }

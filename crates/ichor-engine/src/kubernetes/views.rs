@@ -21,7 +21,7 @@ use crate::Error;
 const PAGE: u32 = 250;
 
 /// Keeps only what `view` makes of each object, so that memory does not grow with the objects' size.
-async fn list<K, T>(api: Api<K>, params: ListParams, view: impl Fn(K) -> Option<T>) -> Result<Vec<T>, Error>
+pub(crate) async fn list<K, T>(api: Api<K>, params: ListParams, view: impl Fn(K) -> Option<T>) -> Result<Vec<T>, Error>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {

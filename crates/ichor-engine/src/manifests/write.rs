@@ -8,7 +8,12 @@ use serde_json::{Value, json};
 use super::parse;
 
 /// Annotations that describe one moment in one cluster.
-const PASSING: [&str; 2] = ["kubectl.kubernetes.io/last-applied-configuration", ichor_api::APPROVE];
+const PASSING: [&str; 4] = [
+    "kubectl.kubernetes.io/last-applied-configuration",
+    ichor_api::APPROVE,
+    ichor_api::cluster::RESUME,
+    ichor_api::backup::REQUEST,
+];
 
 /// How the labels and annotations begin with which a GitOps tool or Helm knows its own objects.
 const TRACKING: [&str; 4] = [

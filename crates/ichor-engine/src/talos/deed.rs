@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use ichor_api::cluster::Endpoint;
-use ichor_api::machine::host_of;
 use ichor_api::strategy::RebootMode;
 use ichor_plan::Outcome;
 use ichor_plan::run::{Call, Deed, ImageUse};
@@ -16,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::perform::{check_unchanged, connect};
 use crate::describe;
-use crate::kubernetes::{admin, client_from};
+use crate::kubernetes::{admin, client_through};
 
 /// How long an installer that an earlier call started is waited for.
 const INSTALLER_PATIENCE: Duration = Duration::from_secs(600);
@@ -64,6 +62,10 @@ async fn attempt(call: &Call, credentials: &Credentials) -> Result<Vec<String>, 
             let objects = manifests(&node, proxy.as_deref()).await?;
             return admin::sync_manifests(&api_server(&node, call).await?, &objects).await.map_err(Outcome::NotDone);
         }
+        Deed::Chore(chore) => {
+            return admin::do_chore(&api_server(&node, call).await?, chore).await.map_err(Outcome::NotDone);
+        }
+        Deed::Defragment => node.defragment_etcd().await.map_err(in_the_call)?,
         Deed::SurveyApis(target) => {
             return admin::survey_apis(&api_server(&node, call).await?, target).await.map_err(Outcome::NotDone);
         }
@@ -154,11 +156,8 @@ async fn manifests(node: &Node, proxy: Option<&str>) -> Result<Vec<Value>, Outco
     }
 }
 
-/// An administrator of this control plane's own API server, which needs neither DNS nor the endpoint.
 async fn api_server(node: &Node, call: &Call) -> Result<kube::Client, Outcome> {
-    let kubeconfig = node.kubeconfig().await.map_err(not_done)?;
-    let client = client_from(&kubeconfig, &Endpoint::at(host_of(&call.endpoint)).url()).await;
-    client.map_err(|error| Outcome::NotDone(describe(&error)))
+    client_through(node, &call.endpoint).await.map_err(Outcome::NotDone)
 }
 
 fn mode(mode: RebootMode) -> talos_client::RebootMode {

@@ -14,7 +14,7 @@ use crate::Access;
 const DEADLINE: Duration = Duration::from_secs(5);
 
 /// What each of these machines says, for those that answer.
-pub(super) async fn survey(access: &Access, endpoints: BTreeMap<String, String>) -> BTreeMap<String, EtcdView> {
+pub(crate) async fn survey(access: &Access, endpoints: BTreeMap<String, String>) -> BTreeMap<String, EtcdView> {
     let Ok(credentials) = &access.credentials() else { return BTreeMap::new() };
     let ask = |(machine, endpoint): (String, String)| async move {
         Some((machine, timeout(DEADLINE, view(&endpoint, credentials)).await.ok()?.ok()?))

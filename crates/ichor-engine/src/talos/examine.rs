@@ -34,7 +34,7 @@ impl Visited {
         if machine.spec.approval_state != ApprovalState::Approved {
             return Err(format!("it is {}, and is shown no credentials", machine.spec.approval_state));
         }
-        let credentials = Access::Bundle(bundle.clone().into()).credentials().map_err(|error| describe(&error))?;
+        let credentials = Access::from(bundle).credentials().map_err(|error| describe(&error))?;
         let open = async {
             let node = Node::connect(machine.address(), &credentials).await?;
             let found = read::identity(&node).await?;
@@ -72,7 +72,7 @@ impl Visited {
 
 /// Looks once at every approved machine, at etcd, and at the cluster's Kubernetes API.
 pub async fn examine(inputs: &Inputs, bundle: &SecretsBundle) -> Result<Examination, Error> {
-    let access = Access::Bundle(bundle.clone().into());
+    let access = Access::from(bundle);
     let credentials = &access.credentials()?;
     let approved = inputs.machines.iter().filter(|machine| machine.spec.approval_state == ApprovalState::Approved);
     let looks =
@@ -111,6 +111,19 @@ pub async fn first_api_server(
         return Err("the cluster has no control plane".into());
     }
     future::select_ok(attempts).await.map(|(first, _)| first).map_err(|error| describe(&error))
+}
+
+/// Looks once at what answers at each of these addresses.
+pub async fn contacts(
+    access: &Access,
+    addresses: impl IntoIterator<Item = String>,
+) -> Result<BTreeMap<String, Contact>, Error> {
+    let credentials = &access.credentials()?;
+    let look = async |address: String| {
+        let (contact, _) = look(&address, credentials).await;
+        (address, contact)
+    };
+    Ok(stream::iter(addresses).map(look).buffered(AT_ONCE).collect().await)
 }
 
 async fn look(address: &str, credentials: &Credentials) -> (Contact, Option<SignedDuration>) {

@@ -68,7 +68,7 @@ pub(super) async fn configs(node: &Node) -> Result<(LiveConfig, Option<LiveConfi
     Ok((parse(&active)?, persistent.as_deref().map(parse).transpose()?))
 }
 
-pub(super) async fn identity(node: &Reader) -> Result<Identity, talos_client::Error> {
+pub(crate) async fn identity(node: &Reader) -> Result<Identity, talos_client::Error> {
     let found = node.identity().await?;
     Ok(Identity { uuid: found.uuid, serial: found.serial, mac_addresses: found.mac_addresses })
 }
@@ -76,7 +76,7 @@ pub(super) async fn identity(node: &Reader) -> Result<Identity, talos_client::Er
 async fn hardware(node: &Reader) -> Result<Hardware, Unreadable> {
     let (identity, version, platform, disks, system_disk, links) =
         try_join!(identity(node), node.version(), node.platform(), node.disks(), node.system_disk(), node.links())?;
-    let (build, model, boot_media) = try_join!(node.build(), node.model(), node.boot_media())?;
+    let (build, model, volumes) = try_join!(node.build(), node.model(), node.volumes())?;
     let talos_client::Build { schematic, extensions, secure_boot, .. } = build;
     let build = Build { schematic, extensions, secure_boot };
     let talos_version =
@@ -84,7 +84,7 @@ async fn hardware(node: &Reader) -> Result<Hardware, Unreadable> {
 
     let disk = |disk: talos_client::Disk| {
         let talos_client::Disk { dev_path, size, model, serial, wwid, bus_path, symlinks, read_only, cdrom, .. } = disk;
-        let (writable, boot_medium) = (!read_only && !cdrom, boot_media.contains(&dev_path));
+        let (writable, boot_medium) = (!read_only && !cdrom, volumes.boot_media.contains(&dev_path));
         Disk { dev_path, size, model, serial, wwid, bus_path, symlinks, writable, boot_medium }
     };
     let link = |talos_client::Link { name, mac_address, up, addresses, .. }| Link {
@@ -102,6 +102,7 @@ async fn hardware(node: &Reader) -> Result<Hardware, Unreadable> {
         build,
         disks: disks.into_iter().map(disk).collect(),
         system_disk,
+        ephemeral: volumes.ephemeral,
         links,
     })
 }

@@ -12,7 +12,7 @@ use prometheus_client::registry::Registry;
 use super::{Labels, PREFIX, TYPES, labels, result, upgrade_type};
 
 /// A name and its help.
-type Metric = (&'static str, &'static str);
+pub(super) type Metric = (&'static str, &'static str);
 
 const BUILD: Metric = ("build_info", "The operator's version");
 const TALOS_PHASE: Metric = ("talos_upgrade_phase", "1 for a TalosUpgrade's phase");
@@ -32,7 +32,7 @@ const NODE: Metric = ("node_info", "What a Node runs");
 const NODE_TARGET: Metric = ("node_target_version", "What an object wants a Node to run");
 
 #[derive(Default)]
-struct Gauges(BTreeMap<Metric, Family<Labels, Gauge>>);
+pub(super) struct Gauges(BTreeMap<Metric, Family<Labels, Gauge>>);
 
 pub(super) fn of(decisions: &[Decision], nodes: &[NodeFacts]) -> Registry {
     let mut gauges = Gauges::default();
@@ -44,14 +44,22 @@ pub(super) fn of(decisions: &[Decision], nodes: &[NodeFacts]) -> Registry {
         gauges.add_windows(decision);
     }
     nodes.iter().for_each(|node| gauges.add_node(node, decisions));
-
-    let mut registry = Registry::with_prefix(PREFIX);
-    gauges.0.into_iter().for_each(|((name, help), family)| registry.register(name, help, family));
-    registry
+    gauges.into_registry(PREFIX)
 }
 
 impl Gauges {
-    fn add<const N: usize>(&mut self, metric: Metric, pairs: [(&'static str, &str); N], value: impl TryInto<i64>) {
+    pub(super) fn into_registry(self, prefix: &'static str) -> Registry {
+        let mut registry = Registry::with_prefix(prefix);
+        self.0.into_iter().for_each(|((name, help), family)| registry.register(name, help, family));
+        registry
+    }
+
+    pub(super) fn add<const N: usize>(
+        &mut self,
+        metric: Metric,
+        pairs: [(&'static str, &str); N],
+        value: impl TryInto<i64>,
+    ) {
         self.0.entry(metric).or_default().get_or_create(&labels(pairs)).inc_by(value.try_into().unwrap_or(i64::MAX));
     }
 

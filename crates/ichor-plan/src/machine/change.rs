@@ -163,7 +163,9 @@ impl Subject<'_> {
         let Some(applied) = &self.status.applied else {
             return Some(State::NeedsApproval { machine, why: "Ichor has no record of configuring it".into() });
         };
-        let why = if applied.hash == render.record.hash {
+        let why = if self.status.is_restored {
+            "its objects were restored, and may be older than it".into()
+        } else if applied.hash == render.record.hash {
             return None;
         } else if let Some(gone) = applied.patches.iter().find(|name| !context.patches.exists(name)) {
             format!("{} was deleted", ObjectName::Patch(gone.clone()))

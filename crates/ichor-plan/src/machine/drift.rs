@@ -18,6 +18,7 @@ impl Subject<'_> {
         let Some(record) = wanted.filter(|record| live.holds_only(&record.hash)) else { return };
         if self.status.applied.as_ref().is_some_and(|applied| applied.hash == record.hash) {
             let status = &mut self.status;
+            status.is_restored = false;
             (status.applied, status.expected, status.refusal, status.pending) = (Some(record), None, None, None);
         } else {
             self.status.verification = None;

@@ -16,7 +16,7 @@ const TRIAL: SignedDuration = SignedDuration::from_secs(5);
 impl Subject<'_> {
     pub(super) fn record_applied(&mut self, config: ConfigRecord) {
         let status = &mut self.status;
-        status.revision = status.revision.wrapping_add(1);
+        (status.revision, status.is_restored) = (status.revision.wrapping_add(1), false);
         (status.applied, status.expected, status.refusal, status.pending) = (Some(config), None, None, None);
     }
 

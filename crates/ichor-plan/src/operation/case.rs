@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use ichor_api::machine::ConfigRecord;
 use ichor_api::operation::{ABORT, OperationStatus, OperationType, Phase};
 use ichor_api::run::{End, NodeStep, Run};
 use ichor_api::{ResourceExt, TalosOperation};
 use jiff::Timestamp;
 
 use crate::fault::Fault;
+use crate::hash;
 use crate::machine::Subject;
 use crate::report::{Event, ObjectName};
 use crate::run::{self, Deed, Turn, few};
@@ -89,6 +91,17 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// New keys in the config that was last applied are no drift.
+    fn expect_rekeying(&self, subject: &mut Subject) {
+        let has_it = |it: &ConfigRecord| subject.live.is_some_and(|live| live.holds_only(&it.hash));
+        let Some(applied) = subject.status.applied.clone().filter(has_it) else { return };
+        for call in self.turn.work.calls.iter().filter(|call| call.machine == subject.name) {
+            if let Deed::Apply { config, .. } = &call.deed {
+                subject.status.expected = Some(ConfigRecord { hash: hash::of_config(config), ..applied.clone() });
+            }
+        }
+    }
+
     /// Has the operation's machines tell of it, and keeps the ordinary rollout off those that it has in hand.
     pub(super) fn claim(&self, subjects: &mut [Subject]) {
         let (operation, run) = (self.object.name_any(), self.status.run.as_ref());
@@ -101,6 +114,9 @@ impl<'a> Case<'a> {
                 subject.status.expected = subject.wanted().ok().map(|render| render.record.clone());
             }
 
+            if self.object.spec.r#type == OperationType::Rotation {
+                self.expect_rekeying(subject);
+            }
             let node = run.and_then(|run| run.nodes.iter().find(|node| node.name == subject.name));
             if node.is_some_and(|node| node.step == NodeStep::Leaving) {
                 subject.mark_removed();

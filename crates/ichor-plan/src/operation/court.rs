@@ -7,16 +7,16 @@ use ichor_api::run::{End, Run};
 use ichor_api::strategy::Start;
 use ichor_api::{APPROVE, ResourceExt, TalosOperation};
 
-use super::{Case, draft, find, legs, policy, proposal};
+use super::{Case, draft, find, legs, policy, proposal, rotation};
 use crate::fault::Fault;
 use crate::inputs::Inputs;
 use crate::machine::Subject;
 use crate::observed::{Contact, Observed};
 use crate::plan::Context;
-use crate::removal;
 use crate::report::Event;
 use crate::run::{self, Fleet, Member, Order, Policy, Request, Sight, Standing, Wait};
 use crate::state::State;
+use crate::{backup, removal};
 
 /// What every decision about an operation may draw on.
 pub(super) struct Court<'c, 'a> {
@@ -43,6 +43,8 @@ impl<'c, 'a> Court<'c, 'a> {
         let is_called_off = case.is_called_off();
         if case.status.run.is_none() && is_called_off {
             case.close(Phase::Aborted, State::Aborted, self.context.now);
+        } else if let Some(why) = case.status.superseded.clone().filter(|_| case.status.run.is_none()) {
+            case.close(Phase::Superseded, State::Superseded(why), self.context.now);
         } else if case.status.run.is_none() && self.is_clear {
             self.consider(case);
         }
@@ -55,19 +57,21 @@ impl<'c, 'a> Court<'c, 'a> {
     fn policy(&self, operation: &TalosOperation) -> Result<Policy, Fault> {
         let workers = self.subjects.iter().filter(|it| it.has_joined() && !it.is_control_plane()).count();
         let bystanders = self.subjects.iter().filter(|it| draft::takes_part(it)).map(|it| it.name.to_owned()).collect();
-        let policy = Policy { bystanders, ..policy::of_cluster(self.context.goal, workers)? };
+        let policy = Policy {
+            bystanders,
+            backups: backup::cover(self.inputs),
+            ..policy::of_cluster(self.context.goal, workers)?
+        };
         Ok(policy::for_operation(policy, &operation.spec))
     }
 
     pub(super) fn draft(&self, operation: &TalosOperation) -> Result<OperationPlan, State> {
-        let mut plan = draft::draft(self.context, self.subjects, operation, self.inputs.agreed.is_some())?;
+        let mut plan = draft::draft(self.context, self.inputs, self.subjects, operation)?;
         if plan.machines.is_empty() {
             return Ok(plan);
         }
-        let (legs, policy) = (
-            legs::legs(self.context.goal, &operation.spec, &plan, self.subjects, &self.fleet),
-            self.policy(operation)?,
-        );
+        let (legs, policy) =
+            (legs::legs(self.context, operation, &plan, self.subjects, &self.fleet), self.policy(operation)?);
         plan.legs = legs.iter().map(|leg| run::outline(leg, &self.fleet, &policy)).collect();
         plan.cautions.extend(proposal::follows_halt(self.inputs, operation));
         Ok(plan)
@@ -120,8 +124,8 @@ impl<'c, 'a> Court<'c, 'a> {
         {
             return true;
         }
-        // So does deleting one with the annotation that asks for its reset.
-        if operation.spec.r#type == OperationType::Reset
+        // So does deleting one with the annotation that asks for its reset, and a backup that asks to defragment.
+        if matches!(operation.spec.r#type, OperationType::Reset | OperationType::Defragment)
             && proposal::is_proposal(operation)
             && proposal::follows_halt(inputs, operation).is_none()
         {
@@ -146,8 +150,9 @@ impl<'c, 'a> Court<'c, 'a> {
         ahead: Option<String>,
     ) {
         let (context, operation) = (self.context, case.object);
-        let legs = legs::legs(self.context.goal, &operation.spec, plan, self.subjects, &self.fleet);
-        if case.status.superseded.is_none() && self.is_clear {
+        let legs = legs::legs(self.context, operation, plan, self.subjects, &self.fleet);
+        // Without its keys a rotation has no legs, and must not pass for complete.
+        if case.status.superseded.is_none() && (self.is_clear || plan.keys.is_some() && legs.is_empty()) {
             case.status.superseded = legs::superseded(context, self.subjects, plan, run, &legs);
         }
         // These follow from the objects alone, and a machine that is in hand does not wait for the others to be seen.
@@ -184,7 +189,7 @@ impl<'c, 'a> Court<'c, 'a> {
         let ahead = ahead.or((!self.is_clear).then(|| "the machines to be looked at".to_owned()));
         let request = is_ending.then_some(Request::Abort).or(pause.map(Request::Pause)).or(ahead.map(Request::Queue));
         let (request, obstacles) = (request.unwrap_or(Request::Go), self.obstacles(plan, run));
-        let hold = self.hold(operation, plan);
+        let hold = self.hold(operation, plan, run);
 
         case.turn = run::advance(
             &Order { name: case.label(), legs, policy, request, obstacles, hold },
@@ -212,15 +217,15 @@ impl<'c, 'a> Court<'c, 'a> {
     }
 
     /// What the cluster's shape has against the operation. It may have changed since that was approved.
-    fn hold(&self, operation: &TalosOperation, plan: &OperationPlan) -> Option<Wait> {
+    fn hold(&self, operation: &TalosOperation, plan: &OperationPlan, run: &Run) -> Option<Wait> {
         match operation.spec.r#type {
             OperationType::Reset => {
                 let names: Vec<_> = plan.machines.iter().map(|machine| &*machine.name).collect();
                 removal::refusal(self.context.goal, self.subjects, &names).map(Wait::RemovalRefused)
             }
+            OperationType::Rotation => rotation::hold(self.context, self.inputs, self.subjects, operation, plan, run),
             OperationType::ClusterShutdown | OperationType::Destroy => None,
-            // Machines that are known by their addresses alone have no record, and may not be all that there are.
-            _ if self.subjects.iter().all(|subject| subject.status.applied.is_none()) => None,
+            _ if self.inputs.is_partial => None,
             _ => removal::even_count(self.subjects).map(Wait::EvenControlPlanes).or_else(|| {
                 let installed = plan.machines.iter().filter(|machine| machine.installer.is_some());
                 let mut subjects = installed.filter_map(|machine| find(self.subjects, &machine.name));

@@ -7,13 +7,14 @@ use ichor_api::operation::{Hop, OperationPlan, OperationType, PlannedMachine};
 use talos_config::Version;
 
 use super::path::{self, Aim, Standing};
-use super::reset;
+use super::{reset, rotation};
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::hash::Hasher;
+use crate::inputs::Inputs;
 use crate::installer::schematic_of;
 use crate::machine::Subject;
-use crate::observed::Configured;
+use crate::observed::{Configured, NodeView};
 use crate::plan::Context;
 use crate::report::ObjectName;
 use crate::run::few;
@@ -36,9 +37,9 @@ pub(super) fn is_needed(context: &Context, subjects: &[Subject], r#type: Operati
 /// The plan without its legs, which is empty if there is nothing to do.
 pub(super) fn draft(
     context: &Context,
+    inputs: &Inputs,
     subjects: &[Subject],
     operation: &TalosOperation,
-    is_at_terminal: bool,
 ) -> Result<OperationPlan, State> {
     let (name, spec) = (operation.metadata.name.clone().unwrap_or_default(), &operation.spec);
     let mut plan = match spec.r#type {
@@ -46,7 +47,11 @@ pub(super) fn draft(
         OperationType::ConfigRollout => config_rollout(subjects)?,
         OperationType::ClusterShutdown => cluster_shutdown(context, subjects, &name)?,
         OperationType::Reset => reset::reset(context, subjects, operation)?,
-        OperationType::Destroy => reset::destroy(is_at_terminal, subjects, &name)?,
+        OperationType::Destroy => reset::destroy(inputs.agreed.is_some(), subjects, &name)?,
+        OperationType::Rotation => rotation::draft(context, inputs, subjects, operation)?,
+        OperationType::Defragment => {
+            of_machines(subjects.iter().filter(|it| it.has_joined() && it.is_control_plane()).collect())
+        }
         _ => on_named_machines(subjects, operation)?,
     };
     // The boot ids keep an object that is made again, from Git or a backup, from being carried out again.
@@ -225,11 +230,20 @@ fn config_rollout(subjects: &[Subject]) -> Result<OperationPlan, State> {
     Ok(plan)
 }
 
-fn cluster_shutdown(context: &Context, subjects: &[Subject], name: &str) -> Result<OperationPlan, State> {
-    // Someone may cut the power on the word that the whole cluster is off.
+/// Those of the Nodes that matter for which no member stands.
+pub(super) fn strangers<'c>(
+    context: &Context<'c>,
+    subjects: &[Subject],
+    matters: impl Fn(&NodeView) -> bool,
+) -> Vec<&'c String> {
     let known: BTreeSet<_> = subjects.iter().filter(|it| it.has_joined()).flat_map(|it| &it.status.node_name).collect();
     let nodes = context.observed.kubernetes.iter().flat_map(|kubernetes| &kubernetes.nodes);
-    let strangers: Vec<_> = nodes.filter(|(name, node)| node.ready && !known.contains(name)).map(|it| it.0).collect();
+    nodes.filter(|(name, node)| matters(node) && !known.contains(name)).map(|(name, _)| name).collect()
+}
+
+fn cluster_shutdown(context: &Context, subjects: &[Subject], name: &str) -> Result<OperationPlan, State> {
+    // Someone may cut the power on the word that the whole cluster is off.
+    let strangers = strangers(context, subjects, |node| node.ready);
     if !strangers.is_empty() {
         let problem = format!("no approved TalosMachine stands for {}, which would stay on", few(&strangers));
         return Err(Fault::new(&ObjectName::Operation(name.to_owned()), "MachinesMissing", problem).into());

@@ -1,25 +1,26 @@
 //! An approved plan as legs for the engine, and whether it still stands.
 
-use ichor_api::operation::{Hop, OperationPlan, OperationSpec, OperationType, PlannedMachine, Software};
+use ichor_api::TalosOperation;
+use ichor_api::operation::{Hop, OperationPlan, OperationType, PlannedMachine, Software};
 use ichor_api::run::Run;
 use talos_config::{Image, Version};
 
 use super::draft::takes_part;
-use super::find;
 use super::path::takes_hop;
-use crate::goal::Goal;
+use super::{find, rotation};
 use crate::machine::Subject;
 use crate::plan::Context;
 use crate::removal;
 use crate::run::{Fleet, Installer, Leg, NewConfig, Reset, Task, kubernetes_legs};
 
 pub(super) fn legs(
-    goal: &Goal,
-    spec: &OperationSpec,
+    context: &Context,
+    operation: &TalosOperation,
     plan: &OperationPlan,
     subjects: &[Subject],
     fleet: &Fleet,
 ) -> Vec<Leg> {
+    let (goal, spec) = (context.goal, &operation.spec);
     let leg = |title: &str, task: &dyn Fn(&PlannedMachine) -> Option<Task>| Leg {
         title: title.to_owned(),
         tasks: plan.machines.iter().filter_map(|machine| Some((machine.name.clone(), task(machine)?))).collect(),
@@ -28,6 +29,10 @@ pub(super) fn legs(
     match spec.r#type {
         OperationType::Upgrade => plan.hops.iter().flat_map(|hop| hop_legs(plan, hop, fleet)).collect(),
         OperationType::ConfigRollout => vec![leg("apply the config", &|machine| configure(machine, subjects))],
+        OperationType::Rotation => {
+            context.rotation.iter().flat_map(|it| rotation::legs(it, operation, plan, fleet)).collect()
+        }
+        OperationType::Defragment => vec![leg("defragment etcd", &|_| Some(Task::Defragment))],
         OperationType::Reboot => vec![leg("reboot", &|_| Some(Task::Reboot))],
         OperationType::Shutdown => vec![leg("shut down", &|_| Some(Task::Shutdown))],
         OperationType::ServiceRestart => {
@@ -90,6 +95,9 @@ pub(super) fn superseded(
     run: &Run,
     legs: &[Leg],
 ) -> Option<String> {
+    if plan.keys.is_some() {
+        return rotation::superseded(context, subjects, plan);
+    }
     for goal in plan.machines.iter().filter_map(|it| find(subjects, &it.name)).map(|it| it.goal(context)) {
         for (field, planned, wanted) in [
             ("talosVersion", &plan.talos_version, &goal.talos),

@@ -71,12 +71,19 @@ pub(super) fn for_operation(mut policy: Policy, spec: &OperationSpec) -> Policy 
             ..Policy::default()
         };
     }
+    if spec.r#type == OperationType::Defragment {
+        policy.hooks = HookPolicy::default();
+    }
+    if !matches!(spec.r#type, OperationType::Upgrade | OperationType::Rotation) {
+        policy.backups = None;
+    }
     if spec.r#type == OperationType::Reset {
         policy.canaries = 0;
     }
     for gate in &spec.skip_gates {
         match gate {
             Gate::Window => policy.windows = Windows::default(),
+            Gate::Backup => policy.backups = None,
             Gate::HealthChecks => policy.checks.clear(),
             Gate::Hooks => policy.hooks = HookPolicy::default(),
             Gate::Drain => (policy.drain, policy.leaves_own_node, policy.works_blind) = (None, false, true),

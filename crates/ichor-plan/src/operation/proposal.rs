@@ -5,11 +5,13 @@ use ichor_api::operation::{OperationSpec, OperationType, PROPOSED, Phase};
 use ichor_api::{ResourceExt, TalosOperation};
 
 use super::{Case, draft};
+use crate::backup;
 use crate::inputs::Inputs;
 use crate::machine::Subject;
 use crate::plan::Context;
+use crate::restore::hold::RESTORED;
 
-/// How many of those that are over are kept.
+/// How many of each type that are over are kept.
 const HISTORY: usize = 10;
 
 fn number(operation: &TalosOperation) -> Option<u32> {
@@ -40,6 +42,11 @@ pub(super) fn missing(
     let is_unattended = |name: &String| !resets().any(|it| it.spec.machines.contains(name));
     let deleted = subjects.iter().filter(|it| it.is_to_be_reset).map(|it| it.name.to_owned()).filter(is_unattended);
 
+    let backed_up =
+        backup::last_to_defragment(inputs).filter(|_| inputs.agreed.is_none() && !context.goal.spec.suspend);
+    let is_fragmented = backed_up > cluster.defragmented_after && open(OperationType::Defragment).next().is_none();
+    cluster.defragmented_after = cluster.defragmented_after.max(backed_up);
+    let for_all = for_all.chain(is_fragmented.then(|| (OperationType::Defragment, "defragment", vec![])));
     let propose = |(r#type, word, machines)| {
         cluster.proposals =
             inputs.operations.iter().filter_map(number).fold(cluster.proposals, u32::max).saturating_add(1);
@@ -86,12 +93,18 @@ pub(super) fn note_halt(case: &Case, cluster: &mut ClusterStatus) {
 /// An abort would mean nothing if the next proposal started by itself.
 pub(super) fn follows_halt(inputs: &Inputs, operation: &TalosOperation) -> Option<String> {
     let halted = inputs.cluster.status.as_ref()?.halted.get(&halt_key(operation))?;
-    Some(format!("{halted} was aborted"))
+    Some(if halted == RESTORED { halted.clone() } else { format!("{halted} was aborted") })
 }
 
 pub(super) fn expired(inputs: &Inputs) -> Vec<String> {
     let mut over: Vec<_> =
         inputs.operations.iter().filter(|it| is_over(it)).filter_map(|it| Some((number(it)?, it))).collect();
     over.sort_by_key(|(number, _)| std::cmp::Reverse(*number));
-    over.into_iter().skip(HISTORY).map(|(_, operation)| operation.name_any()).collect()
+    let mut counts = std::collections::BTreeMap::new();
+    let is_surplus = |operation: &&TalosOperation| {
+        let count = counts.entry(operation.spec.r#type.to_string()).or_insert(0);
+        *count += 1;
+        *count > HISTORY
+    };
+    over.into_iter().map(|(_, operation)| operation).filter(is_surplus).map(ResourceExt::name_any).collect()
 }

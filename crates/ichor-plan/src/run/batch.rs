@@ -15,7 +15,7 @@ const MAX_OUTLINED_BATCHES: usize = 50;
 impl<'a> Engine<'a> {
     pub(super) fn next_batch(&mut self, pending: &[Assignment<'a>]) -> Result<Vec<Assignment<'a>>, Wait> {
         let (fleet, policy) = (self.fleet, &self.order.policy);
-        let control_planes = pending.iter().filter(|it| it.member.is_control_plane() && it.task.needs_care());
+        let control_planes = pending.iter().filter(|it| it.member.is_control_plane() && it.task.stalls_etcd());
         let leader = if control_planes.count() > 1 { self.etcd_leader()? } else { None };
         let queue = queue(pending.to_vec(), fleet, policy, leader);
         let Some(&first) = queue.first() else { return Ok(vec![]) };

@@ -17,6 +17,10 @@ impl<'a> Engine<'a> {
     /// Returns the next batch, once it may start.
     pub(super) fn pass_gates(&mut self, pending: &[Assignment<'a>]) -> Result<Vec<Assignment<'a>>, Wait> {
         let checking_since = self.run.checking_since.take();
+        // A backup from before a long wait would be old by the time that it is needed.
+        if matches!(self.order.request, Request::Pause(_)) || self.order.policy.windows.closed_at(self.now).is_some() {
+            self.run.snapshot_asked_at = None;
+        }
         match &self.order.request {
             Request::Pause(why) => return Err(Wait::Paused(why.clone())),
             Request::Queue(first) => return Err(Wait::Queued(first.clone())),
@@ -48,6 +52,7 @@ impl<'a> Engine<'a> {
         }
         let batch = self.next_batch(pending)?;
         self.pull(&batch)?;
+        self.await_backup()?;
 
         let is_past_checks = self.run.started_at.is_some() && (policy.checks_once || self.is_in_pre_hooks());
         if !is_past_checks && !policy.checks.is_empty() {
@@ -84,6 +89,16 @@ impl<'a> Engine<'a> {
         }
         // Within a leg, the last batch's cordons are lifted in the turn that sets the next one's.
         self.own_cordon().filter(|_| self.run.done.is_empty()).map_or(Ok(()), Err)
+    }
+
+    fn await_backup(&mut self) -> Result<(), Wait> {
+        let is_untouched = self.run.started_at.is_none() && self.run.failures.is_empty();
+        let Some(cover) = self.order.policy.backups.as_ref().filter(|_| is_untouched) else {
+            self.run.snapshot_asked_at = None;
+            return Ok(());
+        };
+        let asked = *self.run.snapshot_asked_at.get_or_insert(self.now);
+        if cover.newest >= Some(asked) { Ok(()) } else { Err(Wait::Backup(cover.problem.clone())) }
     }
 
     fn check_health(&mut self) -> Result<(), Wait> {

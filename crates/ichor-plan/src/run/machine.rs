@@ -4,6 +4,7 @@ mod act;
 mod kubernetes;
 mod reset;
 mod talos;
+mod upkeep;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 use super::fleet::{Member, Sight};
 use super::order::{Installer, Request, Task};
 use super::wait::{Note, Wait};
+use super::work::Deed;
 use super::{Assignment, Engine};
 use crate::observed::Configured;
 
@@ -76,6 +78,7 @@ impl<'a> Engine<'a> {
             extensions: extensions.map(|service| service.id.clone()).collect(),
             faults: member.faults(),
             process: None,
+            lease: None,
             etcd_member: None,
             images: images.iter().filter_map(image).map(|(it, image)| (it.name().to_owned(), image)).collect(),
         };
@@ -153,6 +156,12 @@ impl<'a> Visit<'_, 'a> {
             Task::Shutdown | Task::PowerOff => self.shut_down(),
             Task::Restart(service) => self.restart(service),
             Task::Reset(reset) => self.reset(reset),
+            Task::Rekey(rekey) => self.rekey(rekey),
+            Task::Chore(chore) => {
+                self.ask(NodeStep::Syncing, "working through its API server", Deed::Chore(chore.clone()))
+            }
+            Task::Pause(length) => self.pause(*length),
+            Task::Defragment => self.defragment(),
         }
     }
 
@@ -207,7 +216,7 @@ impl<'a> Visit<'_, 'a> {
         let policy = &self.engine.order.policy;
         let limit = match self.node.step {
             NodeStep::Draining => policy.drain.as_ref().map_or(Some(policy.timeout), |drain| drain.timeout)?,
-            NodeStep::Detaching => return None,
+            NodeStep::Detaching | NodeStep::Waiting => return None,
             _ => policy.timeout,
         };
         let silence = if let Sight::Absent(why) = &self.member.sight { format!(" ({why})") } else { String::new() };

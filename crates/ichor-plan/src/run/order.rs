@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use ichor_api::patch::LabelMatcher;
 use ichor_api::strategy::{HealthCheck, Hooks, RebootMode};
 use jiff::SignedDuration;
-use talos_config::{Component, Config, Version};
+use talos_config::{Component, Config, KeyStage, Rotation, Version};
 
 use super::wait::Wait;
+use super::work::Chore;
+use crate::backup::Cover;
 use crate::window::Windows;
 
 pub(crate) struct Order {
@@ -57,6 +59,19 @@ pub(crate) enum Task {
     PowerOff,
     Restart(String),
     Reset(Reset),
+    Rekey(Rekey),
+    /// Do something in Kubernetes, through this control plane.
+    Chore(Chore),
+    /// Let this much time pass.
+    Pause(SignedDuration),
+    Defragment,
+}
+
+/// The next stage of a rotation.
+#[derive(Clone, Debug)]
+pub(crate) struct Rekey {
+    pub(crate) rotation: Rotation,
+    pub(crate) stage: KeyStage,
 }
 
 /// Out of the cluster, and back to maintenance mode.
@@ -104,6 +119,8 @@ pub(crate) struct Policy {
     /// Whether the checks gate the first batch alone.
     pub(crate) checks_once: bool,
     pub(crate) hooks: HookPolicy,
+    /// Present if a new backup must come before the first machine.
+    pub(crate) backups: Option<Cover>,
     /// Whether all machines of a leg fetch their images before the first is disturbed, and not batch by batch.
     pub(crate) pre_pull: bool,
     /// How many workers may be down at once. At least 1.
@@ -181,6 +198,7 @@ impl Default for Policy {
             checks: vec![],
             checks_once: false,
             hooks: HookPolicy::default(),
+            backups: None,
             pre_pull: true,
             max_unavailable: 1,
             bystanders: BTreeSet::new(),

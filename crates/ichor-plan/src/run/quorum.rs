@@ -10,7 +10,7 @@ use super::{Assignment, Engine};
 impl<'a> Engine<'a> {
     /// Has the next turn know about etcd if this assignment must, and returns whether it must.
     pub(super) fn ask_about_quorum(&mut self, Assignment { member, task }: Assignment) -> bool {
-        let matters = member.is_control_plane() && task.needs_care() && !self.order.policy.force;
+        let matters = member.is_control_plane() && task.stalls_etcd() && !self.order.policy.force;
         self.turn.questions.etcd |= matters;
         matters
     }

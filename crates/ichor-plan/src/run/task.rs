@@ -6,7 +6,7 @@ use talos_config::{Component, Config, Contract, Version};
 
 use super::Assignment;
 use super::fleet::{Fleet, Member};
-use super::order::{Installer, Leg, NewConfig, Retag, Task};
+use super::order::{Installer, Leg, NewConfig, Rekey, Retag, Task};
 use super::work::ImageUse;
 use crate::observed::Configured;
 
@@ -53,6 +53,11 @@ impl Task {
         self.reboots() || matches!(self, Self::Shutdown | Self::Reset(_))
     }
 
+    /// Whether etcd must be able to do without the machine for a while.
+    pub(super) fn stalls_etcd(&self) -> bool {
+        self.needs_care() || matches!(self, Self::Defragment)
+    }
+
     /// Whether the machine is as this task would leave it. A task that is an act and not a state never is.
     pub(crate) fn is_done_on(&self, member: &Member) -> bool {
         let Some(live) = member.live() else { return false };
@@ -67,6 +72,7 @@ impl Task {
                 live.names_images(&images) && kubelet.is_none_or(|((_, node), image)| node.runs_kubelet(image))
             }
             Self::Configure(new) => live.holds_only(&new.hash),
+            Self::Rekey(rekey) => rekey.is_reached_by(live),
             _ => false,
         }
     }
@@ -82,6 +88,12 @@ impl Task {
                 .collect(),
             _ => vec![],
         }
+    }
+}
+
+impl Rekey {
+    pub(super) fn is_reached_by(&self, live: &Configured) -> bool {
+        live.configs().all(|held| self.rotation.stage_of(&held.config) >= Some(self.stage))
     }
 }
 

@@ -45,6 +45,12 @@ pub(crate) enum Wait {
     Unavailable(Vec<String>),
     #[error("the canaries soak until {0}")]
     Soaking(Timestamp),
+    #[error("waiting for a backup{}", .0.as_ref().map_or(String::new(), |why| format!(", which fails ({why}); to go without: --skip-gate backup")))]
+    Backup(Option<String>),
+    #[error("the old keys stay until someone shows that the new ones work for them: ichor rotate {0}")]
+    Handover(crate::keys::Renewal),
+    #[error("{0}")]
+    LeftOut(String),
     #[error("running the health checks")]
     Checking,
     #[error("waiting for the health check {name}: {why}")]
@@ -79,6 +85,9 @@ impl Wait {
             Self::Unregistered(_) => "SchematicUnregistered",
             Self::Unavailable(_) => "TooManyUnavailable",
             Self::Soaking(_) => "Soaking",
+            Self::Backup(_) => "WaitingForBackup",
+            Self::Handover(_) => "WaitingForHandover",
+            Self::LeftOut(_) => "MachinesMissing",
             Self::Checking | Self::CheckFailing { .. } => "HealthChecking",
             Self::Hook { .. } => "RunningHook",
         }

@@ -185,6 +185,21 @@ pub enum Deed {
     SyncManifests(Option<String>),
     /// Return as warnings the APIs in use that this release no longer serves.
     SurveyApis(Version),
+    /// Do something as an administrator of this control plane's own API server.
+    Chore(Chore),
+    /// Defragment its member of etcd.
+    Defragment,
+}
+
+/// What a rotation needs done in Kubernetes. Each may be repeated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Chore {
+    /// Write every Secret again, and have the tokens among them issued anew.
+    Reencrypt,
+    /// Wait until every namespace's `kube-root-ca.crt` has this certificate.
+    AwaitRootCa(String),
+    /// Restart what the cluster's network depends on, one workload at a time, unless it bears this mark.
+    RestartSystemPods(String),
 }
 
 impl Deed {
@@ -205,6 +220,8 @@ impl Deed {
             Self::ProbeApiServer => "probe",
             Self::SyncManifests(_) => "sync",
             Self::SurveyApis(_) => "survey",
+            Self::Chore(_) => "chore",
+            Self::Defragment => "defragment",
         }
     }
 

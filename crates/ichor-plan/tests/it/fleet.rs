@@ -297,6 +297,8 @@ impl Fleet {
                     ("apply", false)
                 }
             }
+            Deed::Chore(_) => ("chore", false),
+            Deed::Defragment => ("defragment", false),
             Deed::ProbeApiServer => ("probe", false),
             Deed::SyncManifests(_) => ("sync", false),
             Deed::SurveyApis(_) => return Some(Outcome::Accepted { warnings: vec!["v1beta3 flowschemas".into()] }),

@@ -122,6 +122,7 @@ impl World {
             platform: Some("metal".into()),
             build: Build::default(),
             disks: vec![disk("/dev/sda", true), disk("/dev/sdb", true), disk("/dev/sr0", false)],
+            ephemeral: Some(format!("first-{address}")),
             system_disk: None,
             links: vec![Link {
                 name: "eth0".into(),

@@ -13,20 +13,19 @@ use ichor_engine::files::{self, Progress};
 use ichor_engine::input;
 use ichor_engine::manifests::file_of;
 use ichor_engine::talos::validity;
-use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use talos_config::SecretsBundle;
 
 use super::objects::{Facts, Objects};
 use crate::config::MAX_FILE_BYTES;
+use crate::keys::clients::OWNER_LIFETIME;
 use crate::keys::parse_bundle;
 use crate::output;
 
 const BUNDLE: &str = "secrets.yaml";
 const RECORD: &str = ".init/run.json";
 const NOT_FOR_GIT: [&str; 6] = ["/.ichor/", "/secrets.yaml", "/secrets/", "/talosconfig", "/kubeconfig", "/.init/"];
-const CLIENT_LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 /// Raised when a later release could misread the record.
 const FORMAT: u32 = 1;
@@ -175,10 +174,10 @@ impl StateDir {
         }
         self.save_record(record)?;
         let (name, node) = (objects.cluster.name_any(), &objects.machine.spec.endpoint);
-        let talos = bundle.talos_client(&["os:admin"], validity(CLIENT_LIFETIME))?;
+        let talos = bundle.talos_client(&["os:admin"], validity(OWNER_LIFETIME))?;
         let host = ichor_api::machine::host_of(node).to_owned();
         files::write(&self.path("talosconfig"), &talos.talosconfig(&name, std::slice::from_ref(node), &[host]))?;
-        let kubernetes = bundle.kubernetes_admin(validity(CLIENT_LIFETIME))?;
+        let kubernetes = bundle.kubernetes_admin(validity(OWNER_LIFETIME))?;
         files::write(&self.path("kubeconfig"), &kubernetes.kubeconfig(&name, &objects.cluster.spec.endpoint.url()))?;
 
         for manifest in objects.manifests(bundle).into_iter().filter(|it| !self.was_encrypted(it, objects)) {

@@ -65,6 +65,7 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
     let clusters: Vec<_> = manifests.clusters.keys().filter(|(_, name)| chosen(name)).collect();
     let machines = manifests.machines.iter().filter(|(_, it)| chosen(&it.object.spec.cluster_ref.name));
     let patches = manifests.patches.iter().filter(|(_, it)| chosen(&it.object.spec.cluster_ref.name));
+    let backups = manifests.backups.iter().filter(|(_, it)| chosen(&it.object.spec.cluster_ref.name));
     let machines: Vec<_> = machines.map(|(_, filed)| &filed.object).collect();
     ensure!(source.bundle.is_none() || clusters.len() == 1, "--secrets needs exactly one TalosCluster among the files");
 
@@ -88,6 +89,10 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
             patch.object.spec.patch_from.as_ref().map(|from| (key.0.clone(), from.secret_key_ref.name.clone())),
         );
     }
+    for ((namespace, _), backup) in backups.clone() {
+        ichor_plan::backup::check(&backup.object).map_err(|fault| source.diagnose(namespace, &fault, false))?;
+        secrets.extend(backup.object.spec.destination.credentials_ref.clone().map(|it| (namespace.clone(), it.name)));
+    }
 
     let client = connection.client().await?;
     let mut objects = Vec::new();
@@ -102,6 +107,7 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
     // Patches before the machines that they are for, and a cluster last: nothing is rendered until it exists.
     objects.extend(patches.map(|(_, patch)| json!(patch.object)));
     objects.extend(machines.iter().map(|machine| json!(machine)));
+    objects.extend(backups.map(|(_, backup)| json!(backup.object)));
     objects.extend(clusters.iter().map(|key| json!(manifests.clusters[*key].object)));
     ensure!(!objects.is_empty(), "the files hold none of Ichor's objects");
 

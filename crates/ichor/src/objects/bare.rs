@@ -32,5 +32,10 @@ pub(crate) fn inputs(bundle: &Path, node: &str, control_planes: &[String]) -> Re
     machines.extend(control_planes.iter().all(|address| address != node).then(|| machine(node, Role::Worker)));
 
     let keys = [(BUNDLE_KEY.into(), keys::read_bundle(bundle)?.to_yaml().into())].into();
-    Ok(Inputs { machines, secrets: [("bundle".into(), keys)].into(), ..Inputs::new(TalosCluster::new(&name, spec)) })
+    Ok(Inputs {
+        machines,
+        is_partial: true,
+        secrets: [("bundle".into(), keys)].into(),
+        ..Inputs::new(TalosCluster::new(&name, spec))
+    })
 }

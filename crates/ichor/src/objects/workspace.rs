@@ -55,8 +55,7 @@ impl Workspace {
     fn new(mut inputs: Inputs, bundle: Option<&Path>, state_dir: Option<&Path>) -> Self {
         // No annotation in the files, and no `start: automatic`, stands in for the person at this terminal.
         inputs.agreed = Some([].into());
-        let beside_bundle = bundle.map_or(FOLDER.into(), |bundle| bundle.with_file_name(FOLDER));
-        Self { inputs, folder: state_dir.map_or(beside_bundle, Path::to_owned) }
+        Self { inputs, folder: state_folder(bundle, state_dir) }
     }
 
     pub(crate) fn cluster_name(&self) -> String {
@@ -69,7 +68,7 @@ impl Workspace {
     }
 
     /// The objects with their recorded progress, and what every machine shows.
-    pub(super) async fn look(&self) -> Result<(Inputs, Observed)> {
+    pub(crate) async fn look(&self) -> Result<(Inputs, Observed)> {
         LocalLoop::new(self.inputs.clone(), &self.path("json"), String::new())?.look().await
     }
 
@@ -87,20 +86,30 @@ impl Workspace {
 
     /// Keeps a second run out of the folder.
     pub(super) fn lock(&self) -> Result<Lock> {
-        let writing = || format!("writing to {}", self.folder.display());
-        // Another folder that was there already may hold what does belong in Git.
-        let is_own = !self.folder.exists() || self.folder.ends_with(FOLDER);
-        fs::create_dir_all(&self.folder).with_context(writing)?;
-        let file = File::create(self.path("lock")).with_context(writing)?;
-        file.try_lock().with_context(|| format!("another `ichor` is using {}", self.folder.display()))?;
-
-        let (ignore, holder) = (self.folder.join(".gitignore"), self.path("holder"));
-        if is_own && !ignore.exists() {
-            files::write(&ignore, "*\n")?;
-        }
+        let (file, holder) = (lock_folder(&self.folder, &self.path("lock"))?, self.path("holder"));
         if !holder.exists() {
             files::write(&holder, &format!("direct/{}-{}", Timestamp::now().as_microsecond(), std::process::id()))?;
         }
         Ok(Lock { _file: file, holder: files::read(&holder)?.unwrap_or_default() })
     }
+}
+
+/// Where progress is kept: in the folder that was asked for, or else beside the bundle.
+pub(crate) fn state_folder(bundle: Option<&Path>, asked: Option<&Path>) -> PathBuf {
+    let beside_bundle = bundle.map_or(FOLDER.into(), |bundle| bundle.with_file_name(FOLDER));
+    asked.map_or(beside_bundle, Path::to_owned)
+}
+
+/// Makes a [`state_folder`] that Git ignores, and locks a file in it.
+pub(crate) fn lock_folder(folder: &Path, lock: &Path) -> Result<File> {
+    let writing = || format!("writing to {}", folder.display());
+    // Another folder that was there already may hold what does belong in Git.
+    let (is_own, ignore) = (!folder.exists() || folder.ends_with(FOLDER), folder.join(".gitignore"));
+    fs::create_dir_all(folder).with_context(writing)?;
+    let file = File::create(lock).with_context(writing)?;
+    file.try_lock().with_context(|| format!("another `ichor` is using {}", folder.display()))?;
+    if is_own && !ignore.exists() {
+        files::write(&ignore, "*\n")?;
+    }
+    Ok(file)
 }

@@ -62,9 +62,11 @@ impl Deadline {
 }
 
 pub(crate) struct Follower {
-    client: Client,
+    /// Each is used until it fails, and then the next.
+    clients: Vec<Client>,
+    failures: Cell<usize>,
     namespace: String,
-    no_wait: bool,
+    pub(crate) no_wait: bool,
     pub(crate) deadline: Deadline,
     /// When an operator was last known, or presumed, to run.
     operator_seen: Cell<Instant>,
@@ -73,7 +75,8 @@ pub(crate) struct Follower {
 impl Follower {
     pub(crate) async fn new(connection: &Connection, waiting: &Waiting) -> Result<Self> {
         Ok(Self {
-            client: connection.client().await?,
+            clients: vec![connection.client().await?],
+            failures: Cell::new(0),
             namespace: connection.namespace.clone(),
             no_wait: waiting.no_wait,
             deadline: waiting.deadline(),
@@ -81,8 +84,27 @@ impl Follower {
         })
     }
 
+    /// Adds a client for when the API no longer takes the user's.
+    pub(crate) fn fall_back_on(&mut self, client: Client) {
+        self.clients.push(client);
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        self.clients[self.failures.get() % self.clients.len()].clone()
+    }
+
+    /// Moves on to a client that the API takes, if there is one.
+    pub(crate) async fn find_client(&self) {
+        for _ in 0..self.clients.len() {
+            if let Ok(Ok(_)) = timeout(REPLY_PATIENCE, self.client().apiserver_version()).await {
+                return;
+            }
+            self.failures.update(|count| count + 1);
+        }
+    }
+
     pub(crate) fn api<K: Kind>(&self) -> Api<K> {
-        Api::namespaced(self.client.clone(), &self.namespace)
+        Api::namespaced(self.client(), &self.namespace)
     }
 
     /// Lists objects, or says why not. An API server that is starting gives any error, 404 included, so none is final.
@@ -95,6 +117,7 @@ impl Follower {
         };
         progress.report(&format!("waiting for the Kubernetes API{why}"));
         self.operator_seen.set(Instant::now());
+        self.failures.update(|count| count + 1);
         None
     }
 
@@ -106,7 +129,7 @@ impl Follower {
 
     /// Whether any operator holds its Lease. One who may not read Leases is given the benefit of the doubt.
     async fn has_operator(&self) -> bool {
-        let (leases, which) = (Api::<Lease>::all(self.client.clone()), named("ichor-operator"));
+        let (leases, which) = (Api::<Lease>::all(self.client()), named("ichor-operator"));
         let Ok(Ok(leases)) = timeout(REPLY_PATIENCE, leases.list(&which)).await else { return true };
         leases.into_iter().filter_map(|lease| lease.spec).any(|spec| {
             let lasts = i64::from(spec.lease_duration_seconds.unwrap_or_default());

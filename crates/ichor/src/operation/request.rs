@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use ichor_api::operation::{OperationSpec, OperationType};
-use ichor_api::{ResourceExt, TalosMachine};
+use ichor_api::{ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::actions;
 use jiff::Timestamp;
 
@@ -122,23 +122,25 @@ impl How {
 /// Why an operation was never approved.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub(crate) struct NotBegun(anyhow::Error);
+pub(crate) struct NotBegun(pub(crate) anyhow::Error);
 
-/// An operation that is not approved here is not left behind for someone to approve by mistake.
 pub(crate) async fn ask_operator(spec: OperationSpec, launch: &Launch, connection: &Connection) -> Result<()> {
     let follower = Follower::new(connection, &launch.waiting).await?;
     follower.require_operator().await?;
+    follower.follow(&propose(spec, launch, &follower).await?).await
+}
+
+/// An operation that is not approved here is not left behind for someone to approve by mistake.
+pub(crate) async fn propose(spec: OperationSpec, launch: &Launch, follower: &Follower) -> Result<TalosOperation> {
     let operation = actions::new_operation(spec, Timestamp::now());
     actions::add_operation(&follower.api(), &operation).await?;
 
     let name = operation.name_any();
-    match async { follower.approve(follower.planned(&name).await?, launch).await }.await {
-        Ok(approved) => follower.follow(&approved).await,
-        Err(error) => {
-            if let Err(error) = actions::withdraw_operation(&follower.api(), &name).await {
-                output::note(&format!("warning: {}", ichor_engine::describe(&error)));
-            }
-            Err(NotBegun(error).into())
-        }
+    let approved = async { follower.approve(follower.planned(&name).await?, launch).await }.await;
+    if approved.is_err()
+        && let Err(error) = actions::withdraw_operation(&follower.api(), &name).await
+    {
+        output::note(&format!("warning: {}", ichor_engine::describe(&error)));
     }
+    Ok(approved.map_err(NotBegun)?)
 }

@@ -31,6 +31,8 @@ pub(crate) fn title(r#type: OperationType) -> &'static str {
         OperationType::Shutdown => "shutdown",
         OperationType::ServiceRestart => "service restart",
         OperationType::ClusterShutdown => "shutdown of the whole cluster",
+        OperationType::Rotation => "rotation",
+        OperationType::Defragment => "defragmentation of etcd",
         OperationType::Reset => "reset, which erases each machine's config and all that Kubernetes and etcd keep on it",
         OperationType::Destroy => "destruction of the whole cluster, with etcd and all that Kubernetes keeps",
     }
@@ -139,7 +141,12 @@ fn percent(step: NodeStep) -> u64 {
         NodeStep::Starting => 0,
         NodeStep::Draining => 10,
         NodeStep::Detaching | NodeStep::LeavingEtcd => 25,
-        NodeStep::Configuring | NodeStep::Installing | NodeStep::Syncing | NodeStep::RollingBack => 40,
+        NodeStep::Configuring
+        | NodeStep::Installing
+        | NodeStep::Syncing
+        | NodeStep::RollingBack
+        | NodeStep::Defragmenting
+        | NodeStep::Waiting => 40,
         NodeStep::Rebooting | NodeStep::ShuttingDown | NodeStep::Restarting | NodeStep::Resetting => 60,
         NodeStep::Verifying | NodeStep::Forgetting => 80,
         NodeStep::Recording | NodeStep::Leaving => 95,

@@ -6,7 +6,6 @@ use super::{EXCLUDE_FROM_LOAD_BALANCERS, Generator, audit_policy, pod_security};
 use crate::{
     query::{DEFAULT_POD_SUBNET, DEFAULT_SERVICE_SUBNET},
     schema::API_VERSION,
-    secrets::Authority,
 };
 
 const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
@@ -91,7 +90,7 @@ impl Generator<'_> {
             }),
             json!({
                 "kind": "KubeAPIServerCAConfig",
-                "issuingCA": self.is_control_plane.then(|| in_pem(ca)),
+                "issuingCA": self.is_control_plane.then(|| ca.in_pem()),
                 "acceptedCAs": (!self.is_control_plane).then_some([&ca.certificate]),
             }),
             self.kube_prism_port().map(|port| json!({"kind": "KubePrismConfig", "port": port})).into(),
@@ -100,10 +99,9 @@ impl Generator<'_> {
 
     fn api_server(&self) -> Vec<Json> {
         let probes = ["/livez", "/readyz", "/healthz"].map(|path| json!({"path": path}));
-        let (provider, name, secret) = self.secrets.encryption.parts();
-        let provider = json!({provider: {"keys": [{"name": name, "secret": secret}]}});
+        let providers: Json = self.secrets.encryption_keys().map(|key| key.provider()).collect();
         vec![
-            json!({"kind": "KubeAggregatorCAConfig", "issuingCA": in_pem(&self.secrets.aggregator)}),
+            json!({"kind": "KubeAggregatorCAConfig", "issuingCA": self.secrets.aggregator.in_pem()}),
             json!({"kind": "KubeAdmissionControlConfig", "name": "PodSecurity", "configuration": pod_security()}),
             json!({"kind": "KubeAuditPolicyConfig", "configuration": audit_policy()}),
             json!({
@@ -114,7 +112,7 @@ impl Generator<'_> {
             json!({"kind": "KubeAuthorizerConfig", "name": "rbac", "type": "RBAC"}),
             json!({
                 "kind": "KubeEtcdEncryptionConfig",
-                "config": {"resources": [{"resources": ["secrets"], "providers": [provider]}]},
+                "config": {"resources": [{"resources": ["secrets"], "providers": providers}]},
             }),
             json!({
                 "kind": "KubeServiceAccountConfig",
@@ -141,8 +139,4 @@ impl Generator<'_> {
             cni_url.map(|url| json!({"kind": "KubeExternalManifestConfig", "name": "custom-cni", "url": url})).into(),
         ]
     }
-}
-
-fn in_pem(authority: &Authority) -> Json {
-    json!({"cert": authority.certificate, "key": authority.key})
 }

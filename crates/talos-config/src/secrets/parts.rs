@@ -1,7 +1,5 @@
 //! A bundle's parts on their own, as Cluster API keeps them.
 
-use std::sync::Arc;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{Secrets, SecretsBundle, SecretsError};
@@ -21,7 +19,7 @@ impl SecretsBundle {
             let documents = yaml::read(text, &source).map_err(SecretsError::Syntax)?;
             entries.extend(documents.into_iter().next().map(|part| Entry::new(key, part)));
         }
-        Ok(Self(Arc::new(Secrets::read(&Yaml::map(entries, &source.into()), false)?)))
+        Ok(Self::of(Secrets::read(&Yaml::map(entries, &source.into()), false)?))
     }
 
     /// Whether it has the cluster id and secret that discovery needs. Only one made from parts has not.

@@ -65,9 +65,23 @@ fn to_pem(label: &str, der: &[u8]) -> String {
 
 /// When a certificate in PEM text expires, if it can be read.
 pub(super) fn expiry(certificate: &str) -> Option<Timestamp> {
+    Some(validity(certificate)?.end)
+}
+
+pub(super) fn start(certificate: &str) -> Option<Timestamp> {
+    Some(validity(certificate)?.start)
+}
+
+fn validity(certificate: &str) -> Option<Range<Timestamp>> {
     let der = pem::parse(certificate).ok()?;
     let (_, certificate) = parse_x509_certificate(der.contents()).ok()?;
-    Timestamp::from_second(certificate.validity().not_after.timestamp()).ok()
+    let [start, end] = [certificate.validity().not_before, certificate.validity().not_after];
+    Some(Timestamp::from_second(start.timestamp()).ok()?..Timestamp::from_second(end.timestamp()).ok()?)
+}
+
+/// The public half of a bundle's key, which has been checked to load, as PEM text.
+pub(super) fn public_key(key: &str) -> String {
+    load_key(key).map(|pair| pair.public_key_pem()).unwrap_or_default()
 }
 
 /// Goes by the content, whatever the label says.
@@ -82,7 +96,7 @@ pub(super) fn random<const N: usize>() -> Result<[u8; N], SecretsError> {
 }
 
 /// A CA as PEM text, which is carried through untouched.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Authority {
     pub(crate) certificate: String,
     pub(crate) key: String,
@@ -130,6 +144,11 @@ impl Authority {
         let sign =
             || params.signed_by(&load_key(key)?, &Issuer::from_ca_cert_pem(&self.certificate, load_key(&self.key)?)?);
         Ok(to_pem("CERTIFICATE", sign().map_err(signing_failed)?.der()))
+    }
+
+    /// As the documents from contract v1.14 hold it.
+    pub(crate) fn in_pem(&self) -> Json {
+        json!({"cert": self.certificate, "key": self.key})
     }
 
     /// As the bundle and the legacy document hold it.

@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value as Json, json};
 
-use super::{SecretsBundle, SecretsError, write_yaml};
+use super::{Encryption, RETIRED, SecretsBundle, SecretsError, write_yaml};
 use crate::{Config, MachineType};
 
 /// A bundle taken from a config.
@@ -70,9 +70,10 @@ impl Config {
         let (kubernetes, aggregator) = (document("KubeAPIServerCAConfig"), document("KubeAggregatorCAConfig"));
         let service_account = in_base64(&document("KubeServiceAccountConfig")["issuer"]["privateKey"]);
 
+        let mut retired = Vec::new();
         let (encryption_field, encryption_secret) = match document("KubeEtcdEncryptionConfig") {
             Json::Null => legacy_encryption(cluster, losses),
-            document => encryption(&document["config"], losses)?,
+            document => encryption(&document["config"], &mut retired, losses)?,
         };
         let accepted = [machine, cluster, &kubernetes, &aggregator].map(|section| items(&section["acceptedCAs"]));
         if accepted.iter().any(|authorities| !authorities.is_empty()) {
@@ -85,6 +86,7 @@ impl Config {
             },
             "secrets": {"bootstraptoken": cluster["token"], encryption_field: encryption_secret},
             "trustdinfo": {"token": machine["token"]},
+            RETIRED: retired,
             "certs": {
                 "etcd": cluster["etcd"]["ca"],
                 "k8s": authority(&kubernetes, &cluster["ca"]),
@@ -112,7 +114,11 @@ fn legacy_encryption(cluster: &Json, losses: &mut Vec<String>) -> (&'static str,
 
 /// Takes the key that Secrets are written with. Data in etcd carries its key's provider and name, and a bundle implies
 /// both.
-fn encryption(config: &Json, losses: &mut Vec<String>) -> Result<(&'static str, Json), SecretsError> {
+fn encryption(
+    config: &Json,
+    retired: &mut Vec<Json>,
+    losses: &mut Vec<String>,
+) -> Result<(&'static str, Json), SecretsError> {
     let entries = items(&config["resources"]);
     let entry = entries.iter().find(|entry| covers_secrets(entry)).ok_or(SecretsError::NoEncryptionKey)?;
     let providers = items(&entry["providers"]);
@@ -126,9 +132,11 @@ fn encryption(config: &Json, losses: &mut Vec<String>) -> Result<(&'static str, 
     if key["name"] != implied_name {
         losses.push(unreadable(&format!("the {provider} key's name is lost: a bundle implies `{implied_name}`")));
     }
-    if keys.len() > 1 || providers.iter().skip(1).any(|other| other.get("identity").is_none()) {
+    retired.extend(providers.iter().skip(1).map_while(as_retired));
+    let others = providers.get(1 + retired.len()..).unwrap_or_default();
+    if keys.len() > 1 || others.iter().any(|other| other.get("identity").is_none()) {
         losses.push(unreadable("KubeEtcdEncryptionConfig has further keys or providers, which are left out"));
-    } else if providers.len() > 1 {
+    } else if !others.is_empty() {
         losses.push(unreadable("the `identity` provider of KubeEtcdEncryptionConfig is left out"));
     }
     if entries.len() > 1 || entry["resources"] != json!(["secrets"]) {
@@ -137,7 +145,13 @@ fn encryption(config: &Json, losses: &mut Vec<String>) -> Result<(&'static str, 
     Ok((field, key["secret"].clone()))
 }
 
-fn covers_secrets(entry: &Json) -> bool {
+/// A further secretbox key under the first one's name is what a rotation leaves.
+fn as_retired(provider: &Json) -> Option<Json> {
+    let key = Encryption::Secretbox(provider["secretbox"]["keys"][0]["secret"].as_str()?.to_owned());
+    (key.provider() == *provider).then(|| Json::from_iter([key.field()]))
+}
+
+pub(super) fn covers_secrets(entry: &Json) -> bool {
     items(&entry["resources"]).iter().any(|name| matches!(name.as_str(), Some("secrets" | "*." | "*.*")))
 }
 

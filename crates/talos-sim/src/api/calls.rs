@@ -11,8 +11,8 @@ use talos_proto::storage::disk::DiskType;
 use talos_proto::{common, machine, storage};
 use tonic::Status;
 
-use super::{Call, Replies, decode, reply};
-use crate::model::{Apply, Cluster, MachineId, Refusal, World};
+use super::{Call, Replies, decode, reply, snapshot};
+use crate::model::{Apply, Cluster, Founding, MachineId, Refusal, World};
 use crate::pki;
 
 pub(super) fn version(call: &Call, _: &Bytes) -> Result<Replies, Status> {
@@ -40,10 +40,10 @@ pub(super) fn apply_configuration(call: &Call, body: &Bytes) -> Result<Replies, 
 }
 
 pub(super) fn bootstrap(call: &Call, body: &Bytes) -> Result<Replies, Status> {
-    if decode::<machine::BootstrapRequest>(body)?.recover_etcd {
-        return Err(Status::unimplemented("talos-sim cannot recover etcd from a snapshot"));
-    }
-    call.change(World::bootstrap)?;
+    let machine::BootstrapRequest { recover_etcd, recover_skip_hash_check } = decode(body)?;
+    let from =
+        if recover_etcd { Founding::Snapshot { checks_hash: !recover_skip_hash_check } } else { Founding::Nothing };
+    call.change(|world, id| world.bootstrap(id, from))?;
     Ok(reply(&machine::Bootstrap::default()))
 }
 
@@ -90,6 +90,9 @@ pub(super) fn kubeconfig(call: &Call, _: &Bytes) -> Result<Replies, Status> {
 
 pub(super) fn read(call: &Call, body: &Bytes) -> Result<Replies, Status> {
     let path = decode::<machine::ReadRequest>(body)?.path;
+    if path == snapshot::DATABASE {
+        return snapshot::database(call);
+    }
     call.read(|world, machine, boot| {
         let text = match &*path {
             "/proc/sys/kernel/random/boot_id" => format!("{}\n", boot.id),

@@ -120,6 +120,7 @@ fn describe(service: Service) -> (Action, &'static str, &'static str) {
     match service {
         Service::Preparing => (Action::Preparing, "Preparing", "Running pre state"),
         Service::Crashing => (Action::Waiting, "Waiting", "Error running task, going to restart forever: exit code 1"),
+        Service::Failed => (Action::Failed, "Failed", "Failed to run pre stage: error verifying snapshot"),
         Service::Unhealthy => (Action::Running, "Running", "Health check failed: context deadline exceeded"),
         Service::Healthy => (Action::Running, "Running", "Health check successful"),
         Service::Finished | Service::Absent => (Action::Finished, "Finished", "Service finished successfully"),

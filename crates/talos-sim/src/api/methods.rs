@@ -5,7 +5,7 @@ use futures::stream::{self, StreamExt};
 use talos_proto::machine::ApplyConfigurationRequest;
 use tonic::Status;
 
-use super::{Call, Replies, calls, decode, events, logs, state, upgrade};
+use super::{Call, Replies, calls, decode, events, logs, snapshot, state, upgrade};
 use crate::Fault;
 
 const MACHINE: &str = "machine.MachineService";
@@ -17,6 +17,7 @@ const STATE: &str = "cosi.resource.State";
 const ADMIN: &[&str] = &["os:admin"];
 const OPERATOR: &[&str] = &["os:admin", "os:operator"];
 const READER: &[&str] = &["os:admin", "os:operator", "os:reader"];
+const ETCD_BACKUP: &[&str] = &["os:admin", "os:operator", "os:etcd:backup"];
 const ETCD_READER: &[&str] = &["os:admin", "os:operator", "os:reader", "os:etcd:backup"];
 
 pub(super) struct Method {
@@ -60,6 +61,9 @@ static METHODS: &[Method] = &[
     unary(MACHINE, "EtcdForfeitLeadership", ADMIN, calls::etcd_forfeit_leadership),
     unary(MACHINE, "EtcdLeaveCluster", ADMIN, calls::etcd_leave_cluster),
     unary(MACHINE, "EtcdRemoveMemberByID", ADMIN, calls::etcd_remove_member),
+    streaming(MACHINE, "EtcdSnapshot", ETCD_BACKUP, snapshot::snapshot),
+    unary(MACHINE, "EtcdRecover", ADMIN, snapshot::recover),
+    unary(MACHINE, "EtcdDefragment", OPERATOR, snapshot::defragment),
     unary(MACHINE, "Upgrade", ADMIN, upgrade::legacy),
     unary(MACHINE, "Rollback", ADMIN, upgrade::rollback),
     unary(MACHINE, "ImagePull", OPERATOR, upgrade::legacy_pull),
@@ -85,6 +89,10 @@ impl Method {
     /// Whether replies say which node they are from, which fanning out needs.
     pub(super) fn has_envelope(&self) -> bool {
         matches!(self.service, MACHINE | STORAGE)
+    }
+
+    pub(super) fn takes_stream(&self) -> bool {
+        self.name == "EtcdRecover"
     }
 
     /// What faults and the journal call it.

@@ -48,6 +48,8 @@ pub(super) struct Container {
     launch: Launch,
     restart_policy: String,
     pub(super) restarts: i32,
+    /// Whether it has ended since its token and CA were written, which a real kubelet renews in its own time.
+    pub(super) needs_credentials: bool,
     process: Option<Child>,
     /// When it last ended, and with which code.
     exit: Option<(Instant, i32)>,
@@ -57,7 +59,15 @@ pub(super) struct Container {
 impl Container {
     pub(super) fn new(launch: Launch, pod: &Pod) -> Self {
         let restart_policy = pod.spec.as_ref().and_then(|spec| spec.restart_policy.clone()).unwrap_or_default();
-        Self { launch, restart_policy, restarts: restarts_at_start(pod), process: None, exit: None, kill_at: None }
+        Self {
+            launch,
+            restart_policy,
+            restarts: restarts_at_start(pod),
+            needs_credentials: false,
+            process: None,
+            exit: None,
+            kill_at: None,
+        }
     }
 
     pub(super) fn address(&self) -> String {
@@ -94,6 +104,7 @@ impl Container {
             }
             if let Ok(Some(status)) = process.try_wait() {
                 self.exit = Some((Instant::now(), status.code().unwrap_or(KILLED)));
+                self.needs_credentials = true;
                 self.forget_process();
             }
         }

@@ -14,7 +14,7 @@ use super::{Kubelet, Problem, object};
 use crate::process::write_private;
 use crate::{Error, pki};
 
-/// Nothing refreshes the token, so it must outlast any run.
+/// The token is renewed only when its container ends, so it must outlast any run.
 const TOKEN_SECONDS: u64 = 365 * 86_400;
 
 pub(super) struct Launch {
@@ -115,7 +115,9 @@ impl Sources<'_> {
         let granted: TokenRequest =
             accounts.create_subresource("token", account, &PostParams::default(), &request).await?;
         let token = granted.status.ok_or_else(|| Problem::Missing("the token".into()))?.token;
-        Ok(pki::token_kubeconfig(&self.kubelet.founder.kubernetes, self.kubelet.server(), &self.namespace, &token))
+        let cluster =
+            self.kubelet.host.read(|world| world.cluster_reached_by(self.kubelet.machine)).ok_or(Problem::NoCluster)?;
+        Ok(pki::token_kubeconfig(&cluster.kubernetes, self.kubelet.server(), &self.namespace, &token))
     }
 
     async fn secret(&self, name: &str, optional: Option<bool>) -> Result<Files, Problem> {

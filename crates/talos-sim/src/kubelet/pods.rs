@@ -20,16 +20,31 @@ use super::{Kubelet, PATIENCE, Problem, TICK, View, launch, now};
 const LINGER: &str = "talos-sim/linger";
 
 /// The node's pods, and the future that keeps them current.
+///
+/// They are listed anew only when the kubelet restarts. So after etcd is restored it watches from a revision that is
+/// yet to come, as a real one does.
 pub(super) fn watch(kubelet: &Kubelet, client: &Client) -> (Store<Pod>, impl Future<Output = ()>) {
-    let (store, writer) = reflector::store();
-    let config = watcher::Config::default().fields(&format!("spec.nodeName={}", kubelet.name));
-    let events = reflector::reflector(writer, watcher(Api::all(client.clone()), config));
-    let watching = events.for_each(move |event| async move {
-        kubelet.pods_changed.notify_one();
-        if event.is_err() {
-            tokio::time::sleep(TICK).await;
+    let (store, mut writer) = reflector::store();
+    let (api, config) =
+        (Api::all(client.clone()), watcher::Config::default().fields(&format!("spec.nodeName={}", kubelet.name)));
+    let until = async move |runs: bool| {
+        while kubelet.view().is_none_or(|view| view.kubelet_runs() != runs) {
+            tokio::time::sleep(TICK / 2).await;
         }
-    });
+    };
+    let watching = async move {
+        loop {
+            until(true).await;
+            let mut events = std::pin::pin!(watcher(api.clone(), config.clone()).take_until(until(false)));
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(event) => writer.apply_watcher_event(&event),
+                    Err(_) => tokio::time::sleep(TICK).await,
+                }
+                kubelet.pods_changed.notify_one();
+            }
+        }
+    };
     (store, watching)
 }
 
@@ -119,9 +134,9 @@ async fn sync(
     match launch::program(kubelet, spec) {
         _ if !on_host && !has_cni => {}
         _ if !has_run && !has_images() => report.state = State::NoImage,
-        Some((container, program)) => {
+        Some((spec_container, program)) => {
             if !containers.contains_key(&uid) {
-                let prepared = launch::prepare(kubelet, client, pod, container, program).await;
+                let prepared = launch::prepare(kubelet, client, pod, spec_container, program.clone()).await;
                 launched = prepared.and_then(|launch| {
                     containers
                         .entry(uid.clone())
@@ -130,7 +145,11 @@ async fn sync(
                         .map_err(Into::into)
                 });
             }
-            if let Some(container) = containers.get(&uid) {
+            if let Some(container) = containers.get_mut(&uid) {
+                if container.needs_credentials {
+                    launched = launch::prepare(kubelet, client, pod, spec_container, program).await.map(drop);
+                    container.needs_credentials = launched.is_err();
+                }
                 report = Report {
                     state: container.state(),
                     restarts: container.restarts,

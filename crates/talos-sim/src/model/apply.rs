@@ -1,5 +1,6 @@
 //! ApplyConfiguration in all its modes and versions.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +32,7 @@ impl World {
         if maintenance && boot.config().is_some() && machine.installation.is_none() && !request.dry_run {
             self.record_violation(id, Violation::SecondInstall);
         }
+        let peers = self.peers_of(id);
         self.watching_quorum(id, |world| {
             let (machine, now) = (&mut world.machines[id], world.now);
             let applied = if maintenance && release.has_maintenance_server() {
@@ -44,8 +46,19 @@ impl World {
                     Record::Apply { call: "ApplyConfiguration", mode: request.mode.as_str_name(), maintenance },
                 );
             }
+            if !peers.is_subset(&world.peers_of(id)) {
+                world.record_violation(id, Violation::LockedOut);
+            }
             Ok(applied)
         })
+    }
+
+    /// The machines whose CAs it accepts, and that accept its own. One that is off counts by the config on its disk.
+    fn peers_of(&self, id: MachineId) -> BTreeSet<MachineId> {
+        let config = |id: MachineId| self.machines[id].config().or(self.machines[id].state.config.as_ref());
+        let is_peer = |own: &Settings, other: &Settings| own.accepts_cas_of(other) && other.accepts_cas_of(own);
+        let others = (0..self.machines.len()).filter(|&other| other != id);
+        others.filter(|&other| config(id).zip(config(other)).is_some_and(|(own, other)| is_peer(own, other))).collect()
     }
 
     pub(super) fn roll_back(&mut self, id: MachineId) {
@@ -214,6 +227,10 @@ impl Machine {
         let nodename = self.nodename();
         let Some(boot) = &mut self.boot else { return };
         let old = boot.active.replace(new.clone());
+        // A worker asks trustd for a new certificate. Until it has one, its API is down.
+        if old.as_ref().is_some_and(|old| old.trust.accepted_cas != new.trust.accepted_cas) {
+            boot.certified_by = None;
+        }
         self.changed = true;
         let retries_install = boot.stage == MachineStage::Booting
             && self.installation.is_none()
@@ -225,7 +242,8 @@ impl Machine {
             self.set(Timer::StartInstaller, now);
         }
         let Some(old) = old.filter(|_| self.runs_services()) else { return };
-        if old.kubelet != new.kubelet || nodename != self.nodename() {
+        let has_other_cas = old.kubernetes.accepted_cas != new.kubernetes.accepted_cas;
+        if old.kubelet != new.kubelet || has_other_cas || nodename != self.nodename() {
             self.set(Timer::KubeletStart, now);
         }
         if old.kubernetes.api_server_inputs != new.kubernetes.api_server_inputs {

@@ -1,6 +1,7 @@
 //! etcd membership: bootstrap, joining, leaving and quorum.
 
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -8,15 +9,17 @@ use tonic::Code;
 
 use super::journal::{Record, Violation};
 use super::machine::Timer;
-use super::{Machine, MachineId, Refusal, Role, Service, Settings, World};
+use super::{Founding, Machine, MachineId, Refusal, Role, Service, Settings, World};
 
 /// A cluster's place in [`World::clusters`].
 pub(crate) type ClusterId = usize;
 
 /// What one bootstrap founded.
 pub(crate) struct Cluster {
-    /// The config of the machine that was bootstrapped.
-    pub(crate) founder: Arc<Settings>,
+    /// The config of its first member, which stands for all of them in the one set of real processes.
+    pub(crate) settings: Arc<Settings>,
+    /// The snapshot that it was recovered from.
+    pub(crate) snapshot: Option<PathBuf>,
     pub(crate) members: Vec<Member>,
     /// Absent without quorum.
     pub(crate) leader: Option<u64>,
@@ -51,12 +54,12 @@ pub(super) struct Membership {
 impl Cluster {
     /// Whether a kubelet with this config is let in.
     pub(super) fn admits(&self, settings: &Settings) -> bool {
-        let (ours, theirs) = (&self.founder.kubernetes, &settings.kubernetes);
+        let (ours, theirs) = (&self.settings.kubernetes, &settings.kubernetes);
         ours.token == theirs.token && theirs.accepted_cas.contains(&ours.ca.certificate)
     }
 
     fn shares_keys_with(&self, settings: &Settings) -> bool {
-        !self.erased && self.founder.kubernetes.etcd_ca.certificate == settings.kubernetes.etcd_ca.certificate
+        !self.erased && self.settings.kubernetes.etcd_ca.certificate == settings.kubernetes.etcd_ca.certificate
     }
 
     fn voters(&self) -> impl Iterator<Item = &Member> {
@@ -82,7 +85,7 @@ impl Machine {
 
 impl World {
     /// The check for existing data is local, so a second machine founds a second cluster.
-    pub(crate) fn bootstrap(&mut self, id: MachineId) -> Result<(), Refusal> {
+    pub(crate) fn bootstrap(&mut self, id: MachineId, from: Founding) -> Result<(), Refusal> {
         let machine = &self.machines[id];
         let boot = machine.boot.as_ref().ok_or_else(Refusal::down)?;
         let Some(settings) = boot.config().filter(|_| boot.services_started) else {
@@ -100,9 +103,9 @@ impl World {
             return Err(Refusal::new(Code::AlreadyExists, "etcd data directory is not empty"));
         }
         if let Some(boot) = &mut self.machines[id].boot {
-            boot.bootstrap_asked = true;
+            boot.founding = Some(from);
         }
-        self.record(id, Record::Call { call: "Bootstrap" });
+        self.record_with(id, Record::Call { call: "Bootstrap" }, json!({"recover": from != Founding::Nothing}));
         self.settle();
         Ok(())
     }
@@ -122,6 +125,11 @@ impl World {
         let answers = |cluster: &Cluster| cluster.leader.is_some() && cluster.shares_keys_with(settings);
         let own = machine.etcd.map(|data| data.cluster).filter(|&own| answers(&self.clusters[own]));
         own.or_else(|| self.clusters.iter().position(answers))
+    }
+
+    /// The settings of the cluster whose API the machine can use.
+    pub(crate) fn cluster_reached_by(&self, id: MachineId) -> Option<Arc<Settings>> {
+        Some(self.clusters[self.machines[id].status().reaches?].settings.clone())
     }
 
     pub(super) fn leads_etcd(&self, id: MachineId) -> bool {
@@ -173,6 +181,15 @@ impl World {
             }
             Some(_) => Service::Unhealthy,
             None if machine.etcd.is_some() && machine.runs_etcd() => Service::Crashing,
+            // The snapshot could not be restored, which the caller of Bootstrap was not told.
+            None if machine.etcd.is_none()
+                && machine
+                    .boot
+                    .as_ref()
+                    .is_some_and(|boot| matches!(boot.founding, Some(Founding::Snapshot { .. }))) =>
+            {
+                Service::Failed
+            }
             None => Service::Preparing,
         }
     }
@@ -259,8 +276,12 @@ impl World {
             let Some(settings) = boot.config().filter(|_| machine.can_run_etcd()).cloned() else { continue };
             if machine.etcd.is_some() {
                 self.start_learner(id);
-            } else if boot.bootstrap_asked || settings.role == Some(Role::Init) {
-                self.found(id, settings);
+            } else if let Some(Founding::Snapshot { checks_hash }) = boot.founding {
+                if let Some(upload) = self.machines[id].upload.take_if(|it| it.can_be_restored(checks_hash)) {
+                    self.found(id, settings, Some(upload.path));
+                }
+            } else if boot.founding.is_some() || settings.role == Some(Role::Init) {
+                self.found(id, settings, None);
             } else if let Some(cluster) = self.reachable_etcd(id) {
                 self.join(id, cluster);
             }
@@ -276,12 +297,13 @@ impl World {
         machine.runs_etcd() && machine.is_reachable() && machine.etcd.is_some_and(|data| data.member == member.id)
     }
 
-    fn found(&mut self, id: MachineId, founder: Arc<Settings>) {
-        if self.clusters.iter().any(|cluster| cluster.shares_keys_with(&founder)) {
+    fn found(&mut self, id: MachineId, settings: Arc<Settings>, snapshot: Option<PathBuf>) {
+        if self.clusters.iter().any(|cluster| cluster.shares_keys_with(&settings)) {
             self.record_violation(id, Violation::SecondBootstrap);
         }
         self.clusters.push(Cluster {
-            founder,
+            settings,
+            snapshot,
             members: Vec::new(),
             leader: None,
             term: 1,
@@ -357,7 +379,11 @@ impl World {
         let has_cni = cluster.has_cni || having(|settings| settings.kubernetes.installs_cni).next().is_some();
         let claimants = || having(|settings| settings.network.vip.is_some());
         let vip_holder = claimants().find(|&id| Some(id) == cluster.vip_holder).or_else(|| claimants().next());
+        let holds_data = |member: &&Member| self.machines[member.machine].etcd.is_some_and(|data| data.cluster == id);
+        let first =
+            cluster.members.iter().filter(holds_data).find_map(|it| self.machines[it.machine].config()).cloned();
         let cluster = &mut self.clusters[id];
+        cluster.settings = first.unwrap_or_else(|| cluster.settings.clone());
         (cluster.servers, cluster.vip_holder, cluster.has_cni) = (servers, vip_holder, has_cni);
     }
 }

@@ -1,6 +1,7 @@
 //! Things that go wrong on demand.
 
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -69,6 +70,11 @@ pub enum Fault {
         /// By how much
         seconds: u32,
     },
+    /// Have the next etcd snapshot be the bytes of a file
+    ServeSnapshot {
+        /// An absolute path
+        file: PathBuf,
+    },
     /// Have a service write a line to its log
     Log {
         /// Such as kubelet
@@ -90,6 +96,7 @@ pub(super) struct Faults {
     pub(super) unpublished: Vec<String>,
     /// Powered, but stuck before Talos starts.
     pub(super) hung: bool,
+    pub(super) snapshot: Option<PathBuf>,
     requests: Vec<String>,
     replies: Vec<Fault>,
 }
@@ -130,6 +137,7 @@ impl World {
             }
             Fault::PlugStick => machine.hardware.plug_in_stick(&mut self.random),
             Fault::SkewClock { seconds } => machine.faults.clock_skew = Duration::from_secs(seconds.into()),
+            Fault::ServeSnapshot { file } => machine.faults.snapshot = Some(file),
             Fault::Log { service, text } => {
                 let logs = machine.boot.iter_mut().map(|boot| boot.service_logs.entry(service.clone()).or_default());
                 logs.for_each(|log| log.extend([&*text, "\n"]));

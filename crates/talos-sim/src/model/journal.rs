@@ -38,6 +38,7 @@ pub(crate) enum Violation {
     SecondInstall,
     SecondReset,
     UnsupportedKubernetes,
+    LockedOut,
 }
 
 impl World {

@@ -32,6 +32,9 @@ pub(crate) struct Machine {
     pub(super) state: StatePartition,
     /// The etcd data directory.
     pub(super) etcd: Option<Membership>,
+    pub(super) upload: Option<super::Upload>,
+    /// The UUID of the filesystem that holds both.
+    pub(crate) ephemeral: String,
     pub(super) faults: Faults,
     pub(super) timers: BTreeMap<Timer, Time>,
     pub(super) events: Vec<Event>,
@@ -76,7 +79,7 @@ pub(crate) struct Boot {
     pub(super) services_started: bool,
     /// The config of the control plane that signed the API's certificate, once one has.
     pub(crate) certified_by: Option<Arc<Settings>>,
-    pub(super) bootstrap_asked: bool,
+    pub(super) founding: Option<super::Founding>,
     /// Its etcd stays stopped until it boots again.
     pub(super) has_left_etcd: bool,
     pub(super) rebooting_for_config: bool,
@@ -153,7 +156,7 @@ impl Boot {
             sequence: None,
             services_started: false,
             certified_by: None,
-            bootstrap_asked: false,
+            founding: None,
             has_left_etcd: false,
             rebooting_for_config: false,
             node_ready: false,
@@ -187,6 +190,8 @@ impl Machine {
             images: BTreeMap::new(),
             state: StatePartition::empty(random),
             etcd: None,
+            upload: None,
+            ephemeral: random.uuid(),
             faults: Faults::default(),
             timers: BTreeMap::new(),
             events: Vec::new(),

@@ -302,7 +302,7 @@ impl World {
             machine.state = StatePartition::empty(&mut self.random);
         }
         if sequence.wipe.ephemeral {
-            machine.etcd = None;
+            (machine.etcd, machine.upload, machine.ephemeral) = (None, None, self.random.uuid());
             machine.images.clear();
         }
         if sequence.wipe.talos {

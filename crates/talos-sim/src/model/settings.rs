@@ -105,6 +105,13 @@ impl Settings {
         }
     }
 
+    /// Whether it accepts what a machine with the other config issues. A worker issues nothing in Kubernetes.
+    pub(super) fn accepts_cas_of(&self, other: &Self) -> bool {
+        let issuing = &other.kubernetes.ca;
+        self.trust.accepted_cas.contains(&other.trust.ca.certificate)
+            && (issuing.key.is_empty() || self.kubernetes.accepted_cas.contains(&issuing.certificate))
+    }
+
     /// Whether another release would take this config on a machine that is installed already.
     pub(super) fn is_understood_by(&self, release: &Release) -> bool {
         let problems = self.parsed.validate(Platform::Metal, release.contract());

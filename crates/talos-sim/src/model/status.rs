@@ -20,6 +20,8 @@ pub(crate) enum Service {
     Preparing,
     /// Exits at once whenever it is started.
     Crashing,
+    /// It could not be prepared.
+    Failed,
     Unhealthy,
     Healthy,
     Finished,

@@ -81,7 +81,7 @@ fn installed(release: &str, count: u8) -> (World, Draft) {
 
 fn cluster(release: &str, count: u8) -> (World, Draft) {
     let (mut world, config) = installed(release, count);
-    world.bootstrap(0).unwrap();
+    world.bootstrap(0, crate::model::Founding::Nothing).unwrap();
     world.report_api_server(0);
     world.wait(10);
     (world, config)

@@ -210,6 +210,18 @@ fn hardware(machine: &Machine) -> Vec<Content> {
         Content::new(&kinds::VOLUME, disk.name, &proto, yaml)
     }));
     if let Some(disk) = machine.installation.as_ref().map(|installation| &machine.hardware.disks[installation.disk]) {
+        let (name, partition_label, uuid) = ("xfs".into(), "EPHEMERAL".into(), machine.ephemeral.clone());
+        let (dev_path, parent_dev_path) = (format!("{}6", disk.path()), disk.path());
+        let proto = spec::DiscoveredVolumeSpec {
+            name,
+            uuid,
+            partition_label,
+            dev_path,
+            parent_dev_path,
+            label: "EPHEMERAL".into(),
+        };
+        let yaml = json!({"name": proto.name, "uuid": proto.uuid, "partition_label": proto.partition_label, "dev_path": proto.dev_path});
+        all.push(Content::new(&kinds::VOLUME, &format!("{}6", disk.name), &proto, yaml));
         let proto = spec::SystemDiskSpec { disk_id: disk.name.into(), dev_path: disk.path() };
         all.push(Content::new(
             &kinds::SYSTEM_DISK,

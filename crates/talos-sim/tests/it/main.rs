@@ -7,5 +7,6 @@ mod harness;
 mod lifetime;
 mod machine_api;
 mod pods;
+mod snapshot;
 mod upgrade;
 mod watchdog;

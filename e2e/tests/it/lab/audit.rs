@@ -38,12 +38,13 @@ impl Lab {
         let violations: Vec<_> = self.journal().iter().filter_map(|line| line.get("violation").cloned()).collect();
         assert_eq!(violations, expected);
 
-        let objects = self.get("talosclusters,talosmachines,talosconfigpatches,talosoperations")["items"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| it["status"].to_string())
-            .collect();
+        let objects =
+            self.get("talosclusters,talosmachines,talosconfigpatches,talosoperations,talosetcdbackups")["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["status"].to_string())
+                .collect();
         let places = [
             ("a status", objects),
             ("an event", self.kubectl("get events --all-namespaces --output json").ok()),

@@ -86,7 +86,7 @@ impl Workload {
         if is_replaced && missing == 0 {
             Some(Ok(None))
         } else if (is_replaced || is_late && now.is_observed) && (1..=excused).contains(&missing) {
-            Some(Ok(Some(format!("{title} had unready pods before the upgrade, and still has: {state}"))))
+            Some(Ok(Some(format!("{title} had unready pods before, and still has: {state}"))))
         } else {
             is_late.then(|| Err(format!("{title} did not roll out in time: {state}")))
         }

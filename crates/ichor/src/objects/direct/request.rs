@@ -1,4 +1,4 @@
-//! A reboot, shutdown or restart from files, with no operator.
+//! An operation that a person asks for, from files, with no operator.
 
 use anyhow::{Context, Result, anyhow, bail};
 use ichor_api::operation::{Gate, OperationSpec, Phase};
@@ -11,12 +11,13 @@ use super::{RESUME_OR_ABORT, until, without_operator};
 use crate::objects::Workspace;
 use crate::operation::Launch;
 use crate::operation::follow::is_stalled;
+use crate::operation::request::NotBegun;
 use crate::operation::show::{self, phase};
 use crate::output;
 use crate::progress::Progress;
 
 impl Workspace {
-    /// Carries out one operation, or takes up the same one where an earlier run left it. No config is sent.
+    /// Carries out one operation, or takes up the same one where an earlier run left it. No render is sent.
     pub(crate) async fn carry_out(mut self, spec: OperationSpec, launch: &Launch) -> Result<()> {
         let lock = self.lock()?;
         let (mut inputs, observed) = self.look().await?;
@@ -34,9 +35,15 @@ impl Workspace {
         inputs.operations = vec![operation.clone()];
         let outlook = ichor_plan::preview(&inputs, &observed, Timestamp::now())?;
         let foreseen = outlook.operations.into_iter().find(|foreseen| foreseen.name == name);
-        let Foreseen { plan, held, .. } = foreseen.context("none of the cluster's machines can be read")?;
-        let plan = plan.ok_or_else(|| anyhow!(held.unwrap_or_default()))?;
-        launch.consent.ask(&(show::proposal(&name, r#type, &plan) + &show::skipping(&operation.spec.skip_gates)))?;
+        let agree = || {
+            let Foreseen { plan, held, .. } = foreseen.context("none of the cluster's machines can be read")?;
+            let plan = plan.ok_or_else(|| anyhow!(held.unwrap_or_default()))?;
+            launch
+                .consent
+                .ask(&(show::proposal(&name, r#type, &plan) + &show::skipping(&operation.spec.skip_gates)))?;
+            Ok(plan)
+        };
+        let plan = agree().map_err(NotBegun)?;
 
         self.leave_configs_alone();
         self.inputs.agreed = Some([plan.hash].into());

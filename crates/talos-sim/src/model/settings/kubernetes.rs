@@ -29,6 +29,8 @@ pub(crate) struct Kubernetes {
     pub(crate) aggregator_ca: Authority,
     pub(crate) token: String,
     pub(crate) service_account_key: String,
+    /// The public keys whose tokens it accepts besides.
+    pub(crate) accepted_token_keys: Vec<String>,
     pub(crate) service_account_issuer: String,
     /// The `resources` of an EncryptionConfiguration.
     pub(crate) encryption: Value,
@@ -82,6 +84,7 @@ impl Kubernetes {
             )),
             token: text(&cluster["token"]),
             service_account_key: pem(either(&issuer["privateKey"], &cluster["serviceAccount"]["key"])),
+            accepted_token_keys: texts(&documents.one("KubeServiceAccountConfig")["accepted"]["publicKeys"]),
             service_account_issuer: text(either(&issuer["issuerURL"], endpoint)),
             encryption: encryption(documents),
             admission: plugins
@@ -105,6 +108,12 @@ impl Kubernetes {
                 .cloned()
                 .collect(),
         }
+    }
+
+    pub(crate) fn has_keys_of(&self, other: &Self) -> bool {
+        (&self.ca, &self.accepted_cas, &self.encryption) == (&other.ca, &other.accepted_cas, &other.encryption)
+            && (&self.service_account_key, &self.accepted_token_keys)
+                == (&other.service_account_key, &other.accepted_token_keys)
     }
 
     pub(crate) fn subnets_contain(&self, address: Ipv4Addr) -> bool {

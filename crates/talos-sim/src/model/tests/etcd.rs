@@ -7,8 +7,12 @@ fn etcd_states(world: &World) -> Vec<Service> {
 #[test]
 fn control_planes_join_as_learners_one_at_a_time() {
     let (mut world, _) = installed(V1_14, 3);
-    world.bootstrap(0).unwrap();
-    assert_refused(world.bootstrap(0), Code::AlreadyExists, "data directory is not empty");
+    world.bootstrap(0, crate::model::Founding::Nothing).unwrap();
+    assert_refused(
+        world.bootstrap(0, crate::model::Founding::Nothing),
+        Code::AlreadyExists,
+        "data directory is not empty",
+    );
     let learners = |world: &World| world.clusters[0].members.iter().map(|member| member.is_learner).collect::<Vec<_>>();
     for expected in [&[false, true][..], &[false, false, true], &[false, false, false]] {
         world.until(|world| learners(world) == expected);
@@ -20,8 +24,8 @@ fn control_planes_join_as_learners_one_at_a_time() {
 #[test]
 fn bootstrapping_a_control_plane_that_has_not_joined_yet_is_a_violation() {
     let (mut world, _) = installed(V1_12, 2);
-    world.bootstrap(0).unwrap();
-    world.bootstrap(1).unwrap();
+    world.bootstrap(0, crate::model::Founding::Nothing).unwrap();
+    world.bootstrap(1, crate::model::Founding::Nothing).unwrap();
     assert_eq!((world.clusters.len(), world.violations()), (2, vec![Violation::SecondBootstrap]));
 }
 
@@ -30,7 +34,7 @@ fn a_cluster_that_was_wiped_may_be_bootstrapped_again() {
     let (mut world, _) = cluster(V1_12, 1);
     world.reset(0, &wiping(&["EPHEMERAL"], false)).unwrap();
     world.wait(10);
-    world.bootstrap(0).unwrap();
+    world.bootstrap(0, crate::model::Founding::Nothing).unwrap();
     assert!(world.clusters[0].erased);
     assert_eq!(world.violations(), []);
 }
@@ -42,7 +46,7 @@ fn a_subnet_that_holds_the_nodes_address_leaves_etcd_unstarted() {
         .send(0, &Draft::new(V1_12, true).set("cluster.network.podSubnets", json!(["127.9.0.0/16"])), Mode::Auto)
         .unwrap();
     world.wait(10);
-    world.bootstrap(0).unwrap();
+    world.bootstrap(0, crate::model::Founding::Nothing).unwrap();
     world.wait(600);
     assert_eq!((etcd_states(&world), world.clusters.len()), (vec![Service::Preparing], 0));
 }
@@ -105,7 +109,7 @@ fn there_is_no_cni_until_a_config_brings_one() {
         let mut world = blank(release, 1);
         world.send(0, &bare, Mode::Auto).unwrap();
         world.wait(10);
-        world.bootstrap(0).unwrap();
+        world.bootstrap(0, crate::model::Founding::Nothing).unwrap();
         world.report_api_server(0);
         world.wait(10);
         assert!(world.machines[0].status().reaches.is_some() && !world.machines[0].status().has_cni);

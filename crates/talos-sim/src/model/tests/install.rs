@@ -17,7 +17,7 @@ fn mutual_tls_answers_during_the_install_and_then_vanishes() {
     world.until(|world| world.stage(0) == Some(MachineStage::Installing));
     assert_eq!(world.machines[0].api(), Api::Mutual);
     assert!(world.machines[0].readiness().status.unwrap().ready);
-    assert_refused(world.bootstrap(0), Code::FailedPrecondition, "not available yet");
+    assert_refused(world.bootstrap(0, crate::model::Founding::Nothing), Code::FailedPrecondition, "not available yet");
     world.until(|world| world.machines[0].api() == Api::Closed);
     world.wait(10);
     assert_eq!((world.stage(0), world.machines[0].status().etcd), (Some(MachineStage::Booting), Service::Preparing));

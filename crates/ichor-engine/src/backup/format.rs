@@ -1,0 +1,220 @@
+//! The stored format: `age(manifest, zstd(snapshot))`. The manifest is in a frame that zstd skips, so that
+//! `age --decrypt | zstd --decompress` gives the plain snapshot.
+
+mod bridge;
+
+use std::io::{self, BufReader, Read, Write};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use ichor_plan::Inputs;
+use ichor_plan::backup::{Checksum, Inspection, Objects};
+use ichor_plan::restore::newest_keys;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use talos_config::SecretsBundle;
+
+use self::bridge::{Outlet, Reading};
+use super::{BackupError, Pieces, keys};
+
+const FORMAT: u32 = 1;
+const SKIPPABLE_FRAME: [u8; 4] = 0x184D_2A50_u32.to_le_bytes();
+const AGE: &[u8] = b"age-encryption.org/";
+const LARGEST_MANIFEST: u64 = 256 << 20;
+/// etcd's pages are mostly empty or repeated, and higher levels gain little on them.
+const LEVEL: i32 = 1;
+/// Some stores want all parts but the last of one size. With their 10,000 parts, this allows for 80 GiB.
+const PART: usize = 8 << 20;
+const PIECE: u64 = 1 << 20;
+
+/// What a backup says of itself.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Manifest {
+    /// The cluster's name.
+    pub cluster: Option<String>,
+    /// When the snapshot was taken.
+    pub taken_at: Option<Timestamp>,
+    /// The control plane that it is from.
+    pub member: Option<String>,
+    /// The release of Talos on that.
+    pub talos_version: Option<String>,
+    /// The release of its API server, which wrote the data.
+    pub kubernetes_version: Option<String>,
+    /// The cluster's objects, and the Secrets that they name.
+    pub objects: Option<Objects>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    rest: T,
+}
+
+/// A backup or snapshot that is whole, and this cluster's.
+pub struct Verified {
+    /// What it says of itself, without the objects. A plain snapshot says nothing.
+    pub manifest: Manifest,
+    /// The objects.
+    pub objects: Option<Inputs>,
+    /// The bundle that it was opened with, or a later one that it holds.
+    pub keys: SecretsBundle,
+    /// The snapshot's size in bytes.
+    pub length: u64,
+    /// The newest revision in it.
+    pub revision: u64,
+}
+
+/// The file for a snapshot, in parts. The last comes only once the snapshot has matched its hash.
+pub(super) fn seal(
+    manifest: &Manifest,
+    snapshot: Pieces,
+    bundle: &SecretsBundle,
+    recipients: &[String],
+) -> Result<Pieces, BackupError> {
+    let (encryptor, outlet) = (keys::encryptor(bundle, recipients)?, Outlet::default());
+    let start = || {
+        let manifest = serde_json::to_vec(&Versioned { format: FORMAT, rest: manifest })?;
+        let length = u32::try_from(manifest.len()).map_err(io::Error::other)?;
+        let mut encrypted = encryptor.wrap_output(outlet.clone())?;
+        [&SKIPPABLE_FRAME[..], &length.to_le_bytes(), &manifest].iter().try_for_each(|it| encrypted.write_all(it))?;
+        zstd::Encoder::new(encrypted, LEVEL)
+    };
+    let writing = Some((start().map_err(BackupError::Sealing)?, Checksum::default()));
+    let parts = stream::try_unfold((snapshot, writing, outlet), |(mut snapshot, mut writing, outlet)| async move {
+        while let Some((encoder, checksum)) = writing.as_mut().filter(|_| outlet.len() < PART) {
+            if let Some(piece) = snapshot.try_next().await? {
+                checksum.feed(&piece);
+                encoder.write_all(&piece).map_err(BackupError::Sealing)?;
+            } else if let Some((encoder, checksum)) = writing.take() {
+                checksum.check()?;
+                encoder.finish().and_then(|encrypted| encrypted.finish()).map_err(BackupError::Sealing)?;
+            }
+        }
+        let part = outlet.take(PART);
+        Ok((!part.is_empty()).then_some((part, (snapshot, writing, outlet))))
+    });
+    Ok(parts.boxed())
+}
+
+/// A backup as it is, or a plain snapshot made into one.
+pub async fn into_sealed(file: Pieces, bundle: &SecretsBundle) -> Result<Pieces, BackupError> {
+    match sniff(file).await? {
+        (true, backup) => Ok(backup),
+        (false, snapshot) => seal(&Manifest::default(), snapshot, bundle, &[]),
+    }
+}
+
+/// Reads a backup or a plain snapshot to its end.
+pub async fn verify(file: Pieces, bundle: &SecretsBundle) -> Result<Verified, BackupError> {
+    let (mut manifest, mut snapshot) = unseal(file, bundle).await?;
+    let mut inspection = Inspection::default();
+    while let Some(piece) = snapshot.try_next().await? {
+        inspection.feed(&piece)?;
+    }
+    let objects = manifest.objects.take().map(Objects::into_inputs);
+    let keys = newest_keys(bundle, objects.as_ref());
+    let (length, revision) = inspection.finish(&keys)?;
+    Ok(Verified { manifest, objects, keys, length, revision })
+}
+
+/// The manifest and the snapshot of a backup or a plain snapshot.
+pub(crate) async fn unseal(file: Pieces, bundle: &SecretsBundle) -> Result<(Manifest, Pieces), BackupError> {
+    let (is_backup, file) = sniff(file).await?;
+    if !is_backup {
+        return Ok((Manifest::default(), file));
+    }
+    let (identities, file) = (keys::identities(bundle)?, Reading::new(file));
+    let (manifest, snapshot) = blocking(move || {
+        let decryptor = age::Decryptor::new_buffered(BufReader::new(file));
+        let opened = decryptor.and_then(|it| it.decrypt(identities.iter().map(|identity| identity as _)));
+        let mut plain = opened.map_err(|error| match error {
+            age::DecryptError::NoMatchingKeys => BackupError::WrongKey,
+            age::DecryptError::Io(error) => Reading::cause(error),
+            _ => BackupError::Damaged,
+        })?;
+        Ok((read_manifest(&mut plain)?, zstd::Decoder::new(plain).map_err(Reading::cause)?))
+    })
+    .await?;
+    let pieces = stream::try_unfold(snapshot, |mut snapshot| {
+        blocking(move || {
+            let piece = read_up_to(&mut snapshot, PIECE)?;
+            Ok((!piece.is_empty()).then_some((piece, snapshot)))
+        })
+    });
+    Ok((manifest, pieces.boxed()))
+}
+
+/// Whether a file with these first 64 bytes looks like a backup or a plain snapshot.
+pub fn is_restorable(start: &[u8]) -> bool {
+    start.starts_with(AGE) || Inspection::is_database(start)
+}
+
+/// Whether it is a backup and not a plain snapshot, and all of it again.
+async fn sniff(mut file: Pieces) -> Result<(bool, Pieces), BackupError> {
+    let mut start = Vec::new();
+    while start.len() < 64
+        && let Some(piece) = file.try_next().await?
+    {
+        start.extend(piece);
+    }
+    if !is_restorable(&start) {
+        return Err(BackupError::Unknown);
+    }
+    Ok((start.starts_with(AGE), stream::iter([Ok(start)]).chain(file).boxed()))
+}
+
+/// The parser's errors are dropped, since they may quote a Secret.
+fn read_manifest(plain: &mut impl Read) -> Result<Manifest, BackupError> {
+    let header = read_up_to(plain, 8)?;
+    let length =
+        header.strip_prefix(&SKIPPABLE_FRAME).and_then(|rest| rest.try_into().ok()).ok_or(BackupError::Unknown)?;
+    let text = read_up_to(plain, u64::from(u32::from_le_bytes(length)).min(LARGEST_MANIFEST))?;
+    match serde_json::from_slice::<Versioned<serde_json::Value>>(&text).map_err(|_| BackupError::Damaged)? {
+        Versioned { format: FORMAT, rest } => serde_json::from_value(rest).map_err(|_| BackupError::Damaged),
+        Versioned { format, .. } => Err(BackupError::Newer(format)),
+    }
+}
+
+fn read_up_to(reader: &mut impl Read, length: u64) -> Result<Vec<u8>, BackupError> {
+    let mut bytes = Vec::with_capacity(length.min(PIECE) as usize);
+    reader.take(length).read_to_end(&mut bytes).map_err(Reading::cause)?;
+    Ok(bytes)
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, BackupError> + Send + 'static,
+) -> Result<T, BackupError> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| BackupError::Sealing(error.into()))?
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::executor::block_on;
+    use sha2::{Digest, Sha256};
+    use talos_config::Contract;
+
+    use super::*;
+
+    #[test]
+    fn parts_are_of_one_size_and_a_snapshot_that_ends_early_has_no_last_part() {
+        let bundle = SecretsBundle::generate(Contract::new(1, 6), Timestamp::now()).unwrap();
+        let mut noise: Vec<u8> =
+            (0..(PART as u32 / 30)).flat_map(|number| Sha256::digest(number.to_le_bytes())).collect();
+        let parts = |bytes: &[u8]| {
+            let pieces = stream::iter(bytes.chunks(1 << 15).map(|piece| Ok(piece.to_vec())).collect::<Vec<_>>());
+            let parts = seal(&Manifest::default(), pieces.boxed(), &bundle, &[]).unwrap();
+            block_on(parts.map(|part| part.map(|part| part.len()).ok()).collect::<Vec<_>>())
+        };
+        assert_eq!(parts(&noise), [Some(PART), None]);
+        noise.extend(Sha256::digest(&noise));
+        assert!(matches!(parts(&noise)[..], [Some(PART), Some(1..PART)]));
+    }
+
+    #[test]
+    fn a_later_format_is_named_whatever_its_fields_are() {
+        let text = br#"{"format": 2, "objects": 7}"#;
+        let plain = [&SKIPPABLE_FRAME[..], &(text.len() as u32).to_le_bytes(), text].concat();
+        assert!(matches!(read_manifest(&mut &plain[..]), Err(BackupError::Newer(2))));
+    }
+}

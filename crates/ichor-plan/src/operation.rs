@@ -60,6 +60,7 @@ impl<'a> Docket<'a> {
                 request: Request::Abort,
                 obstacles: [].into(),
                 hold: None,
+                final_hold: None,
             };
             run.end = None;
             case.turn = run::advance(&order, &court::fleet(observed, subjects), &mut run, now);

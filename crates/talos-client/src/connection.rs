@@ -19,6 +19,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tonic::transport::{Channel, Endpoint};
 
+use crate::Credentials;
 use crate::address::Address;
 use crate::error::{Cause, ConnectFailure, Error};
 use crate::tls::{self, Handshake, Trust};
@@ -51,6 +52,18 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    /// A client must choose its certificate before it has seen the node's, so each of the credentials gets a try.
+    pub(crate) async fn to_member(address: &Address, credentials: &Credentials) -> Result<Self, Error> {
+        let mut opened = Self::open(address, Trust::Cluster(credentials.clone())).await;
+        for other in credentials.each().skip(1) {
+            if opened.as_ref().is_err_and(|error| matches!(error.cause(), Cause::Connect(ConnectFailure::OtherIssuer)))
+            {
+                opened = Self::open(address, Trust::Cluster(other.clone())).await;
+            }
+        }
+        opened
+    }
+
     pub(crate) async fn open(address: &Address, trust: Trust) -> Result<Self, Error> {
         let handshake = Handshake::new(trust);
         let open = async {

@@ -18,7 +18,7 @@ use crate::tls;
 pub struct Credentials {
     pub(crate) roots: Arc<RootCertStore>,
     pub(crate) client: Arc<CertifiedKey>,
-    pub(crate) alternative: Option<Arc<Self>>,
+    alternative: Option<Arc<Self>>,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +66,10 @@ impl Credentials {
     #[must_use]
     pub fn or(self, other: Self) -> Self {
         Self { alternative: Some(Arc::new(other)), ..self }
+    }
+
+    pub(crate) fn each(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |it| it.alternative.as_deref())
     }
 
     // The parsers' own errors are dropped, since they may quote the key.

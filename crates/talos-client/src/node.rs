@@ -16,7 +16,6 @@ use crate::address::Address;
 use crate::connection::{Connection, MAX_MESSAGE, sole};
 use crate::error::{Cause, Error, printable};
 use crate::resources::{CONFIGS, INSTALLS, NODE_NAMES, if_supported};
-use crate::tls::Trust;
 use crate::{Applied, ApplyMode, Credentials, DryRun, Reader, Reset, apply, changes, kubeconfig};
 use talos_proto::resource::UnattendedInstallPhase;
 
@@ -118,7 +117,7 @@ pub enum UnattendedInstall {
 impl Node {
     /// Connects to an IP address or DNS name that the node's certificate lists, at port 50000 unless another is given.
     pub async fn connect(address: &str, credentials: &Credentials) -> Result<Self, Error> {
-        Connection::open(&Address::parse(address)?, Trust::Cluster(credentials.clone())).await.map(Self::over)
+        Connection::to_member(&Address::parse(address)?, credentials).await.map(Self::over)
     }
 
     pub(crate) fn over(connection: Connection) -> Self {

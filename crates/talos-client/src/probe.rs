@@ -37,13 +37,15 @@ pub async fn probe(address: &str, credentials: Option<&Credentials>) -> Result<C
     let Cause::Connect(ConnectFailure::CertificateDemanded { chain }) = error.cause() else { return Err(error) };
     match credentials {
         // It left maintenance mode between the two connections.
-        Some(credentials) if tls::issued_by(credentials, chain) => configured(&address, credentials).await,
+        Some(credentials) if credentials.each().any(|it| tls::issued_by(it, chain)) => {
+            configured(&address, credentials).await
+        }
         _ => Ok(Contact::Foreign),
     }
 }
 
 async fn configured(address: &Address, credentials: &Credentials) -> Result<Contact, Error> {
-    let node = Node::over(Connection::open(address, Trust::Cluster(credentials.clone())).await?);
+    let node = Node::over(Connection::to_member(address, credentials).await?);
     node.version().await?;
     Ok(Contact::Configured(node))
 }

@@ -92,7 +92,6 @@ impl ServerCertVerifier for Handshake {
         let server = self.server.get_or_init(|| server);
         match &self.trust {
             Trust::Cluster(credentials) => {
-                let credentials = fitting(credentials, &server.chain).unwrap_or(credentials);
                 verify_server_cert_signed_by_trust_anchor(&parsed, &credentials.roots, issuers, now, algorithms().all)?;
                 verify_server_name(&parsed, name)?;
             }
@@ -131,7 +130,7 @@ impl ResolvesClientCert for Handshake {
     fn resolve(&self, _issuers: &[&[u8]], _schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.asked_for_certificate.store(true, Ordering::Relaxed);
         match &self.trust {
-            Trust::Cluster(credentials) => Some(Arc::clone(&fitting(credentials, &self.server()?.chain)?.client)),
+            Trust::Cluster(credentials) => Some(Arc::clone(&credentials.client)),
             Trust::Pinned(_) | Trust::Anyone => None,
         }
     }
@@ -141,18 +140,10 @@ impl ResolvesClientCert for Handshake {
     }
 }
 
-fn fitting<'a>(credentials: &'a Credentials, chain: &[CertificateDer<'_>]) -> Option<&'a Credentials> {
-    std::iter::successors(Some(credentials), |it| it.alternative.as_deref()).find(|it| is_issuer(it, chain))
-}
-
-pub(crate) fn issued_by(credentials: &Credentials, chain: &[CertificateDer<'_>]) -> bool {
-    fitting(credentials, chain).is_some()
-}
-
 /// Whether the cluster's CA issued a server's certificate, whatever names it bears and whatever the time is now.
 ///
 /// Dates are checked before signatures, so a wrong clock would otherwise hide whose node this is.
-fn is_issuer(credentials: &Credentials, chain: &[CertificateDer<'_>]) -> bool {
+pub(crate) fn issued_by(credentials: &Credentials, chain: &[CertificateDer<'_>]) -> bool {
     let Some((leaf, issuers)) = chain.split_first() else { return false };
     let (Ok(parsed), Ok((_, fields))) = (ParsedCertificate::try_from(leaf), x509_parser::parse_x509_certificate(leaf))
     else {

@@ -192,7 +192,7 @@ fn an_upgrade_waits_for_a_backup_and_is_not_resumed_when_that_is_restored() {
     lab.ichor(&format!("{restore} --from volume")).ok();
     lab.wait_for("taloscluster/demo", "Restored");
     lab.wait("the upgrade to be called off", || lab.open_operation().is_null().then_some(()));
-    assert_mentions(&lab.ichor("operation list").ok(), &["Superseded   etcd has been restored"]);
+    assert_mentions(&lab.ichor("operation list").ok(), &["Superseded   ended, since etcd has been restored"]);
 
     lab.ichor(&format!("{restore} --from {first}")).ok();
     lab.set_strategy(json!({"start": "automatic"}));

@@ -26,6 +26,7 @@ fn bundle_and_bucket_bring_back_a_cluster_whose_control_planes_are_destroyed() {
     lab.write_data("late");
     let config = lab.live_config(0);
 
+    lab.fault(2, "replace-machine");
     lab.fault(2, "power-off");
     for index in [0, 1] {
         let address = &lab.nodes[index];
@@ -115,9 +116,10 @@ fn a_restore_in_place_is_killed_at_each_step_and_a_survivor_needs_no_backup() {
     let applies = lab.applies();
     lab.apply_patch("tuning", json!({"patch": "machine: {sysctls: {vm.swappiness: 1}}"})).ok();
     lab.wait_for("taloscluster/demo", "Restored");
-    lab.wait_for("talosmachine/w-1", "Suspended");
-    assert_eq!(lab.applies(), applies);
     lab.ichor("resume").ok();
+    assert_mentions(&lab.wait_for("taloscluster/demo", "ApprovalRequired"), &["may be older than it"]);
+    assert_eq!(lab.applies(), applies);
+    lab.ichor("machine release --all --yes").ok();
     lab.wait_for("talosconfigpatch/tuning", "Ready");
 
     lab.write_data("latest");
@@ -126,5 +128,6 @@ fn a_restore_in_place_is_killed_at_each_step_and_a_survivor_needs_no_backup() {
     assert_mentions(&ran.stderr, &["the database of", "nothing answers at", third]);
     ran.ok();
     assert!(lab.has_data("early") && lab.has_data("latest"));
-    lab.finish_despite(&["quorum-lost"]);
+    // The two that are off still have the old etcd, as the command has warned.
+    lab.finish_despite(&["quorum-lost", "second-bootstrap"]);
 }

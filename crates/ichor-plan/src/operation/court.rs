@@ -189,10 +189,11 @@ impl<'c, 'a> Court<'c, 'a> {
         let ahead = ahead.or((!self.is_clear).then(|| "the machines to be looked at".to_owned()));
         let request = is_ending.then_some(Request::Abort).or(pause.map(Request::Pause)).or(ahead.map(Request::Queue));
         let (request, obstacles) = (request.unwrap_or(Request::Go), self.obstacles(plan, run));
-        let hold = self.hold(operation, plan, run);
+        let (hold, final_hold) =
+            (self.hold(operation, plan), rotation::handover(context, self.inputs, operation, plan));
 
         case.turn = run::advance(
-            &Order { name: case.label(), legs, policy, request, obstacles, hold },
+            &Order { name: case.label(), legs, policy, request, obstacles, hold, final_hold },
             &self.fleet,
             run,
             context.now,
@@ -217,13 +218,15 @@ impl<'c, 'a> Court<'c, 'a> {
     }
 
     /// What the cluster's shape has against the operation. It may have changed since that was approved.
-    fn hold(&self, operation: &TalosOperation, plan: &OperationPlan, run: &Run) -> Option<Wait> {
+    fn hold(&self, operation: &TalosOperation, plan: &OperationPlan) -> Option<Wait> {
         match operation.spec.r#type {
             OperationType::Reset => {
                 let names: Vec<_> = plan.machines.iter().map(|machine| &*machine.name).collect();
                 removal::refusal(self.context.goal, self.subjects, &names).map(Wait::RemovalRefused)
             }
-            OperationType::Rotation => rotation::hold(self.context, self.inputs, self.subjects, operation, plan, run),
+            OperationType::Rotation => {
+                rotation::left_out(self.context, self.context.rotation.as_ref()?, self.subjects).map(Wait::LeftOut)
+            }
             OperationType::ClusterShutdown | OperationType::Destroy => None,
             _ if self.inputs.is_partial => None,
             _ => removal::even_count(self.subjects).map(Wait::EvenControlPlanes).or_else(|| {

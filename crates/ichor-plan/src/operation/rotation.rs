@@ -1,7 +1,6 @@
 //! A rotation as an operation: accept, issue, let the pods catch up, drop.
 
 use ichor_api::operation::{KEYS_HELD, OperationPlan};
-use ichor_api::run::Run;
 use ichor_api::{ResourceExt, TalosOperation};
 use jiff::SignedDuration;
 use talos_config::{KeyStage, Rotation};
@@ -60,7 +59,7 @@ fn concerned<'s, 'a>(rotation: &Rotation, subjects: &'s [Subject<'a>]) -> Vec<&'
     subjects.iter().filter(is_member).filter(|it| concerns(rotation, it.object)).collect()
 }
 
-fn left_out(context: &Context, rotation: &Rotation, subjects: &[Subject]) -> Option<String> {
+pub(super) fn left_out(context: &Context, rotation: &Rotation, subjects: &[Subject]) -> Option<String> {
     let matters = |node: &crate::NodeView| {
         rotation.changes_cas() || node.labels.contains_key("node-role.kubernetes.io/control-plane")
     };
@@ -126,17 +125,13 @@ pub(super) fn superseded(context: &Context, subjects: &[Subject], plan: &Operati
 }
 
 /// The old keys go only once someone has shown that the new ones work for them. At a terminal, that is this process.
-pub(super) fn hold(
+pub(super) fn handover(
     context: &Context,
     inputs: &Inputs,
-    subjects: &[Subject],
     operation: &TalosOperation,
     plan: &OperationPlan,
-    run: &Run,
 ) -> Option<Wait> {
-    let rotation = context.rotation.as_ref()?;
-    let is_last_leg = run.leg as usize + 1 >= plan.legs.len();
-    let is_held = inputs.agreed.is_some() || operation.annotations().get(KEYS_HELD) == plan.keys.as_ref();
-    (left_out(context, rotation, subjects).map(Wait::LeftOut))
-        .or((is_last_leg && !is_held).then_some(Wait::Handover(Renewal::of(rotation))))
+    let (rotation, keys) = context.rotation.as_ref().zip(plan.keys.as_ref())?;
+    let is_held = inputs.agreed.is_some() || operation.annotations().get(KEYS_HELD) == Some(keys);
+    (!is_held).then(|| Wait::Handover(Renewal::of(rotation)))
 }

@@ -27,6 +27,10 @@ impl<'a> Engine<'a> {
             Request::Go | Request::Abort => {}
         }
 
+        if let Some(hold) = self.order.final_hold.clone().filter(|_| self.run.leg as usize + 1 >= self.order.legs.len())
+        {
+            return Err(hold);
+        }
         let repair = pending.iter().copied().find(Assignment::is_repair);
         if let Some(hold) =
             self.order.hold.clone().filter(|_| repair.is_none_or(|it| matches!(it.task, Task::Reset(_))))

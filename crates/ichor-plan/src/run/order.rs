@@ -22,6 +22,8 @@ pub(crate) struct Order {
     pub(crate) obstacles: BTreeMap<String, String>,
     /// Why no machine can, unless that is a repair which leaves it in the cluster.
     pub(crate) hold: Option<Wait>,
+    /// Why the last leg cannot start.
+    pub(crate) final_hold: Option<Wait>,
 }
 
 /// What the run's owner wants of it at present.

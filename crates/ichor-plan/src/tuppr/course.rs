@@ -222,7 +222,15 @@ impl<'a> Entry<'a> {
             _ => return Turn::default(),
         };
         let (legs, policy) = (std::mem::take(&mut self.wish.legs), std::mem::take(&mut self.wish.policy));
-        let order = Order { name: self.object.to_string(), legs, policy, request, obstacles: [].into(), hold: None };
+        let order = Order {
+            name: self.object.to_string(),
+            legs,
+            policy,
+            request,
+            obstacles: [].into(),
+            hold: None,
+            final_hold: None,
+        };
         let turn = run::advance(&order, fleet, self.object.progress_mut().run.get_or_insert_default(), self.now);
         (self.wish.legs, self.wish.policy) = (order.legs, order.policy);
         turn

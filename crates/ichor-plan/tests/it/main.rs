@@ -3,6 +3,7 @@
 
 mod adopt;
 mod approval;
+mod backup;
 mod capi;
 mod devices;
 mod discovery;
@@ -14,7 +15,9 @@ mod holds;
 mod operations;
 mod removal;
 mod render;
+mod restore;
 mod rollout;
+mod rotation;
 mod tuppr;
 mod upgrades;
 mod world;

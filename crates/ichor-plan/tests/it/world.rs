@@ -33,6 +33,8 @@ pub(crate) struct World {
     pub(crate) fleet: Fleet,
     pub(crate) holds_lock: bool,
     pub(crate) errands: Errands,
+    /// The backups that the last turn wanted under way.
+    pub(crate) jobs: Vec<backup::Job>,
     /// How many turns have had an operation's calls or edits, and in which of them the operator dies.
     pub(crate) turns_with_work: usize,
     pub(crate) crash: Option<(usize, Crash)>,
@@ -66,6 +68,7 @@ impl World {
             fleet: Fleet::default(),
             holds_lock: false,
             errands: Errands::default(),
+            jobs: vec![],
             turns_with_work: 0,
             crash: None,
             still: (String::new(), now),
@@ -252,7 +255,8 @@ impl World {
         let is_kept =
             |it: &&TalosMachine| it.metadata.deletion_timestamp.is_none() || needs_finalizer(&self.inputs, it);
         self.inputs.machines = self.inputs.machines.iter().filter(is_kept).cloned().chain(plan.found).collect();
-        self.errands = plan.errands;
+        self.inputs.backups.iter_mut().for_each(|it| it.status = plan.backups.remove(&it.name_any()));
+        (self.errands, self.jobs) = (plan.errands, plan.jobs);
         self.events.extend(plan.events);
         self.holds_lock = plan.needs_lock;
         self.carry_out(plan.work.into_values(), plan.questions);

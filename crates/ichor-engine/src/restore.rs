@@ -16,6 +16,7 @@ use talos_client::{Node, Partition, Reset, Stage};
 use talos_config::SecretsBundle;
 use tokio::time::timeout;
 
+pub use self::objects::objects_in;
 use crate::backup::{read_file, unseal};
 use crate::kubernetes::{admin, client_through};
 use crate::talos::read;
@@ -139,7 +140,7 @@ pub async fn known_control_planes(keys: &SecretsBundle, addresses: &[&String]) -
 /// The cluster's objects, if this control plane's own API server has them.
 pub async fn own_objects(keys: &SecretsBundle, address: &str) -> Option<Inputs> {
     let find = async {
-        objects::own(&client_through(&connect(address, keys).await.ok()?, address).await.ok()?, keys).await.ok()?
+        objects_in(&client_through(&connect(address, keys).await.ok()?, address).await.ok()?, keys).await.ok()?
     };
     timeout(PATIENCE * 2, find).await.ok()?
 }

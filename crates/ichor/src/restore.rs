@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use ichor_api::ResourceExt;
 use ichor_api::condition::ConditionType;
-use ichor_engine::backup::{self, Snapshot, Verified};
+use ichor_engine::backup::{self, BackupError, Snapshot, Verified};
 use ichor_engine::restore::Restorer;
 use ichor_plan::Inputs;
 use ichor_plan::restore::{Etcd, Step};
@@ -26,6 +26,8 @@ use crate::output::{self, some_of};
 use crate::progress::Progress;
 use crate::prompt;
 
+const NO_SAFETY_COPY: &str = "no machine was changed, since etcd's present data could not be saved; \
+                              run the command again, with --no-safety-copy to go without";
 const RESUME: &str = "; run the command again to resume";
 
 #[derive(clap::Args)]
@@ -56,6 +58,9 @@ pub(crate) struct Args {
     /// Where progress and an encrypted copy of the snapshot are kept [default: .ichor beside the bundle].
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// Do not save etcd's present data first. The restore then cannot be undone.
+    #[arg(long)]
+    no_safety_copy: bool,
     /// Begin a new restore, whatever an earlier run did.
     #[arg(long)]
     start_over: bool,
@@ -100,7 +105,11 @@ pub(crate) async fn run(args: &Args, namespace: &str) -> Result<()> {
     }
     let work = async |progress: &Progress| {
         if !record.has_sought_safety_copy {
-            keep_present_data(&state, &mut record, keys, progress).await?;
+            if !args.no_safety_copy {
+                keep_present_data(&state, &mut record, keys, progress).await.context(NO_SAFETY_COPY)?;
+            }
+            record.has_sought_safety_copy = true;
+            state.save(&record)?;
         }
         if let Some(inputs) = recovery {
             provision(inputs, &state, &mut record, progress).await?;
@@ -122,19 +131,19 @@ async fn keep_present_data(
         state.safety_copy(record.began_at),
         record.progress.members.keys().map(|it| (it.clone(), it.clone())).collect(),
     );
-    if !path.exists()
-        && let Ok(snapshot) = Snapshot::of_healthiest(keys, &members).await
-    {
+    if !path.exists() {
+        let snapshot = match Snapshot::of_healthiest(keys, &members).await {
+            Err(BackupError::NoSource(_)) => {
+                progress.warn("no member of etcd is healthy, so its present data is not saved");
+                return Ok(());
+            }
+            other => other?,
+        };
         progress.report("saving etcd's present data");
-        if let Err(error) = async { backup::write_file(&path, snapshot.seal(keys, &[])?).await }.await {
-            progress.warn(&format!("etcd's present data could not be saved: {}", ichor_engine::describe(&error)));
-        }
+        backup::write_file(&path, snapshot.seal(keys, &[])?).await?;
     }
-    if path.exists() {
-        record.note(format!("What etcd held before is in {}.", path.display()));
-    }
-    record.has_sought_safety_copy = true;
-    state.save(record)
+    record.note(format!("What etcd held before is in {}.", path.display()));
+    Ok(())
 }
 
 async fn provision(inputs: Inputs, state: &State, record: &mut Record, progress: &Progress) -> Result<()> {

@@ -85,7 +85,10 @@ impl Job<'_> {
     /// Decides, and sees to it that the user has the keys that it ends at.
     fn course(&self, inputs: &Inputs) -> Result<Course> {
         let course = keys::course(inputs, self.renewal, self.folder.bundle()?, Timestamp::now())?;
-        self.folder.fill(inputs, course.goal())?;
+        if matches!(course, Course::Over(_)) {
+            self.folder.check_is_of(self.renewal)?;
+        }
+        self.folder.fill(inputs, self.renewal, course.goal())?;
         Ok(course)
     }
 
@@ -177,14 +180,15 @@ impl Job<'_> {
             files::ignore(&bundle.with_file_name("secrets"), &[&format!("/secret-{name}.yaml")])?;
             files::write(&manifest, &manifests::to_yaml(&secret))?;
         }
-        if let Course::Begin(rotation) | Course::Continue(rotation) = &course {
+        if !matches!(course, Course::Over(_)) {
             let ended = load()?.carry_out(self.spec(&inputs), &self.args.launch).await;
             if ended.as_ref().is_err_and(|error| error.is::<NotBegun>()) && matches!(course, Course::Begin(_)) {
                 std::fs::remove_file(&manifest).with_context(|| format!("removing {}", manifest.display()))?;
             }
             ended?;
-            update_own_objects(&inputs, rotation.to()).await?;
         }
+        let updated = update_own_objects(&inputs, course.goal()).await;
+        updated.context("the machines have the new keys, but an operator among them may not; run the command again")?;
         output::say(&self.folder.farewell(self.renewal, &course))?;
         output::say(&format!(
             "Once that bundle has taken the place of {}, delete {}.",
@@ -243,10 +247,9 @@ async fn finish(follower: &Follower, inputs: &Inputs, course: &Course, progress:
 /// An operator that the cluster has, or gets, would be locked out by the bundle in its own Secret.
 async fn update_own_objects(inputs: &Inputs, keys: &SecretsBundle) -> Result<()> {
     let members = backup::members(inputs);
-    let Some(address) = members.values().next() else { return Ok(()) };
-    let Some(own) = restore::own_objects(keys, address).await else { return Ok(()) };
     let servers =
         inputs.machines.iter().filter(|it| members.contains_key(&it.name_any())).map(TalosMachine::api_server);
     let (client, _) = first_api_server(keys, servers).await.map_err(anyhow::Error::msg)?;
+    let Some(own) = restore::objects_in(&client, keys).await? else { return Ok(()) };
     Ok(rotation::replace_bundle(&client, &own, keys).await?)
 }

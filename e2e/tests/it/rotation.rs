@@ -75,6 +75,7 @@ fn cas_and_keys_are_rotated_with_the_operator_killed_at_each_stage_and_older_bac
     assert!(rotate.0.wait().unwrap().success());
     switch_to(&lab, "rotated-ca");
     assert_mentions(&lab.ichor("rotate ca --yes").ok(), &["To rotate once more"]);
+    lab.ichor("rotate keys --yes --out rotated-ca").fails(1, &["nothing was rotated"]);
     lab.wait_for("taloscluster/demo", "Ready");
     assert_eq!(([0, 1, 2, 3].map(stage), lab.installs_and_boots()), ([3; 4], boots));
     assert!(!lab.get("deployment/ichor").to_string().contains("ICHOR_EXTRA_CA"));

@@ -32,7 +32,7 @@ pub(super) async fn hold(
     notes.extend(suspend::<TalosUpgrade>(client).await?);
     notes.extend(suspend::<KubernetesUpgrade>(client).await?);
 
-    let Some(inputs) = own(client, keys).await? else { return Ok(notes) };
+    let Some(inputs) = objects_in(client, keys).await? else { return Ok(notes) };
     if inputs.named_bundle().is_ok_and(|restored| keys.succeeds(&restored)) {
         rotation::replace_bundle(client, &inputs, keys).await?;
     }
@@ -46,7 +46,7 @@ pub(super) async fn hold(
 }
 
 /// The objects of the cluster that has these keys, or had them before a rotation.
-pub(super) async fn own(client: &Client, keys: &SecretsBundle) -> Result<Option<Inputs>, Error> {
+pub async fn objects_in(client: &Client, keys: &SecretsBundle) -> Result<Option<Inputs>, Error> {
     for cluster in all::<TalosCluster>(client).await? {
         let inputs = KubeStore::new(client.clone(), &cluster.namespace().unwrap_or_default(), &cluster.name_any())
             .load()

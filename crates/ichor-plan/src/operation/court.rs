@@ -173,13 +173,14 @@ impl<'c, 'a> Court<'c, 'a> {
         }
         case.note_skipped_gates(run);
 
-        let (policy, fault) = match self.policy(operation) {
+        let (mut policy, fault) = match self.policy(operation) {
             Ok(policy) => (policy, None),
             Err(fault) => (
                 policy::for_operation(policy::unfailing(&context.goal.spec.upgrade_strategy), &operation.spec),
                 Some(fault),
             ),
         };
+        policy.unbroken = rotation::unbroken(context, plan, &legs);
         let pause = (fault.as_ref().map(ToString::to_string))
             .or(context.is_terminating.then(|| "its cluster or namespace is being deleted".into()))
             .or(context.goal.spec.suspend.then(|| "the cluster is suspended: ichor resume".into()))

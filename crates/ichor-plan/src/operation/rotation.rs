@@ -115,6 +115,12 @@ pub(super) fn legs(rotation: &Rotation, operation: &TalosOperation, plan: &Opera
     legs
 }
 
+/// Pods trust only the issuing CA, and so lose the API from the second leg until they have been restarted.
+pub(super) fn unbroken(context: &Context, plan: &OperationPlan, legs: &[Leg]) -> std::ops::Range<u32> {
+    let changes_cas = plan.keys.is_some() && context.rotation.as_ref().is_some_and(Rotation::changes_cas);
+    if changes_cas { 1..u32::try_from(legs.len().saturating_sub(1)).unwrap_or(1) } else { 0..0 }
+}
+
 /// Why going on would not be what was approved.
 pub(super) fn superseded(context: &Context, subjects: &[Subject], plan: &OperationPlan) -> Option<String> {
     let Some(rotation) = context.rotation.as_ref().filter(|it| plan.keys == Some(fingerprint(it.to()))) else {

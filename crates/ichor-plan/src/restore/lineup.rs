@@ -77,6 +77,19 @@ impl Lineup {
         }
     }
 
+    /// Blank control planes take any keys, so only the workers can show that these are not the cluster's. Returns a
+    /// caution if one refuses them for a reason that is not known.
+    pub fn check_workers(objects: &Inputs, workers: &BTreeMap<String, Contact>) -> Result<Option<String>, String> {
+        let Some((address, _)) = workers.iter().find(|(_, it)| matches!(it, Contact::Foreign)) else { return Ok(None) };
+        let finding = format!("the worker at {address} does not take this bundle's keys");
+        if objects.bundle().is_ok_and(|bundle| bundle.rotation().is_some()) {
+            return Err(format!(
+                "{finding}, and the backup is from a rotation; give the bundle that `ichor rotate` wrote"
+            ));
+        }
+        Ok(Some(format!("{finding}; if the CAs have been rotated since this bundle, it would be locked out")))
+    }
+
     /// Which control plane each blank machine becomes. `names` has, by address, those that a person has chosen.
     pub fn newcomers(
         &self,

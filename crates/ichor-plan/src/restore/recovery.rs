@@ -49,6 +49,7 @@ impl Newcomer {
 pub fn recovery_inputs(
     objects: &Inputs,
     bundle: &SecretsBundle,
+    talos: Option<String>,
     kubernetes: Option<&str>,
     newcomers: &[Newcomer],
 ) -> Inputs {
@@ -65,7 +66,7 @@ pub fn recovery_inputs(
         let old = objects.machines.iter().find(|machine| machine.name_any() == newcomer.machine)?;
         let (mut spec, status) = (old.spec.clone(), old.status.clone().unwrap_or_default());
         (spec.endpoint, spec.identity) = (newcomer.address.clone(), Some(newcomer.identity.clone()));
-        spec.talos_version = status.talos_version.or(spec.talos_version);
+        spec.talos_version = status.talos_version.or(talos.clone()).or(spec.talos_version);
         spec.kubernetes_version = kubernetes.map(str::to_owned).or(spec.kubernetes_version);
         // Otherwise the boot medium would decide which extensions it has.
         if !names_images && spec.images == MachineImages::default() {

@@ -44,7 +44,9 @@ impl<'a> Engine<'a> {
         }
 
         let policy = &self.order.policy;
-        if let Some(closed) = policy.windows.closed_at(self.now) {
+        let is_impaired = policy.unbroken.contains(&self.run.leg)
+            && (self.run.leg > policy.unbroken.start || !self.run.done.is_empty());
+        if let Some(closed) = policy.windows.closed_at(self.now).filter(|_| !is_impaired) {
             return Err(Wait::WindowClosed { opens: closed.opens });
         }
         if self.fleet.kubernetes.is_none() && !policy.works_blind {
@@ -59,7 +61,7 @@ impl<'a> Engine<'a> {
         self.await_backup()?;
 
         let is_past_checks = self.run.started_at.is_some() && (policy.checks_once || self.is_in_pre_hooks());
-        if !is_past_checks && !policy.checks.is_empty() {
+        if !is_past_checks && !is_impaired && !policy.checks.is_empty() {
             self.run.checking_since = checking_since;
             self.check_health()?;
         }

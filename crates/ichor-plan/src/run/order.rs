@@ -1,6 +1,7 @@
 //! What a front door hands to the engine. It is built anew each turn, and must name the same legs throughout a run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use ichor_api::patch::LabelMatcher;
 use ichor_api::strategy::{HealthCheck, Hooks, RebootMode};
@@ -120,6 +121,8 @@ pub(crate) struct Policy {
     pub(crate) checks: Vec<HealthCheck>,
     /// Whether the checks gate the first batch alone.
     pub(crate) checks_once: bool,
+    /// The legs between whose first machine and whose end the cluster is impaired, so no window or check holds them.
+    pub(crate) unbroken: Range<u32>,
     pub(crate) hooks: HookPolicy,
     /// Present if a new backup must come before the first machine.
     pub(crate) backups: Option<Cover>,
@@ -199,6 +202,7 @@ impl Default for Policy {
             windows: Windows::default(),
             checks: vec![],
             checks_once: false,
+            unbroken: 0..0,
             hooks: HookPolicy::default(),
             backups: None,
             pre_pull: true,

@@ -1,7 +1,9 @@
 //! Rotating CAs.
 
 use ichor_api::operation::{ABORT, KEYS_HELD, Phase};
+use ichor_plan::Contact;
 use ichor_plan::keys::{self, Course, Renewal};
+use ichor_plan::restore::Lineup;
 use serde_json::json;
 use talos_config::{KeyStage, Rotation};
 
@@ -96,4 +98,25 @@ fn a_bundle_from_before_the_last_rotation_is_never_gone_back_to() {
     world.inputs.secrets = [("keys".into(), [("secrets.yaml".into(), rotation.to().to_yaml().into())].into())].into();
     let course = keys::course(&world.inputs, Renewal::Cas, Some(rotation.from().clone()), world.now).unwrap();
     assert_ne!(course.goal(), rotation.from());
+}
+
+#[test]
+fn a_window_that_closes_does_not_leave_the_pods_without_their_api() {
+    let (mut world, rotation) = with_new_cas("v1.14");
+    request(&mut world, "rotation");
+    world.approve_operation();
+    world.annotate(KEYS_HELD, &keys::fingerprint(rotation.to()));
+    world.until(|world| world.fleet.did("apply").len() == 5);
+    world.edit(json!({"upgradeStrategy": {"soak": "0s", "windows": [{"start": "0 12 * * *", "duration": "1h"}]}}));
+    assert_eq!(run_until(&mut world, &rotation, "MaintenanceWindow"), [KeyStage::Issuing; 4]);
+    assert_eq!(world.operation().run.unwrap().leg as usize + 1, world.operation_plan().legs.len());
+}
+
+#[test]
+fn blank_control_planes_are_not_given_keys_that_the_workers_have_left_behind() {
+    let workers = [("192.0.2.14".to_owned(), Contact::Foreign)].into();
+    let (mut world, _) = with_new_cas("v1.14");
+    assert!(Lineup::check_workers(&world.inputs, &workers).unwrap_err().contains("`ichor rotate` wrote"));
+    world.inputs.secrets.remove(&world.inputs.rotation_secret());
+    assert!(Lineup::check_workers(&world.inputs, &workers).unwrap().unwrap().contains("locked out"));
 }

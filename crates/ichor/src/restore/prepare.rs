@@ -6,7 +6,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ichor_api::ResourceExt;
+use ichor_api::machine::{ApprovalState, Role};
+use ichor_api::{ResourceExt, TalosMachine};
 use ichor_engine::Access;
 use ichor_engine::backup::{self, Snapshot, Verified};
 use ichor_engine::restore::known_control_planes;
@@ -22,6 +23,9 @@ use super::state::{Record, State};
 use crate::backup::description;
 use crate::objects::Files;
 use crate::output::{self, some_of};
+
+/// How many workers are asked whether they take the bundle.
+const WITNESSES: usize = 16;
 
 /// What tells one restore from another.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -137,6 +141,9 @@ async fn judge(
     let (mut recovery_inputs, mut fates) = (None, BTreeMap::new());
     if !lineup.blanks.is_empty() {
         let objects = objects.as_ref().context(NO_OBJECTS)?;
+        if lineup.blanks.len() == lineup.members.len() {
+            cautions.extend(check_workers(objects, &verified.keys).await?);
+        }
         record.newcomers = lineup.newcomers(objects, nodes).map_err(anyhow::Error::msg)?;
         let inputs = recovery(objects, &verified, &record.newcomers);
         for machine in &inputs.machines {
@@ -188,6 +195,15 @@ async fn check_others(
     Ok(Vec::from_iter((!silent.is_empty()).then_some(caution)))
 }
 
+async fn check_workers(objects: &Inputs, keys: &SecretsBundle) -> Result<Option<String>> {
+    let is_worker =
+        |it: &&TalosMachine| it.spec.approval_state == ApprovalState::Approved && it.spec.role == Some(Role::Worker);
+    let addresses: Vec<_> =
+        objects.machines.iter().filter(is_worker).take(WITNESSES).map(|it| it.address().to_owned()).collect();
+    let seen = contacts(&Access::from(keys), addresses).await?;
+    Lineup::check_workers(objects, &seen).map_err(anyhow::Error::msg)
+}
+
 /// Those in the files, or else those in the backup.
 fn objects(args: &Args, namespace: &str, verified: &Verified) -> Result<Option<Inputs>> {
     let paths: Vec<PathBuf> = args.paths.iter().filter(|path| !is_snapshot(path)).cloned().collect();
@@ -198,5 +214,6 @@ fn objects(args: &Args, namespace: &str, verified: &Verified) -> Result<Option<I
 }
 
 fn recovery(objects: &Inputs, verified: &Verified, newcomers: &[Newcomer]) -> Inputs {
-    recovery_inputs(objects, &verified.keys, verified.manifest.kubernetes_version.as_deref(), newcomers)
+    let (talos, kubernetes) = (verified.manifest.talos_version.as_ref(), &verified.manifest.kubernetes_version);
+    recovery_inputs(objects, &verified.keys, talos.map(ToString::to_string), kubernetes.as_deref(), newcomers)
 }

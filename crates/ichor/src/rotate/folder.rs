@@ -18,6 +18,8 @@ use crate::operation::follow::Follower;
 use crate::output;
 
 const BUNDLE: &str = "secrets.yaml";
+/// Says which rotation the files are of.
+const MARKER: &str = ".rotation";
 
 pub(super) struct Folder(PathBuf);
 
@@ -34,8 +36,19 @@ impl Folder {
             .transpose()
     }
 
+    /// The cluster's present bundle shows that a rotation is over only if that very rotation put it here.
+    pub(super) fn check_is_of(&self, renewal: Renewal) -> Result<()> {
+        let is_marked = std::fs::read_to_string(self.0.join(MARKER)).is_ok_and(|text| text == renewal.to_string());
+        let folder = self.0.display();
+        ensure!(
+            is_marked,
+            "nothing was rotated, since {folder} holds the cluster's present keys; name another folder with --out"
+        );
+        Ok(())
+    }
+
     /// Writes what is missing, and overwrites nothing.
-    pub(super) fn fill(&self, inputs: &Inputs, keys: &SecretsBundle) -> Result<()> {
+    pub(super) fn fill(&self, inputs: &Inputs, renewal: Renewal, keys: &SecretsBundle) -> Result<()> {
         let (held, name, folder) = (self.bundle()?, inputs.cluster.name_any(), self.0.display());
         let endpoints = Vec::from_iter(backup::members(inputs).into_values());
         let talosconfig =
@@ -48,6 +61,7 @@ impl Folder {
         ensure!(is_ours, "{folder} holds other keys, which are never overwritten; name another folder with --out");
 
         files::ignore(&self.0, &["/secrets.yaml", "/talosconfig", "/kubeconfig"])?;
+        files::write(&self.0.join(MARKER), &renewal.to_string())?;
         missing.iter().try_for_each(|(file, text)| files::write_new(&self.0.join(file), text))?;
         if !missing.is_empty() {
             output::note(&format!("Wrote the new bundle, a talosconfig and a kubeconfig to {folder}."));

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod adopt;
+mod backup;
 mod config;
 mod deploy;
 mod devices;

@@ -3,7 +3,7 @@
 mod now;
 pub(crate) mod place;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ichor_api::{ResourceExt, TalosEtcdBackup};
@@ -40,6 +40,17 @@ pub(crate) enum Command {
         #[arg(long, value_name = "KEY", value_parser = backup::check_recipient)]
         recipient: Vec<String>,
     },
+    /// Make a backup of a plain snapshot, as `talosctl etcd snapshot` writes one. It holds no objects.
+    Seal {
+        /// The snapshot.
+        snapshot: PathBuf,
+        /// The secrets bundle.
+        #[arg(long, value_name = "FILE")]
+        secrets: PathBuf,
+        /// The file. An existing one is never overwritten.
+        #[arg(short, long, value_name = "FILE")]
+        out: PathBuf,
+    },
     /// Write the keys with which the age CLI decrypts a cluster's backups. They are as secret as the bundle.
     Key {
         /// The secrets bundle.
@@ -74,6 +85,13 @@ pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()>
         Command::List(stored) => list(&stored, connection).await,
         Command::Verify(stored) => verify(&stored, connection).await,
         Command::Save { target, out, recipient } => save(&target, out, &recipient, connection).await,
+        Command::Seal { snapshot, secrets, out } => {
+            check_is_free(&out)?;
+            let bundle = read_bundle(&secrets)?;
+            let seal = async { backup::write_file(&out, backup::into_sealed(backup::read_file(&snapshot).await?, &bundle).await?).await };
+            let size = seal.await.with_context(|| format!("{} was not sealed", snapshot.display()))?;
+            output::say(&format!("Wrote {} ({}).", out.display(), output::bytes(size)))
+        }
         Command::Key { secrets, out } => {
             let keys = backup::secret_keys(&read_bundle(&secrets)?)?;
             Destination::for_bundle(&out)?.write(&(keys.join("\n") + "\n"))
@@ -137,9 +155,14 @@ async fn verify(stored: &Stored, connection: &Connection) -> Result<()> {
     stored.output.print(&Vec::from_iter(all.iter().map(fields)), || all.iter().map(text).collect())
 }
 
-async fn save(target: &Target, out: PathBuf, recipients: &[String], connection: &Connection) -> Result<()> {
-    ensure!(out != *"-", "a backup is not written to standard output; name a file");
+fn check_is_free(out: &Path) -> Result<()> {
+    ensure!(out != "-", "a backup is not written to standard output; name a file");
     ensure!(out.symlink_metadata().is_err(), "{} exists; name another file", out.display());
+    Ok(())
+}
+
+async fn save(target: &Target, out: PathBuf, recipients: &[String], connection: &Connection) -> Result<()> {
+    check_is_free(&out)?;
     let inputs = target.inputs(connection).await?;
     let (bundle, members) = (inputs.bundle()?, members(&inputs));
     let save = async |progress: &crate::progress::Progress| {

@@ -112,6 +112,9 @@ fn the_age_cli_opens_a_saved_backup(lab: &Lab) {
         shell(lab, &format!("age --decrypt --identity {key}.key saved.age | zstd --decompress > {key}.db")).ok();
         shell(lab, &format!("etcdctl snapshot restore {key}.db --data-dir {key}.etcd")).ok();
     }
+    lab.ichor(&format!("backup seal plain.db {KEYS} --out sealed.age")).ok();
+    shell(lab, "age --decrypt --identity derived.key sealed.age | zstd --decompress | cmp - plain.db").ok();
+    lab.ichor(&format!("backup seal truncated.db {KEYS} --out short.age")).fails(1, &["does not match its SHA-256"]);
     let plain =
         shell(lab, "age --decrypt --identity own.key saved.age > saved.zst; tail -c +9 saved.zst | head -c 60").ok();
     assert!(plain.starts_with(r#"{"format":1,"cluster":"demo""#), "{plain}");

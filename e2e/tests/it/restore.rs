@@ -125,7 +125,7 @@ fn a_restore_in_place_is_killed_at_each_step_and_a_survivor_needs_no_backup() {
     lab.write_data("latest");
     [1, 2].into_iter().for_each(|index| lab.fault(index, "power-off"));
     let ran = lab.ichor(&restore(&format!("--from-member {first} --node {first}")));
-    assert_mentions(&ran.stderr, &["the database of", "nothing answers at", third]);
+    assert_mentions(&ran.stderr, &["the database of", "left out must be wiped before it runs again"]);
     ran.ok();
     assert!(lab.has_data("early") && lab.has_data("latest"));
     // The two that are off still have the old etcd, as the command has warned.

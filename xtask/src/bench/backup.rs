@@ -1,8 +1,9 @@
-//! A backup of a 2 GiB snapshot, from the simulator through the operator to a volume, beside `zstd | age` on the file.
+//! A backup of a 2 GiB snapshot beside `zstd | age`, with both reading a file and with both reading a machine.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
@@ -34,13 +35,23 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
     stage.read("ichor backup key --secrets demo/secrets.yaml --out key")?;
 
     let at_rest = memory(&operator, "VmRSS")?;
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    let serve = format!("talos-sim fault --dir sim --node {node} serve-snapshot {}", large.display());
+    let pipe = |file| format!("zstd --quiet --stdout {file} | age --encrypt --identity key --output out.age && sync out.age");
+    let ways = [
+        ("From a file: ichor backup seal", "ichor backup seal large.db --secrets demo/secrets.yaml --out out.age".to_owned()),
+        ("From a file: zstd | age", pipe("large.db")),
+        ("From a machine: ichor backup now", "ichor backup now".to_owned()),
+        ("From a machine: talosctl, then zstd | age", format!("talosctl --nodes {node} etcd snapshot out.db && {}", pipe("out.db"))),
+    ];
+    let mut results = ways.each_ref().map(|_| Vec::new());
     for _ in 0..ROUNDS {
-        stage.read(&format!("talos-sim fault --dir sim --node {node} serve-snapshot {}", large.display()))?;
-        ours.push(timed(|| stage.read("ichor backup now").map(drop))?);
-        let pipeline =
-            "zstd --quiet --stdout large.db | age --encrypt --identity key --output piped.age && sync piped.age";
-        theirs.push(timed(|| process::run(stage.command("sh -c").arg(pipeline)))?);
+        for ((name, script), times) in ways.iter().zip(&mut results) {
+            if name.contains("machine") {
+                stage.read(&serve)?;
+            }
+            times.push(timed(|| process::run(stage.command("sh -c").arg(script).stdout(Stdio::null())))?);
+            stage.read("rm -f out.age out.db")?;
+        }
     }
     let added = memory(&operator, "VmHWM")?.saturating_sub(at_rest);
     let compare = "age --decrypt --identity key volume/*.age | zstd --decompress | cmp - large.db";
@@ -48,14 +59,13 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
     let stored = fs::read_dir(stage.path("volume"))?.next().context("no backup")??.metadata()?.len();
 
     println!("\nBacking up a snapshot of 2 GiB, the median of {ROUNDS} runs");
-    for (who, mut times, size) in
-        [("ichor backup now", ours, stored), ("zstd | age", theirs, stage.path("piped.age").metadata()?.len())]
-    {
+    for ((name, _), mut times) in ways.into_iter().zip(results) {
         times.sort();
-        println!("  {who:<17} {:>6.2?}, {} MiB stored", times[ROUNDS / 2], size >> 20);
+        println!("  {name:<42} {:>6.2?}", times[ROUNDS / 2]);
     }
+    println!("  Ichor stores {} MiB", stored >> 20);
     println!("  the operator's peak is {} MiB above the {} MiB that it had before", added >> 10, at_rest >> 10);
-    ["large.db", "piped.age"].iter().try_for_each(|name| fs::remove_file(stage.path(name)))?;
+    fs::remove_file(large)?;
     Ok(fs::remove_dir_all(stage.path("volume"))?)
 }
 

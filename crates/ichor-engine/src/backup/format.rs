@@ -5,7 +5,8 @@ mod bridge;
 
 use std::io::{self, BufReader, Read, Write};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::stream::Fuse;
+use futures::{StreamExt, TryStreamExt, stream, try_join};
 use ichor_plan::Inputs;
 use ichor_plan::backup::{Checksum, Inspection, Objects};
 use ichor_plan::restore::newest_keys;
@@ -80,21 +81,38 @@ pub(super) fn seal(
         [&SKIPPABLE_FRAME[..], &length.to_le_bytes(), &manifest].iter().try_for_each(|it| encrypted.write_all(it))?;
         zstd::Encoder::new(encrypted, LEVEL)
     };
-    let writing = Some((start().map_err(BackupError::Sealing)?, Checksum::default()));
-    let parts = stream::try_unfold((snapshot, writing, outlet), |(mut snapshot, mut writing, outlet)| async move {
-        while let Some((encoder, checksum)) = writing.as_mut().filter(|_| outlet.len() < PART) {
-            if let Some(piece) = snapshot.try_next().await? {
-                checksum.feed(&piece);
-                encoder.write_all(&piece).map_err(BackupError::Sealing)?;
-            } else if let Some((encoder, checksum)) = writing.take() {
-                checksum.check()?;
-                encoder.finish().and_then(|encrypted| encrypted.finish()).map_err(BackupError::Sealing)?;
+    let sealing = Some((start().map_err(BackupError::Sealing)?, Checksum::default(), Vec::new()));
+    let parts = stream::try_unfold((snapshot.fuse(), sealing, outlet), |(mut snapshot, mut sealing, outlet)| async move {
+        // One batch is compressed on a thread while the next arrives and is hashed.
+        while let Some((mut encoder, mut checksum, batch)) = sealing.take_if(|_| outlet.len() < PART) {
+            let write = blocking(move || {
+                batch.iter().try_for_each(|it: &Vec<u8>| encoder.write_all(it)).map(|()| encoder).map_err(BackupError::Sealing)
+            });
+            match try_join!(write, next_batch(&mut snapshot, &mut checksum))? {
+                (encoder, next) if next.is_empty() => {
+                    checksum.check()?;
+                    encoder.finish().and_then(|encrypted| encrypted.finish()).map_err(BackupError::Sealing)?;
+                }
+                (encoder, next) => sealing = Some((encoder, checksum, next)),
             }
         }
         let part = outlet.take(PART);
-        Ok((!part.is_empty()).then_some((part, (snapshot, writing, outlet))))
+        Ok((!part.is_empty()).then_some((part, (snapshot, sealing, outlet))))
     });
     Ok(parts.boxed())
+}
+
+/// Empty at the end of the snapshot.
+async fn next_batch(snapshot: &mut Fuse<Pieces>, checksum: &mut Checksum) -> Result<Vec<Vec<u8>>, BackupError> {
+    let (mut batch, mut size) = (Vec::new(), 0);
+    while size < PIECE
+        && let Some(piece) = snapshot.try_next().await?
+    {
+        checksum.feed(&piece);
+        size += piece.len() as u64;
+        batch.push(piece);
+    }
+    Ok(batch)
 }
 
 /// A backup as it is, or a plain snapshot made into one.

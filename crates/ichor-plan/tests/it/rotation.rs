@@ -43,7 +43,7 @@ fn finish(world: &mut World, rotation: &Rotation) {
     world.run(3);
     assert_state(world.operation_state(), "WaitingForHandover", &["ichor rotate ca"]);
     world.annotate(KEYS_HELD, &keys::fingerprint(rotation.to()));
-    assert_eq!(run_until(world, rotation, "Completed"), [KeyStage::New; 4]);
+    assert_eq!(run_until(world, rotation, "Ready"), [KeyStage::New; 4]);
     world.run(5);
     assert_state(world.cluster_state(), "Ready", &[]);
     assert_eq!((world.fleet.did("apply").len(), &world.log, world.told("DriftDetected")), (12, &vec![], vec![]));

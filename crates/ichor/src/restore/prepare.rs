@@ -173,7 +173,7 @@ async fn judge(
     Ok(Prepared { record, verified, recovery: recovery_inputs })
 }
 
-/// Refuses to leave a live control plane out, and returns a caution if any is silent.
+/// Refuses to leave a live control plane out, and returns a caution if any may be silent.
 async fn check_others(
     lineup: &Lineup,
     seen: &BTreeMap<String, Contact>,
@@ -188,11 +188,11 @@ async fn check_others(
         links.flat_map(|link| &link.addresses).map(|it| it.addr().to_string()).chain(seen.keys().cloned()).collect();
     let silent =
         lineup.check_others(&contacts(&Access::from(keys), &others - &own).await?).map_err(anyhow::Error::msg)?;
-    let caution = format!(
-        "nothing answers at {}; a control plane that was there must be wiped before it runs again",
-        some_of(&silent)
-    );
-    Ok(Vec::from_iter((!silent.is_empty()).then_some(caution)))
+    // Without quorum etcd names no member, and discovery forgets a machine that is off.
+    let unknown = "Ichor cannot tell whether the cluster has had others";
+    let finding = (!silent.is_empty()).then(|| format!("nothing answers at {}", some_of(&silent)));
+    let finding = finding.or(objects.is_none().then(|| unknown.into()));
+    Ok(Vec::from_iter(finding.map(|it| format!("{it}; a control plane that is left out must be wiped before it runs again"))))
 }
 
 async fn check_workers(objects: &Inputs, keys: &SecretsBundle) -> Result<Option<String>> {

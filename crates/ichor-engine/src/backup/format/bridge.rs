@@ -23,8 +23,9 @@ impl Outlet {
 
     pub(super) fn take(&self, most: usize) -> Vec<u8> {
         let mut bytes = self.bytes();
-        let end = most.min(bytes.len());
-        let rest = bytes.split_off(end);
+        let (end, mut rest) = (most.min(bytes.len()), Vec::with_capacity(most + most / 4));
+        rest.extend_from_slice(&bytes[end..]);
+        bytes.truncate(end);
         std::mem::replace(&mut bytes, rest)
     }
 }

@@ -3,6 +3,7 @@
 mod charts;
 mod discovery;
 mod images;
+mod neighbours;
 mod status;
 
 use kube::CustomResource;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::charts::{Chart, Cni, CniPreset, Component, KubeProxy};
 pub use self::discovery::{DefaultsRule, Discovery, DiskMatch, DiskRule, HardwareMatch};
 pub use self::images::{Images, MachineImages, Mirror, Overlay};
+pub use self::neighbours::{GitOps, GitOpsMode, Integration, IntegrationType, MetricsOf, Monitoring, Occasion};
 pub use self::status::{Bootstrap, ClusterStatus};
 use crate::strategy::UpgradeStrategy;
 use crate::{LocalRef, is_default};
@@ -83,6 +85,16 @@ pub struct ClusterSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub components: Vec<Component>,
+    /// What the CLI and the UI leave to Git.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gitops: GitOps,
+    /// Exposes the metrics of etcd, the controller manager and the scheduler.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub monitoring: Option<Monitoring>,
+    /// Receivers of notifications, Alertmanagers, and links for the UI.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub integrations: Vec<Integration>,
     /// Whether Ichor starts nothing on any machine. It still reports, and sees through what is under way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
@@ -106,6 +118,9 @@ impl ClusterSpec {
             images: Images::default(),
             discovery: Discovery::default(),
             components: vec![],
+            gitops: GitOps::default(),
+            monitoring: None,
+            integrations: vec![],
             suspend: false,
         }
     }

@@ -47,6 +47,8 @@ pub enum ConditionType {
     CaExpiring,
     /// The cluster's keys have been rotated, and the Secret that it names holds the old ones. Absent otherwise.
     BundleOutdated,
+    /// One of the cluster's integrations cannot be used. Absent otherwise.
+    IntegrationInvalid,
 }
 
 /// Whether a condition holds.

@@ -1,7 +1,7 @@
 //! Ichor's custom resources and admission policies.
 //!
 //! ```text
-//!                   TalosOperation, TalosEtcdBackup
+//!                   TalosOperation, TalosEtcdBackup, TalosStorage
 //!                                   ▼
 //! TalosMachine ──clusterRef──▶ TalosCluster ──secretsRef──▶ Secret
 //!      ▲                            ▲
@@ -20,12 +20,13 @@ pub mod machine;
 pub mod operation;
 pub mod patch;
 pub mod run;
+pub mod storage;
 pub mod strategy;
 pub mod tuppr;
 
 mod admission;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
 use kube::CustomResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,7 @@ pub use kube::core::ResourceExt;
 pub use machine::TalosMachine;
 pub use operation::TalosOperation;
 pub use patch::TalosConfigPatch;
+pub use storage::TalosStorage;
 
 /// The annotation that approves one plan, named by its hash.
 pub const APPROVE: &str = "ichor.dev/approve";
@@ -53,13 +55,20 @@ pub const BUNDLE_KEY: &str = "secrets.yaml";
 
 /// The definitions of all of Ichor's kinds.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    vec![
+    let mut definitions = vec![
         TalosCluster::crd(),
         TalosMachine::crd(),
         TalosConfigPatch::crd(),
         TalosOperation::crd(),
         TalosEtcdBackup::crd(),
-    ]
+        TalosStorage::crd(),
+    ];
+    // kstatus, and so Flux, takes an object with no status for a healthy one.
+    let schemas = definitions.iter_mut().flat_map(|it| &mut it.spec.versions).filter_map(|it| it.schema.as_mut());
+    for status in schemas.filter_map(|it| it.open_api_v3_schema.as_mut()?.properties.as_mut()?.get_mut("status")) {
+        status.default = Some(JSON(serde_json::json!({"observedGeneration": 0})));
+    }
+    definitions
 }
 
 /// Another object in the same namespace.
@@ -102,6 +111,7 @@ macro_rules! spelled_as_in_objects {
 spelled_as_in_objects!(
     cluster::CniPreset,
     cluster::KubeProxy,
+    cluster::Occasion,
     condition::ConditionType,
     condition::Truth,
     machine::ApprovalState,
@@ -114,5 +124,6 @@ spelled_as_in_objects!(
     operation::Phase,
     operation::Software,
     patch::Layer,
-    run::NodeStep
+    run::NodeStep,
+    storage::Preset
 );

@@ -92,6 +92,11 @@ impl TalosOperation {
         self.status.as_ref().and_then(|status| status.run.as_ref()).is_some_and(|run| run.end.is_none())
     }
 
+    /// Whether it has stopped by itself, and goes on only when it is resumed.
+    pub fn has_halted(&self) -> bool {
+        self.status.as_ref().is_some_and(OperationStatus::has_halted)
+    }
+
     /// Whether it has the finalizer and no longer needs it.
     pub fn has_spent_finalizer(&self) -> bool {
         !self.is_under_way() && self.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
@@ -150,6 +155,8 @@ pub enum Gate {
     Drain,
     /// The backup before an upgrade or a rotation.
     Backup,
+    /// Longhorn and Ceph.
+    Storage,
 }
 
 /// What an operation will do, and how far it has come.
@@ -178,6 +185,14 @@ pub struct OperationStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub ended_at: Option<Timestamp>,
+}
+
+impl OperationStatus {
+    /// Whether it has failed, or has paused because storage took too long.
+    pub fn has_halted(&self) -> bool {
+        let has_ended = self.run.as_ref().is_some_and(|run| run.end.is_some());
+        self.phase == Phase::Failed || self.phase == Phase::Paused && has_ended
+    }
 }
 
 /// Where an operation stands.

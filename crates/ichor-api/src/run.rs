@@ -46,6 +46,20 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub snapshot_asked_at: Option<Timestamp>,
+    /// When the next batch came to the storage gate. What Ceph said before does not count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub storage_asked_at: Option<Timestamp>,
+    /// Since when that gate has been shut.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub storage_shut_since: Option<Timestamp>,
+    /// What it had been waiting for, when storage took too long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_timeout: Option<String>,
+    /// Whether Longhorn may have been asked to empty a node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_evacuations: bool,
     /// Since when the canaries have been healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
@@ -161,6 +175,8 @@ impl NodeRun {
 pub enum NodeStep {
     /// Its turn has come.
     Starting,
+    /// Longhorn is moving its replicas away.
+    Evacuating,
     /// Pods are leaving.
     Draining,
     /// Their volumes are being detached.

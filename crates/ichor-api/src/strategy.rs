@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::cluster::VERSION;
 use crate::is_default;
 
-const DURATION: &str = r"^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$";
+pub(crate) const DURATION: &str = r"^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$";
 
 /// The durations that tuppr takes, whose units may come in any order.
 pub const ANY_ORDER_DURATION: &str = r"^([0-9]+[smh])+$";

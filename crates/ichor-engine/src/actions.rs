@@ -1,18 +1,22 @@
 //! What a person can ask for. Each is an edit that they could make with kubectl, and the operator does the rest.
+//!
+//! Those that take a [`Desk`] may be for Git to make. The others only ask, in ways that no sync undoes.
 
 use std::collections::BTreeMap;
 
 use ichor_api::backup::REQUEST;
 use ichor_api::cluster::{ClusterSpec, RESUME};
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, REPLACES, Role};
-use ichor_api::operation::{ABORT, Gate, KEYS_HELD, OperationSpec, PAUSE, Phase, RETRY};
+use ichor_api::operation::{ABORT, Gate, KEYS_HELD, OperationSpec, PAUSE, RETRY};
 use ichor_api::{ALLOW_DELETE, APPROVE, ResourceExt, TalosCluster, TalosEtcdBackup, TalosMachine, TalosOperation};
+use ichor_plan::gitops::Change;
 use jiff::Timestamp;
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
 use crate::Error;
+use crate::gitops::{Desk, change_of};
 use crate::kubernetes::{Kind, call};
 
 /// What an approval settles about a machine. What it leaves out stays as it is.
@@ -44,37 +48,37 @@ impl Approval {
 }
 
 /// Adds a machine that awaits approval.
-pub async fn add_machine(api: &Api<TalosMachine>, name: &str, cluster: &str, endpoint: &str) -> Result<(), Error> {
+pub async fn add_machine(desk: &Desk, name: &str, cluster: &str, endpoint: &str) -> Result<(), Error> {
     let spec = MachineSpec { cluster_ref: cluster.into(), endpoint: endpoint.to_owned(), ..MachineSpec::default() };
     let machine = TalosMachine::new(name, spec);
-    call(format!("adding TalosMachine {name}"), api.create(&PostParams::default(), &machine)).await.map(drop)
+    desk.permit(vec![Change { old: Value::Null, new: json!(machine) }]).await?;
+    call(format!("adding TalosMachine {name}"), desk.api().create(&PostParams::default(), &machine)).await.map(drop)
 }
 
 /// Gives the machine this spec, unless its spec or the hardware behind it is no longer what the person was shown.
-pub async fn set_spec(api: &Api<TalosMachine>, shown: &TalosMachine, spec: &MachineSpec) -> Result<(), Error> {
+pub async fn set_spec(desk: &Desk, shown: &TalosMachine, spec: &MachineSpec) -> Result<(), Error> {
+    desk.permit(vec![change_of(shown, |it| it.spec = spec.clone())]).await?;
     let status = json!(shown.status);
     let tests = ["identity", "certificate"].into_iter().filter(|field| !status[field].is_null());
     let tests = tests.map(|field| json!({"op": "test", "path": format!("/status/{field}"), "value": status[field]}));
-    edit(api, shown, tests.chain([set("/spec", json!(spec))])).await.map(drop)
+    edit(&desk.api(), shown, tests.chain([set("/spec", json!(spec))])).await.map(drop)
 }
 
 /// Gives the machine this installer's repository, unless its spec has changed since it was read.
-pub async fn set_installer(api: &Api<TalosMachine>, read: &TalosMachine, image: &str) -> Result<TalosMachine, Error> {
-    edit(api, read, [set("/spec/install/image", json!(image))]).await
+pub async fn set_installer(desk: &Desk, read: &TalosMachine, image: &str) -> Result<TalosMachine, Error> {
+    desk.permit(vec![change_of(read, |it| it.spec.install.image = Some(image.into()))]).await?;
+    edit(&desk.api(), read, [set("/spec/install/image", json!(image))]).await
 }
 
 /// Gives the cluster the versions and images of `spec`, unless its own spec has changed since it was read.
-pub async fn set_versions(
-    api: &Api<TalosCluster>,
-    read: &TalosCluster,
-    spec: &ClusterSpec,
-) -> Result<TalosCluster, Error> {
+pub async fn set_versions(desk: &Desk, read: &TalosCluster, spec: &ClusterSpec) -> Result<TalosCluster, Error> {
+    desk.permit(vec![change_of(read, |it| it.spec = spec.clone())]).await?;
     let mut edits = vec![
         set("/spec/talosVersion", json!(spec.talos_version)),
         set("/spec/kubernetesVersion", json!(spec.kubernetes_version)),
     ];
     edits.extend((spec.images != read.spec.images).then(|| set("/spec/images", json!(spec.images))));
-    edit(api, read, edits).await
+    edit(&desk.api(), read, edits).await
 }
 
 /// Notes on a machine whose place it takes.
@@ -83,19 +87,35 @@ pub async fn set_predecessor(api: &Api<TalosMachine>, name: &str, predecessor: &
 }
 
 /// Lets a removal go ahead although the machine does not answer, or no longer.
-pub async fn set_force_remove(api: &Api<TalosMachine>, name: &str, force: bool) -> Result<(), Error> {
-    merge(api, name, json!({"spec": {"forceRemove": force.then_some(true)}})).await.map(drop)
+pub async fn set_force_remove(desk: &Desk, read: &TalosMachine, force: bool) -> Result<(), Error> {
+    desk.permit(vec![change_of(read, |it| it.spec.force_remove = force)]).await?;
+    merge(&desk.api::<TalosMachine>(), &read.name_any(), json!({"spec": {"forceRemove": force.then_some(true)}}))
+        .await
+        .map(drop)
 }
 
-/// Deletes a machine's object, which leaves the machine as it is.
-pub async fn delete_machine(api: &Api<TalosMachine>, name: &str) -> Result<(), Error> {
-    merge(api, name, json!({"metadata": {"annotations": {ALLOW_DELETE: "true"}}})).await?;
-    call(format!("deleting TalosMachine {name}"), api.delete(name, &DeleteParams::default())).await.map(drop)
+/// Deletes machines' objects, which leaves the machines as they are. One that Git keeps is only allowed to be pruned.
+pub async fn delete_machines(desk: &Desk, names: &[String]) -> Result<(), Error> {
+    let (api, mut changes) = (desk.api::<TalosMachine>(), Vec::new());
+    for name in names {
+        let machine = merge(&api, name, json!({"metadata": {"annotations": {ALLOW_DELETE: "true"}}})).await?;
+        changes.push(Change { old: json!(machine), new: Value::Null });
+    }
+    // One that no tool has applied would never be pruned.
+    desk.permit(changes.into_iter().filter(|change| ichor_plan::gitops::owner(&change.old).is_some()).collect())
+        .await?;
+    for name in names {
+        call(format!("deleting TalosMachine {name}"), api.delete(name, &DeleteParams::default())).await?;
+    }
+    Ok(())
 }
 
 /// Has Ichor start nothing on the cluster's machines, or go on.
-pub async fn set_suspended(api: &Api<TalosCluster>, name: &str, suspend: bool) -> Result<(), Error> {
-    merge(api, name, json!({"spec": {"suspend": suspend.then_some(true)}})).await.map(drop)
+pub async fn set_suspended(desk: &Desk, read: &TalosCluster, suspend: bool) -> Result<(), Error> {
+    desk.permit(vec![change_of(read, |it| it.spec.suspend = suspend)]).await?;
+    merge(&desk.api::<TalosCluster>(), &read.name_any(), json!({"spec": {"suspend": suspend.then_some(true)}}))
+        .await
+        .map(drop)
 }
 
 /// Lets Ichor act again after the restore of this time.
@@ -109,8 +129,13 @@ pub async fn request_backup(api: &Api<TalosEtcdBackup>, name: &str, request: &st
 }
 
 /// Approves the plan with this hash, on a machine or a cluster.
-pub async fn approve_plan<K: Kind>(api: &Api<K>, name: &str, plan: &str) -> Result<(), Error> {
-    merge(api, name, json!({"metadata": {"annotations": {APPROVE: plan}}})).await.map(drop)
+pub async fn approve_plan<K: Kind>(desk: &Desk, read: &K, plan: &str) -> Result<(), Error> {
+    desk.permit(vec![approval_on(read, plan)]).await?;
+    merge(&desk.api::<K>(), &read.name_any(), json!({"metadata": {"annotations": {APPROVE: plan}}})).await.map(drop)
+}
+
+fn approval_on<K: Kind>(read: &K, plan: &str) -> Change {
+    change_of(read, |it| drop(it.annotations_mut().insert(APPROVE.into(), plan.into())))
 }
 
 /// An operation under a name of its own. Nothing comes of it until its plan is approved.
@@ -149,12 +174,11 @@ pub enum Word<'a> {
 impl Word<'_> {
     /// The annotations that say it to this operation. One without a value is to be removed.
     fn annotations(self, operation: &TalosOperation, now: Timestamp) -> BTreeMap<&'static str, Option<String>> {
-        let has_failed = operation.status.as_ref().is_some_and(|status| status.phase == Phase::Failed);
         match self {
             Self::Approve(plan) => [(APPROVE, Some(plan.to_owned()))].into(),
             Self::KeysHeld(keys) => [(KEYS_HELD, Some(keys.to_owned()))].into(),
             Self::Pause => [(PAUSE, Some("true".into()))].into(),
-            Self::Resume if has_failed => [(PAUSE, None), (RETRY, Some(now.to_string()))].into(),
+            Self::Resume if operation.has_halted() => [(PAUSE, None), (RETRY, Some(now.to_string()))].into(),
             Self::Resume => [(PAUSE, None)].into(),
             Self::Abort => [(ABORT, Some("true".into()))].into(),
         }
@@ -172,18 +196,27 @@ impl Word<'_> {
 }
 
 /// Says a word to an operation, and has it skip these gates besides those that it does already.
+///
+/// Git holds no operations, so an approval that belongs there goes on the cluster.
 pub async fn tell_operation(
-    api: &Api<TalosOperation>,
+    desk: &Desk,
     operation: &TalosOperation,
     word: Word<'_>,
     skip_gates: &[Gate],
 ) -> Result<TalosOperation, Error> {
-    let annotations = word.annotations(operation, Timestamp::now());
-    let mut patch = json!({"metadata": {"uid": operation.uid(), "annotations": annotations}});
+    let (api, name, uid) = (desk.api::<TalosOperation>(), operation.name_any(), operation.uid());
     if !skip_gates.is_empty() {
-        patch["spec"] = json!({"skipGates": with_gates(&operation.spec.skip_gates, skip_gates)});
+        let spec = json!({"skipGates": with_gates(&operation.spec.skip_gates, skip_gates)});
+        merge(&api, &name, json!({"metadata": {"uid": uid}, "spec": spec})).await?;
     }
-    merge(api, &operation.name_any(), patch).await
+    let is_pending = operation.status.as_ref().is_none_or(|status| status.run.is_none());
+    if let (Word::Approve(plan), true) = (word, is_pending) {
+        let cluster = &operation.spec.cluster_ref.name;
+        let cluster = call(format!("reading TalosCluster {cluster}"), desk.api::<TalosCluster>().get(cluster)).await?;
+        desk.permit(vec![approval_on(&cluster, plan)]).await?;
+    }
+    merge(&api, &name, json!({"metadata": {"uid": uid, "annotations": word.annotations(operation, Timestamp::now())}}))
+        .await
 }
 
 /// Both lists of gates, with each gate once.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
 use ichor_api::tuppr::{MatchType, Matcher, Silence};
+use ichor_plan::integration::Endpoint;
 use ichor_plan::silence::{Hold, Keeper, Lease, Notice};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -18,7 +19,7 @@ use crate::error::ApiError;
 /// For all of a turn's requests together.
 const DEADLINE: Duration = Duration::from_secs(3);
 
-/// Keeps the silences of any number of upgrades.
+/// Keeps the silences of any number of runs.
 pub struct Silencer {
     server: Option<Server>,
     keepers: BTreeMap<String, Keeper>,
@@ -31,18 +32,25 @@ impl Silencer {
         Ok(Self { server: server.transpose()?, keepers: BTreeMap::new() })
     }
 
-    /// Holds the silences of the upgrade `name` while it is in flight, releases them otherwise, and updates `hold`.
+    /// For one of a cluster's integrations.
+    pub(crate) fn at(endpoint: &Endpoint) -> Result<Self, String> {
+        let server =
+            Server { headers: crate::http::headers(&endpoint.headers)?, ..Server::new(endpoint.url.as_str(), None)? };
+        Ok(Self { server: Some(server), keepers: BTreeMap::new() })
+    }
+
+    /// Holds the silences of this `author` while its run is in flight, releases them otherwise, and updates `hold`.
     ///
     /// Call it on every turn. It asks Alertmanager after a change and once a minute, for three seconds at most.
     pub async fn keep(
         &mut self,
-        name: &str,
+        author: &str,
         wanted: &[Silence],
         hold: &mut Hold,
         in_flight: bool,
         now: Timestamp,
     ) -> Vec<Notice> {
-        let keeper = self.keepers.entry(name.into()).or_default();
+        let keeper = self.keepers.entry(author.into()).or_default();
         if !keeper.begin(wanted, hold, in_flight, now) {
             return vec![];
         }
@@ -50,11 +58,11 @@ impl Silencer {
             keeper.lacks_alertmanager();
             return keeper.notices();
         };
-        let (author, deadline) = (format!("tuppr/{name}"), Instant::now() + DEADLINE);
-        match server.leases(&author, deadline).await {
+        let deadline = Instant::now() + DEADLINE;
+        match server.leases(author, deadline).await {
             Ok(existing) => {
                 for write in keeper.decide(hold, &existing, now) {
-                    match server.write(&author, &write.lease, deadline).await {
+                    match server.write(author, &write.lease, deadline).await {
                         Ok(id) => keeper.wrote(hold, &write, &id),
                         Err(why) => keeper.failed(Some(&write), &format!("writing a silence: {why}"), now),
                     }
@@ -68,6 +76,7 @@ impl Silencer {
 
 struct Server {
     client: kube::Client,
+    headers: HeaderMap,
     headers_dir: Option<PathBuf>,
 }
 
@@ -80,7 +89,7 @@ impl Server {
         let uri = address.parse().ok().filter(is_usable);
         let uri = uri.ok_or("Alertmanager's address must be an http or https URL, with no user name and no query")?;
         let client = crate::http::client(uri).map_err(|error| format!("making a client for Alertmanager: {error}"))?;
-        Ok(Self { client, headers_dir })
+        Ok(Self { client, headers: HeaderMap::new(), headers_dir })
     }
 
     async fn leases(&self, author: &str, deadline: Instant) -> Result<Vec<Lease>, String> {
@@ -108,7 +117,8 @@ impl Server {
     ) -> Result<T, String> {
         let mut request = Request::new(body.into());
         (*request.method_mut(), *request.uri_mut()) = (method, Uri::from_static("/api/v2/silences"));
-        *request.headers_mut() = self.headers_dir.as_deref().map(read_headers).transpose()?.unwrap_or_default();
+        *request.headers_mut() =
+            self.headers_dir.as_deref().map(read_headers).transpose()?.unwrap_or_else(|| self.headers.clone());
         request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let exchange = async {
             let transport = |error| ApiError::from(error).to_string();

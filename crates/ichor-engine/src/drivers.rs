@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation};
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage};
 use ichor_plan::backup::Job;
 use ichor_plan::run::{Answers, Call, Edit, Questions, Work};
 use ichor_plan::{Contact, Errands, Event, Inputs, Kubernetes, Observed, Outcome, Step, Sweep};
@@ -34,6 +34,10 @@ pub trait Store: Send + Sync {
     fn keep_machine(&self, machine: &mut TalosMachine, wanted: bool) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores a patch's status.
     fn save_patch(&self, patch: &mut TalosConfigPatch) -> impl Future<Output = Result<(), Error>> + Send;
+    /// Stores a storage's status, which only reports.
+    fn save_storage(&self, _: &mut TalosStorage) -> impl Future<Output = Result<(), Error>> + Send {
+        std::future::ready(Ok(()))
+    }
     /// Stores a backup's status.
     fn save_backup(&self, backup: &mut TalosEtcdBackup) -> impl Future<Output = Result<(), Error>> + Send;
     /// Stores an operation's status, and keeps the operation from vanishing while it is under way.

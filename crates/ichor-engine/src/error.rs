@@ -1,5 +1,9 @@
 use std::path::PathBuf;
 
+use ichor_plan::gitops::Keeper;
+
+use crate::gitops::Kept;
+
 /// Why the loop, or something asked of it, could not go on.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -27,6 +31,17 @@ pub enum Error {
     /// The cluster lock could not be taken.
     #[error("the cluster lock is held by {0}")]
     Locked(String),
+    /// These changes are for Git to make, and nothing was written.
+    #[error("the change belongs in Git, so it was not made here")]
+    KeptInGit(Vec<Kept>),
+    /// The same for a Secret, whose change is not shown.
+    #[error("Secret {name} {keeper}, and is to be changed in Git")]
+    SecretKeptInGit {
+        /// The Secret.
+        name: String,
+        /// Whose it is.
+        keeper: Keeper,
+    },
 }
 
 /// What a Kubernetes API answered, or why it did not.
@@ -63,7 +78,7 @@ impl Error {
         match self {
             Self::Kubernetes { source: ApiError::Refused(status), .. } => matches!(status.code, 409 | 429 | 500..),
             Self::Kubernetes { .. } | Self::Locked(_) => true,
-            Self::File { .. } | Self::Credentials(_) => false,
+            Self::File { .. } | Self::Credentials(_) | Self::KeptInGit(_) | Self::SecretKeptInGit { .. } => false,
         }
     }
 

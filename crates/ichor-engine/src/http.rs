@@ -1,6 +1,8 @@
 //! A client for web services other than Kubernetes. kube's own serves, and spares a second HTTP stack.
 
-use http::Uri;
+use std::collections::BTreeMap;
+
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use crate::error::ApiError;
 
@@ -13,4 +15,15 @@ pub(crate) fn client(base: Uri) -> Result<kube::Client, ApiError> {
         config.root_cert = Some(vec![]);
     }
     Ok(config.try_into()?)
+}
+
+/// No error quotes a value.
+pub(crate) fn headers(given: &BTreeMap<String, String>) -> Result<HeaderMap, String> {
+    let header = |(name, value): (&String, &String)| {
+        let mut value =
+            HeaderValue::from_str(value).map_err(|_| format!("the header {name} is not one line of text"))?;
+        value.set_sensitive(true);
+        Ok((HeaderName::try_from(name).map_err(|_| format!("{name} is not the name of a header"))?, value))
+    };
+    given.iter().map(header).collect()
 }

@@ -113,14 +113,11 @@ pub async fn apply(client: &Client, objects: &[Value]) -> Result<(), Error> {
     Ok(())
 }
 
-/// Has the API server check objects as [`apply`] would send them, and stores none.
-pub async fn rehearse(client: &Client, objects: &[Value]) -> Result<(), Error> {
-    for object in objects {
-        let (api, name, what) = locate(client, object);
-        let params = PatchParams::apply(NAME).force().dry_run();
-        call(format!("checking {what}"), api.patch(name, &params, &Patch::Apply(object))).await?;
-    }
-    Ok(())
+/// The object as [`apply`] would store it. The API server checks it, and stores nothing.
+pub(crate) async fn rehearsed(client: &Client, object: &Value) -> Result<Value, Error> {
+    let (api, name, what) = locate(client, object);
+    let params = PatchParams::apply(NAME).force().dry_run();
+    Ok(json!(call(format!("checking {what}"), api.patch(name, &params, &Patch::Apply(object))).await?))
 }
 
 /// Creates an object, unless one of its name exists: that may have been edited since.

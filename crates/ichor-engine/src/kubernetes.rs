@@ -11,6 +11,7 @@ mod gate_tests;
 mod kinds;
 mod lease;
 mod managed;
+mod storage;
 mod store;
 mod views;
 

@@ -10,16 +10,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ichor_api::{BUNDLE_KEY, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine};
+use ichor_api::{BUNDLE_KEY, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosStorage};
 use ichor_plan::{Fault, Inputs, ObjectName, SecretData};
 use serde_json::Value;
 use talos_config::{Position, SecretsBundle};
 
+pub(crate) use self::parse::read_all;
 pub use self::write::{clean, file_of, secret, to_yaml, untracked};
+pub(crate) use self::write::{with_approval, yaml_of};
 use crate::input::{self, Text};
 
 /// One file may hold a whole cluster, as the output of `kustomize build` does.
-const MAX_FILE_BYTES: usize = 32 << 20;
+pub(crate) const MAX_FILE_BYTES: usize = 32 << 20;
 
 /// Why files could not be taken as a cluster's objects.
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +96,8 @@ pub struct Manifests {
     pub patches: BTreeMap<Key, Filed<TalosConfigPatch>>,
     /// The backups.
     pub backups: BTreeMap<Key, Filed<TalosEtcdBackup>>,
+    /// The storage.
+    pub storages: BTreeMap<Key, Filed<TalosStorage>>,
     /// The Secrets.
     pub secrets: BTreeMap<Key, Filed<SecretData>>,
     /// The files that hold bare Talos documents, which somebody may take for patches in effect.
@@ -140,6 +144,7 @@ impl Manifests {
             "TalosMachine" => insert(&mut self.machines, object.typed(document)?, &object),
             "TalosConfigPatch" => insert(&mut self.patches, object.typed(document)?, &object),
             "TalosEtcdBackup" => insert(&mut self.backups, object.typed(document)?, &object),
+            "TalosStorage" => insert(&mut self.storages, object.typed(document)?, &object),
             "Secret" if api_version == "v1" => insert(&mut self.secrets, object.secret(&document)?, &object),
             // Skipping a misspelt kind would render configs without that patch.
             _ if api_version.starts_with("ichor.dev/") => {
@@ -187,6 +192,10 @@ impl Manifests {
                 .filter(|it| it.spec.cluster_ref.name == *name)
                 .cloned()
                 .collect(),
+            storages: in_namespace(&self.storages, namespace)
+                .filter(|it| it.spec.cluster_ref.name == *name)
+                .cloned()
+                .collect(),
             ..Inputs::new(self.clusters[key].object.clone())
         };
         let encrypted = self.patches.iter().filter(|((it, _), patch)| it == namespace && patch.was_encrypted());
@@ -210,7 +219,9 @@ impl Manifests {
             self.patches.iter().map(|(key, it)| ("TalosConfigPatch", key, &it.file, &it.object.spec.cluster_ref));
         let backups =
             self.backups.iter().map(|(key, it)| ("TalosEtcdBackup", key, &it.file, &it.object.spec.cluster_ref));
-        for (kind, key, file, cluster) in machines.chain(patches).chain(backups) {
+        let storages =
+            self.storages.iter().map(|(key, it)| ("TalosStorage", key, &it.file, &it.object.spec.cluster_ref));
+        for (kind, key, file, cluster) in machines.chain(patches).chain(backups).chain(storages) {
             if !self.clusters.contains_key(&(key.0.clone(), cluster.name.clone())) {
                 let problem = format!("the files hold no TalosCluster {} in namespace {}", cluster.name, key.0);
                 return Err(parse::Object { key: key.clone(), kind, file }.refuse("spec.clusterRef.name", &problem));
@@ -227,6 +238,7 @@ impl Manifests {
             ObjectName::Machine(_) => ("TalosMachine", &self.machines.get(&key)?.file),
             ObjectName::Patch(_) => ("TalosConfigPatch", &self.patches.get(&key)?.file),
             ObjectName::Backup(_) => ("TalosEtcdBackup", &self.backups.get(&key)?.file),
+            ObjectName::Storage(_) => ("TalosStorage", &self.storages.get(&key)?.file),
             ObjectName::Operation(_) => return None,
         };
         let position = locate::in_object_or_patch(&file.text, kind, &key.1, &fault.path, fault.position);
@@ -249,7 +261,7 @@ fn in_namespace<'a, T>(objects: &'a BTreeMap<Key, Filed<T>>, namespace: &'a str)
 }
 
 /// A folder's folders and manifests, by name. Hidden ones, such as `.git`, are left out.
-fn entries_of(folder: &Path) -> Result<Vec<PathBuf>, crate::Error> {
+pub(crate) fn entries_of(folder: &Path) -> Result<Vec<PathBuf>, crate::Error> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> =
         entries.map_err(|source| crate::Error::File { operation: "listing", path: folder.into(), source })?;

@@ -154,6 +154,12 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
                 note(ObjectName::Patch(patch.name_any()), self.store.save_patch(patch).await);
             }
         }
+        for storage in &mut inputs.storages {
+            let status = plan.storages.remove(&storage.name_any());
+            if replace(&mut storage.status, status) {
+                note(ObjectName::Storage(storage.name_any()), self.store.save_storage(storage).await);
+            }
+        }
         for backup in &mut inputs.backups {
             let status = plan.backups.remove(&backup.name_any());
             if replace(&mut backup.status, status) {

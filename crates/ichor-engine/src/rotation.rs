@@ -1,6 +1,7 @@
 //! What whoever asks for a rotation does before and after the operation. The operator may write no Secret.
 
 use ichor_api::{BUNDLE_KEY, ResourceExt};
+use ichor_plan::gitops::{Keeper, owner};
 use ichor_plan::{Contact, Inputs, SecretData, keys};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -32,7 +33,22 @@ pub async fn withdraw(client: &Client, inputs: &Inputs) -> Result<(), Error> {
     call(format!("deleting Secret {name}"), api.delete(&name, &Default::default())).await.map(drop)
 }
 
-/// Puts a bundle that the machines have into the Secret that the cluster names.
+/// Puts a bundle that the machines have into the Secret that the cluster names, unless that is kept in Git.
+pub async fn replace_bundle_unless_kept(
+    client: &Client,
+    inputs: &Inputs,
+    bundle: &SecretsBundle,
+) -> Result<Option<Keeper>, Error> {
+    let name = &inputs.cluster.spec.secrets_ref.name;
+    let mut stored = json!(call(format!("reading Secret {name}"), secrets(client, inputs).get(name)).await?);
+    stored["kind"] = "Secret".into();
+    match owner(&stored) {
+        None => replace_bundle(client, inputs, bundle).await.map(|()| None),
+        keeper => Ok(keeper),
+    }
+}
+
+/// The same, whoever keeps it. This is for an operator that no rotation's Secret tells of the new keys.
 pub async fn replace_bundle(client: &Client, inputs: &Inputs, bundle: &SecretsBundle) -> Result<(), Error> {
     let (api, name) = (secrets(client, inputs), &inputs.cluster.spec.secrets_ref.name);
     let patch = Patch::Merge(json!({"data": encoded(&[(BUNDLE_KEY.into(), bundle.to_yaml().into())].into())}));

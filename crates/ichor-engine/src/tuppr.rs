@@ -148,7 +148,8 @@ impl<C: Fn() -> Timestamp> Upgrader<C> {
         let in_flight = status.progress.phase.is_some_and(is_on) && talos.metadata.deletion_timestamp.is_none();
 
         let mut hold = held.clone();
-        let notices = self.silencer.keep(object.name(), &talos.spec.silences, &mut hold, in_flight, (self.now)()).await;
+        let author = format!("tuppr/{}", object.name());
+        let notices = self.silencer.keep(&author, &talos.spec.silences, &mut hold, in_flight, (self.now)()).await;
         events.extend(notices.iter().map(|notice| Event::new(notice.reason, notice.is_warning, &notice.note)));
         if hold != held {
             self.store.record_silences(object, &hold).await.unwrap_or_else(|error| error.log());

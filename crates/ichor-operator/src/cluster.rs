@@ -1,8 +1,10 @@
 //! One cluster's loop. Each has a task of its own, so that a dead cluster slows no other.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use ichor_engine::Reconciler;
+use ichor_engine::integrations::Integrations;
 use ichor_engine::kubernetes::{KubeCluster, KubeStore};
 use ichor_engine::talos::TalosMachines;
 use ichor_plan::run::Name;
@@ -33,10 +35,18 @@ pub(crate) async fn run(
     let managed = KubeCluster::new(format!("rollout/{namespace}/{name}"), waker.clone(), own_pod);
     let mut reconciler = Reconciler::new(store, TalosMachines::new(waker.clone()), managed, Timestamp::now);
 
+    let meters = health.metrics.clusters.meters(&key);
+    let failures = meters.integration_failures.clone();
+    let mut integrations = Integrations::new(Arc::new(move || _ = failures.inc()));
+
     let turns = async {
         loop {
-            let recheck = match reconciler.pass().await {
+            let began = Instant::now();
+            let result = reconciler.pass().await;
+            meters.count_turn(began.elapsed(), result.as_ref().err());
+            let recheck = match result {
                 Ok(Some(pass)) => {
+                    integrations.serve(&pass, Timestamp::now());
                     health.metrics.clusters.update(&key, &pass.inputs);
                     Ok(pass.recheck)
                 }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use ichor_engine::alertmanager::Silencer;
 use ichor_engine::capi;
 use ichor_engine::install::Modules;
+use ichor_plan::integration::Announcer;
 use ichor_plan::run::Name;
 use kube::Client;
 use tokio::net::TcpListener;
@@ -54,6 +55,7 @@ pub async fn run(
     client: Client,
     options: Options,
     silencer: Silencer,
+    announcer: Option<Announcer>,
     listener: Option<TcpListener>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), LeadershipLost> {
@@ -67,7 +69,7 @@ pub async fn run(
             lost = election.keep() => lost,
             never = supervisor.run(), if clusters => match never {},
             never = capi::serve(client.clone(), options.watch_filter.as_deref()), if cluster_api => match never {},
-            never = upgrades::run(client, &options, silencer, &health.metrics), if upgrades => match never {},
+            never = upgrades::run(client, &options, silencer, announcer, &health.metrics), if upgrades => match never {},
         }
     };
     let serve = async {

@@ -117,6 +117,7 @@ impl Metrics {
             Fact::NodeEnded { node, succeeded, took } => {
                 time(&self.nodes, labels([kind, name, ("node_name", node), ("result", result(*succeeded))]), took);
             }
+            Fact::NodeStarted { .. } => {}
             Fact::ChecksPassed(took) => time(&self.checks, labels([kind, name]), took),
             Fact::CheckOverdue(index) => {
                 add(&self.overdue_checks, labels([kind, name, ("check_index", &index.to_string())]));

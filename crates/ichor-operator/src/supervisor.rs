@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, future};
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation};
+use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage};
 use ichor_plan::run::Name;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PartialObjectMeta;
@@ -50,6 +50,7 @@ impl Supervisor {
             self.watch(move |namespace, patch: TalosConfigPatch| of(namespace, patch.spec.cluster_ref.name)),
             self.watch(move |namespace, operation: TalosOperation| of(namespace, operation.spec.cluster_ref.name)),
             self.watch(move |namespace, backup: TalosEtcdBackup| of(namespace, backup.spec.cluster_ref.name)),
+            self.watch(move |namespace, storage: TalosStorage| of(namespace, storage.spec.cluster_ref.name)),
             self.watch(|namespace, _: PartialObjectMeta<Secret>| Touched::Namespace(namespace)),
         ]);
         loop {

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use ichor_api::tuppr::{KubernetesUpgrade, TalosUpgrade};
 use ichor_engine::alertmanager::Silencer;
-use ichor_engine::tuppr::{self, Upgrader};
+use ichor_engine::integrations::Courier;
+use ichor_engine::tuppr::{self, Pass, Upgrader};
+use ichor_plan::integration::{Announcer, Post};
+use ichor_plan::tuppr::Fact;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::Client;
@@ -17,7 +20,13 @@ use crate::metrics::Metrics;
 use crate::supervisor::watch;
 use crate::{Options, pace};
 
-pub(crate) async fn run(client: Client, options: &Options, silencer: Silencer, metrics: &Metrics) -> Infallible {
+pub(crate) async fn run(
+    client: Client,
+    options: &Options,
+    silencer: Silencer,
+    announcer: Option<Announcer>,
+    metrics: &Metrics,
+) -> Infallible {
     let waker = Arc::new(Notify::new());
     // Metadata alone, so that an object that cannot be read breaks no watch.
     let mut events = stream::select_all([
@@ -32,9 +41,16 @@ pub(crate) async fn run(client: Client, options: &Options, silencer: Silencer, m
     };
     let mut upgrader = Upgrader::new(client, options, silencer, waker.clone(), Timestamp::now);
 
+    let courier = Courier::new("NOTIFICATION_URL", Arc::new(|| ()));
+
     let mut turns = std::pin::pin!(async {
         loop {
             let pass = upgrader.pass().await.inspect(|pass| metrics.update(pass));
+            announcer
+                .iter()
+                .zip(&pass)
+                .flat_map(|(announcer, pass)| starts(announcer, pass))
+                .for_each(|post| courier.send(post));
             pace::rest(pass.map(|pass| pass.recheck), &waker).await;
         }
     });
@@ -44,4 +60,13 @@ pub(crate) async fn run(client: Client, options: &Options, silencer: Silencer, m
             Some(()) = events.next() => waker.notify_one(),
         }
     }
+}
+
+fn starts(announcer: &Announcer, pass: &Pass) -> Vec<Post> {
+    let facts = pass.decisions.iter().flat_map(|it| it.facts.iter().map(|fact| (it.object.name(), fact)));
+    let post = |(upgrade, fact): (&str, &Fact)| match fact {
+        Fact::NodeStarted { node, from, to } => announcer.post(upgrade, node, from, to),
+        _ => None,
+    };
+    facts.filter_map(post).collect()
 }

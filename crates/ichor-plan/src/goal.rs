@@ -1,6 +1,7 @@
 //! A `TalosCluster` as domain values. Admission is a courtesy, so everything that it checks is checked again here.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ichor_api::cluster::{ClusterSpec, ControlPlane, EndpointType, Images, MachineImages};
 use ichor_api::{ResourceExt, TalosMachine};
@@ -10,10 +11,11 @@ use talos_config::{Contract, SecretsBundle, Version};
 
 use crate::fault::Fault;
 use crate::inputs::Inputs;
-use crate::installer::FACTORY;
+use crate::installer::{EMPTY_SCHEMATIC, FACTORY};
 use crate::render::registries::{self, Logins};
 use crate::report::ObjectName;
 use crate::schematic::Built;
+use crate::storage::{self, Storage};
 
 pub(crate) const MAX_MACHINES: usize = 5_000;
 const MAX_PATCHES: usize = 2_000;
@@ -33,6 +35,7 @@ pub(crate) struct Goal<'a> {
     /// The schematic that follows from names, and not from an id.
     pub(crate) schematic: Option<Built>,
     pub(crate) logins: Logins<'a>,
+    pub(crate) storages: Arc<[Storage<'a>]>,
     pub(crate) soak: SignedDuration,
     pub(crate) health_timeout: SignedDuration,
 }
@@ -76,12 +79,16 @@ impl<'a> Goal<'a> {
             EndpointType::Vip => Some(parse(&name, "endpoint.address", &spec.endpoint.address)?),
         };
 
+        if let Some(monitoring) = &spec.monitoring {
+            subnets(&name, "monitoring.allowedCIDRs", &monitoring.allowed_cidrs)?;
+        }
         crate::charts::check_cni(&name, spec)?;
         let schematic = Built::of(&spec.images, &MachineImages::default());
         check_images(&name, &spec.images, schematic.is_some())?;
 
         Ok(Self {
             schematic,
+            storages: storage::load(inputs).into(),
             logins: registries::logins(inputs, &name)?,
             kubernetes: parse(&name, "kubernetesVersion", &spec.kubernetes_version)?,
             soak: parse(&name, "upgradeStrategy.soak", spec.upgrade_strategy.soak())?,
@@ -116,10 +123,36 @@ impl<'a> Goal<'a> {
                     "cannot go beside install.image or the cluster's images.schematic",
                 ));
             }
-            check_extensions(&name, &spec.images.extensions)?;
+            check_extensions(&name, "images.extensions", spec.images.extensions.as_deref().unwrap_or_default())?;
             goal.schematic = Built::of(&goal.spec.images, &spec.images);
         }
+        goal.schematic = goal.schematic_for_storage(machine).or(goal.schematic);
         Ok(goal)
+    }
+
+    pub(crate) fn storages_of(&self, machine: &TalosMachine) -> impl Iterator<Item = &Storage<'a>> {
+        self.storages.iter().filter(move |storage| storage.targets(machine))
+    }
+
+    /// The machine's schematic with the extensions that its storage needs, if all else that is in it is known.
+    fn schematic_for_storage(&self, machine: &TalosMachine) -> Option<Built> {
+        let storages = || self.storages_of(machine).filter(|storage| storage.fault.is_none());
+        let needed: Vec<_> = storages().flat_map(Storage::extensions).map(str::to_owned).collect();
+        if needed.is_empty() || self.spec.images.schematic.is_some() || machine.spec.install.image.is_some() {
+            return None;
+        }
+        let built_with = |extensions: Vec<String>| {
+            Built::of(&self.spec.images, &MachineImages { extensions: Some(extensions), ..machine.spec.images.clone() })
+        };
+        if self.schematic.is_some() {
+            return built_with([machine.spec.images.extensions.clone().unwrap_or_default(), needed].concat());
+        }
+        // An id does not tell its kernel arguments or overlay, but it does show that there are none.
+        let status = machine.status.as_ref().filter(|status| status.talos_version.is_some())?;
+        let running = status.schematic.as_deref().unwrap_or(EMPTY_SCHEMATIC);
+        let is_known = built_with(status.extensions.clone())?.id == running;
+        let lacks_any = storages().any(|storage| !storage.lacking_in(&status.extensions).is_empty());
+        built_with([status.extensions.clone(), needed].concat()).filter(|_| is_known && lacks_any)
     }
 
     /// The schematic that is wanted, if any is.
@@ -165,13 +198,12 @@ fn check_images(cluster: &ObjectName, images: &Images, names_parts: bool) -> Res
             ));
         }
     }
-    check_extensions(cluster, &images.extensions)
+    check_extensions(cluster, "images.extensions", images.extensions.as_deref().unwrap_or_default())
 }
 
-fn check_extensions(object: &ObjectName, names: &Option<Vec<String>>) -> Result<(), Fault> {
-    let refuse =
-        |name| Fault::in_spec(object, "images.extensions", format!("{name:?} is not a name such as iscsi-tools"));
-    names.iter().flatten().find(|name| !is_path(name) || name.contains(':')).map_or(Ok(()), |name| Err(refuse(name)))
+pub(crate) fn check_extensions(object: &ObjectName, field: &str, names: &[String]) -> Result<(), Fault> {
+    let refuse = |name| Fault::in_spec(object, field, format!("{name:?} is not a name such as iscsi-tools"));
+    names.iter().find(|name| !is_path(name) || name.contains(':')).map_or(Ok(()), |name| Err(refuse(name)))
 }
 
 fn is_path(text: &str) -> bool {

@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ichor_api::{
     BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation,
+    TalosStorage,
 };
 use talos_config::SecretsBundle;
 
@@ -25,6 +26,8 @@ pub struct Inputs {
     pub operations: Vec<TalosOperation>,
     /// Its backups.
     pub backups: Vec<TalosEtcdBackup>,
+    /// Its storage.
+    pub storages: Vec<TalosStorage>,
     /// Those of [`Self::secret_names`] and [`Self::rotation_secret`] that exist.
     pub secrets: BTreeMap<String, SecretData>,
     /// The patches that came from encrypted files, all of whose values are therefore secret.
@@ -53,6 +56,7 @@ impl Inputs {
             patches: vec![],
             operations: vec![],
             backups: vec![],
+            storages: vec![],
             secrets: BTreeMap::new(),
             encrypted_patches: BTreeSet::new(),
             untouchable: BTreeSet::new(),
@@ -71,7 +75,13 @@ impl Inputs {
         let of_mirrors =
             self.cluster.spec.images.mirrors.iter().filter_map(|it| Some(it.credentials_ref.clone()?.name));
         let of_backups = self.backups.iter().filter_map(|it| Some(it.spec.destination.credentials_ref.clone()?.name));
-        of_patches.chain(of_mirrors).chain(of_backups).chain([self.cluster.spec.secrets_ref.name.clone()]).collect()
+        let bundle = self.cluster.spec.secrets_ref.name.clone();
+        of_patches
+            .chain(of_mirrors)
+            .chain(of_backups)
+            .chain(crate::integration::secret_names(&self.cluster))
+            .chain([bundle])
+            .collect()
     }
 
     /// The Secret that holds the keys before and after the last rotation, if there has been one.
@@ -90,6 +100,7 @@ impl Inputs {
             .add_json(&self.cluster.spec)
             .add_json(&machines.collect::<BTreeMap<_, _>>())
             .add_json(&patches.collect::<BTreeMap<_, _>>())
+            .add_json(&self.storages.iter().map(|it| (it.name_any(), &it.spec)).collect::<BTreeMap<_, _>>())
             .add_json(&self.secrets)
             .finish()
     }

@@ -128,7 +128,11 @@ impl<'a> Subject<'a> {
             self.note_blank(blank);
         }
         self.status.talos_version = Some(hardware.talos_version.to_string());
+        (self.status.schematic, self.status.extensions) =
+            (hardware.build.schematic.clone(), hardware.build.extensions.clone());
         let live = self.contact.and_then(Contact::configured);
+        let kubelet = live.and_then(|live| live.active.config.image(talos_config::Component::Kubelet)?.version());
+        self.status.kubernetes_version = kubelet.map(|version| version.to_string());
         // While it installs, it runs the boot medium, which may be of another schematic than its config names.
         if self.status.provisioning.is_none() || self.status.installer.is_none() {
             self.status.installer = Some(versions::installer_repository(&self.goal(context), hardware, live));

@@ -65,6 +65,10 @@ pub fn render_all(inputs: &Inputs) -> Renders {
     for fault in inputs.backups.iter().filter_map(|backup| crate::backup::check(backup).err()) {
         renders.note(fault, false, None);
     }
+    for fault in crate::storage::load(inputs).into_iter().filter_map(|storage| storage.fault) {
+        renders.note(fault, false, None);
+    }
+    crate::integration::check(&inputs.cluster).err().into_iter().for_each(|fault| renders.note(fault, false, None));
     note_missing_targets(inputs, &mut renders);
     if let Err(fault) = render_machines(inputs, &patches, &mut renders) {
         renders.note(fault, false, None);

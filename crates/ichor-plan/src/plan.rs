@@ -5,6 +5,7 @@ use ichor_api::cluster::ClusterStatus;
 use ichor_api::machine::{ApprovalState, MachineStatus, Role};
 use ichor_api::operation::OperationStatus;
 use ichor_api::patch::PatchStatus;
+use ichor_api::storage::StorageStatus;
 use ichor_api::{ResourceExt, TalosMachine, TalosOperation};
 use jiff::{SignedDuration, Timestamp};
 use talos_config::{KeyStage, Rotation};
@@ -26,7 +27,7 @@ use crate::run::{Questions, Work};
 use crate::schematic::Registration;
 use crate::state::State;
 use crate::step::Step;
-use crate::{contract, discovery, founding, keys, operation, removal, rollout};
+use crate::{contract, discovery, founding, keys, operation, removal, rollout, storage};
 
 /// Objects arrive and vanish one by one, and a config rendered from half of an edit is one that nobody asked for.
 const SETTLE: SignedDuration = SignedDuration::from_secs(3);
@@ -60,6 +61,8 @@ pub struct Plan {
     pub operations: BTreeMap<String, OperationStatus>,
     /// Each backup's status, by name.
     pub backups: BTreeMap<String, BackupStatus>,
+    /// Each storage's status, by name.
+    pub storages: BTreeMap<String, StorageStatus>,
     /// The backups that are to be under way.
     pub jobs: Vec<Job>,
     /// The operations to create.
@@ -214,6 +217,7 @@ fn plan_as_given(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     Plan {
         cluster: report.cluster(inputs, cluster, &subjects, fault.as_ref().or(side_fault.as_ref())),
         patches: patches.iter().map(|patch| report.patch(patch, &subjects, fault.as_ref())).collect(),
+        storages: storage::load(inputs).iter().map(|it| report.storage(it, &subjects, fault.as_ref())).collect(),
         machines: subjects.into_iter().map(|subject| report.machine(subject)).collect(),
         operations: docket.cases.iter_mut().map(|case| report.operation(case)).collect(),
         jobs: duties.iter_mut().filter_map(|duty| duty.job.take()).collect(),

@@ -2,10 +2,12 @@
 
 pub(crate) mod disks;
 pub(crate) mod images;
+mod monitoring;
 pub(crate) mod network;
 mod ownership;
 pub(crate) mod patches;
 pub(crate) mod registries;
+pub(crate) mod storage;
 pub(crate) mod system;
 
 use std::collections::BTreeMap;
@@ -126,6 +128,7 @@ impl<'a> Renderer<'a> {
         let record = ConfigRecord {
             hash: hash::of_config(&config),
             patches,
+            storages: goal.storages_of(machine).map(|it| it.name.name().to_owned()).collect(),
             version_contract: goal.contract.to_string(),
             cni: goal.spec.cni.preset,
             schedulable: goal.spec.control_plane.schedulable,
@@ -174,6 +177,10 @@ impl<'a> Renderer<'a> {
         system::apply(&mut config, &name, &disks::documents(goal.contract, &name, &machine.spec)?)?;
         images.keep(&mut config).map_err(invalid)?;
         after(Some(&name), &config);
+        for storage in goal.storages_of(machine) {
+            storage::apply(&mut config, goal.contract, storage, &machine.spec)?;
+            after(Some(&storage.name), &config);
+        }
 
         let mut owned = Guard::new(goal, &images, &config);
         for patch in self.patches.targeting(machine) {
@@ -238,7 +245,9 @@ impl<'a> Renderer<'a> {
 
     /// The objects that these sources stand for, in render order.
     pub(crate) fn objects_behind(&self, sources: &[Source], machine: &ObjectName) -> Vec<ObjectName> {
-        let objects = [&self.goal.name, machine].into_iter().chain(self.patches.iter().map(|patch| &patch.name));
+        let storages = self.goal.storages.iter().map(|storage| &storage.name);
+        let objects =
+            [&self.goal.name, machine].into_iter().chain(storages).chain(self.patches.iter().map(|patch| &patch.name));
         let named: std::collections::BTreeSet<_> = sources.iter().map(Source::name).collect();
         objects.filter(|object| named.contains(object.to_string().as_str())).cloned().collect()
     }

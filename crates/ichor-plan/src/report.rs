@@ -1,6 +1,7 @@
 //! Turns states into conditions and events. The same state gives the same status, so an unchanged one is not written.
 
 mod conditions;
+mod layers;
 
 use ichor_api::ResourceExt;
 use ichor_api::backup::BackupStatus;
@@ -8,7 +9,6 @@ use ichor_api::cluster::ClusterStatus;
 use ichor_api::condition::{ConditionType, Conditions, Truth};
 use ichor_api::machine::MachineStatus;
 use ichor_api::operation::OperationStatus;
-use ichor_api::patch::PatchStatus;
 use jiff::Timestamp;
 
 use self::conditions::ConditionWriter;
@@ -22,7 +22,6 @@ use crate::observed::Contact;
 use crate::operation::Case;
 use crate::plan::Clock;
 use crate::removal::even_count;
-use crate::render::patches::LoadedPatch;
 use crate::state::{Class, State};
 
 /// One of a cluster's objects.
@@ -38,6 +37,8 @@ pub enum ObjectName {
     Operation(String),
     /// A `TalosEtcdBackup`.
     Backup(String),
+    /// A `TalosStorage`.
+    Storage(String),
 }
 
 impl ObjectName {
@@ -47,7 +48,8 @@ impl ObjectName {
         | Self::Machine(name)
         | Self::Patch(name)
         | Self::Operation(name)
-        | Self::Backup(name)) = self;
+        | Self::Backup(name)
+        | Self::Storage(name)) = self;
         name
     }
 }
@@ -60,6 +62,7 @@ impl std::fmt::Display for ObjectName {
             Self::Patch(_) => "TalosConfigPatch",
             Self::Operation(_) => "TalosOperation",
             Self::Backup(_) => "TalosEtcdBackup",
+            Self::Storage(_) => "TalosStorage",
         };
         write!(formatter, "{kind}/{}", self.name())
     }
@@ -164,6 +167,9 @@ impl Report {
             let message = format!("the {name} CA is valid until {}", time.strftime("%F"));
             writer.set(ConditionType::CaExpiring, Truth::True, "Expiring", &message);
         }
+        if let Some(fault) = crate::integration::first_fault(inputs) {
+            writer.set(ConditionType::IntegrationInvalid, Truth::True, fault.reason, &fault.message());
+        }
         status.conditions = writer.finish();
         status
     }
@@ -186,43 +192,6 @@ impl Report {
         }
         (status.conditions, status.observed_generation) = (writer.finish(), generation);
         (object.name_any(), status)
-    }
-
-    pub(crate) fn patch(
-        &mut self,
-        patch: &LoadedPatch,
-        subjects: &[Subject],
-        fault: Option<&Fault>,
-    ) -> (String, PatchStatus) {
-        let name = patch.name.name().to_owned();
-        let mut status = patch.object.status.clone().unwrap_or_default();
-        let targets: Vec<_> = subjects.iter().filter(|it| it.is_approved() && patch.targets(it.object)).collect();
-        if targets.iter().any(|subject| subject.state == State::Unobserved) {
-            return (name, status);
-        }
-
-        let runs_it = |subject: &Subject| {
-            let applied = subject.status.applied.as_ref().filter(|_| subject.status.verification.is_none());
-            let render = subject.render.as_ref().and_then(|render| render.as_ref().ok());
-            applied.zip(render).is_some_and(|(applied, render)| applied.hash == render.record.hash)
-        };
-        let behind: Vec<_> = targets.iter().copied().filter(|subject| !runs_it(subject)).collect();
-        let faults = targets.iter().filter_map(|subject| subject.render.as_ref()?.as_ref().err());
-        let own_fault = patch.content.as_ref().err().or(faults.into_iter().find(|fault| fault.object == patch.name));
-        let state = (own_fault.or(fault).cloned().map(State::Invalid))
-            .or_else(|| first_in_class(&behind, Class::Stalled))
-            .or(behind.first().map(|subject| subject.state.of_machine(subject.name)))
-            .unwrap_or_else(|| match targets.len() {
-                0 => State::Ready("targets no approved machine".into()),
-                count => State::Ready(format!("applied to {count} of {count} machines")),
-            });
-
-        status.targeted = targets.len().try_into().unwrap_or(u32::MAX);
-        status.applied = (targets.len() - behind.len()).try_into().unwrap_or(u32::MAX);
-        status.observed_generation = patch.object.metadata.generation.unwrap_or_default();
-        status.conditions =
-            self.announce(patch.name.clone(), &status.conditions, status.observed_generation, state).finish();
-        (name, status)
     }
 
     pub(crate) fn machine(&mut self, subject: Subject) -> (String, MachineStatus) {

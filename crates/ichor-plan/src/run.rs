@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! for each leg, for each batch:
-//!   window ─▶ pull ─▶ quorum or budget ─▶ soak ─▶ backup (once) ─▶ health checks ─▶ pre-hooks (once)
-//!   for each machine: cordon ─▶ drain ─▶ detach ─▶ quorum ─▶ act ─▶ verify ─▶ uncordon
+//!   window ─▶ pull ─▶ quorum or budget ─▶ soak ─▶ backup (once) ─▶ storage ─▶ health checks ─▶ pre-hooks (once)
+//!   for each machine: cordon ─▶ evacuate (a reset) ─▶ drain ─▶ detach ─▶ quorum ─▶ act ─▶ verify ─▶ uncordon
 //! post-hooks
 //! ```
 //!
@@ -23,6 +23,7 @@ mod marks;
 mod order;
 mod pull;
 mod quorum;
+mod storage;
 mod task;
 mod wait;
 mod work;
@@ -36,6 +37,8 @@ pub(crate) use self::fleet::{Fleet, Member, Sight, Standing};
 pub(crate) use self::order::{
     DrainPolicy, HookPolicy, Installer, Leg, NewConfig, Order, Policy, Rekey, Request, Reset, Task,
 };
+pub use self::storage::{CephCluster, Longhorn, LonghornNode, LonghornVolume, Replica};
+pub(crate) use self::storage::{CephGate, LonghornGate, StoragePolicy};
 pub(crate) use self::task::kubernetes_legs;
 pub(crate) use self::wait::{HookPhase, Note, Wait, few};
 pub use self::work::{Call, Chore, Deed, Edit, ImageUse, Name, Questions, Subject, Work};
@@ -81,7 +84,7 @@ pub(crate) fn advance(order: &Order, fleet: &Fleet, run: &mut Run, now: Timestam
     }
     let mut engine = Engine { order, fleet, run, now, turn: Turn::default() };
     let end = engine.proceed();
-    let cleanup = engine.settle_marks();
+    let cleanup = engine.settle_marks().and(engine.settle_evacuations());
     match end.and_then(|end| cleanup.map(|()| end)) {
         Ok(end) => {
             engine.run.end = Some(end);
@@ -121,7 +124,10 @@ impl<'a> Engine<'a> {
     fn ending(&self) -> Option<End> {
         if self.order.request == Request::Abort {
             Some(End::Aborted)
-        } else if self.run.hook_failure.is_some() || self.run.failed().next().is_some() {
+        } else if self.run.hook_failure.is_some()
+            || self.run.storage_timeout.is_some()
+            || self.run.failed().next().is_some()
+        {
             Some(End::Failed)
         } else {
             self.leg().is_none().then_some(End::Completed)

@@ -111,7 +111,7 @@ impl Keeper {
                 self.warn_once("SilenceMaxDurationReached", place, note);
                 continue;
             }
-            let comment = format!("Held while Talos is upgraded (silence {place})");
+            let comment = format!("Held while Ichor works on the nodes (silence {place})");
             let is_recorded = |it: &&Lease| it.id.as_ref() == hold.ids.get(place);
             let own = existing.iter().find(is_recorded).or_else(|| existing.iter().find(|it| it.comment == comment));
             let (id, starts) = own.map_or((None, now), |own| (own.id.clone(), own.starts));

@@ -167,6 +167,10 @@ pub(crate) enum State {
     Running(Wait),
     #[error("{cause}; the operation goes no further until: ichor operation resume|abort {operation}")]
     OperationFailed { operation: String, cause: String },
+    #[error("{cause}; nothing went ahead, and it is paused until: ichor operation resume|abort {operation}")]
+    StorageTimeout { operation: String, cause: String },
+    #[error("{message}")]
+    ExtensionsMissing { message: String, is_under_way: bool },
     #[error("it was called off")]
     Aborted,
     #[error("ended, since {0}")]
@@ -259,8 +263,13 @@ impl State {
             Self::Unreadable(_) => ("NodeUnreachable", Reconciling),
             Self::AwaitsApproval { .. } | Self::OtherPlanApproved { .. } => ("ApprovalRequired", Stalled),
             Self::Running(wait @ Wait::Paused(_)) => (wait.reason(), Idle),
+            Self::Running(wait @ Wait::Unevacuable { .. }) => (wait.reason(), Stalled),
             Self::Running(wait) => (wait.reason(), Reconciling),
             Self::OperationFailed { .. } => ("OperationFailed", Stalled),
+            Self::StorageTimeout { .. } => ("StorageTimeout", Stalled),
+            Self::ExtensionsMissing { is_under_way, .. } => {
+                ("ExtensionsMissing", if *is_under_way { Reconciling } else { Stalled })
+            }
             Self::Aborted => ("Aborted", Idle),
             Self::Superseded(_) => ("Superseded", Idle),
             Self::Suspended | Self::BackupSuspended => ("Suspended", Idle),

@@ -14,7 +14,7 @@ mod talos;
 mod wish;
 
 use ichor_api::tuppr::Upgrade;
-use ichor_api::{TalosCluster, TalosMachine, TalosOperation};
+use ichor_api::{TalosCluster, TalosMachine, TalosOperation, TalosStorage};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -47,6 +47,8 @@ pub struct Inputs {
     pub machines: Vec<TalosMachine>,
     /// Their operations.
     pub operations: Vec<TalosOperation>,
+    /// Their storage.
+    pub storages: Vec<TalosStorage>,
 }
 
 /// What to record, and what to do once it is recorded.
@@ -103,6 +105,15 @@ pub enum Fact {
         succeeded: bool,
         /// How long it took.
         took: SignedDuration,
+    },
+    /// A node's turn for another Talos has come.
+    NodeStarted {
+        /// The Node.
+        node: String,
+        /// The release that it runs.
+        from: String,
+        /// The one that it is to run.
+        to: String,
     },
     /// A node is done, or has failed.
     NodeEnded {

@@ -88,7 +88,9 @@ pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()>
         Command::Seal { snapshot, secrets, out } => {
             check_is_free(&out)?;
             let bundle = read_bundle(&secrets)?;
-            let seal = async { backup::write_file(&out, backup::into_sealed(backup::read_file(&snapshot).await?, &bundle).await?).await };
+            let seal = async {
+                backup::write_file(&out, backup::into_sealed(backup::read_file(&snapshot).await?, &bundle).await?).await
+            };
             let size = seal.await.with_context(|| format!("{} was not sealed", snapshot.display()))?;
             output::say(&format!("Wrote {} ({}).", out.display(), output::bytes(size)))
         }

@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use ichor_api::{ResourceExt, TalosCluster};
 use ichor_engine::Store;
+use ichor_engine::gitops::Desk;
 use ichor_engine::install::DEFAULT_NAMESPACE;
 use ichor_engine::kubernetes::{Kind, KubeStore, call};
 use ichor_plan::Inputs;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
+
+use crate::gitops;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Kubernetes")]
@@ -24,6 +27,8 @@ pub(crate) struct Connection {
     /// The namespace of Ichor's objects.
     #[arg(short, long, global = true, value_name = "NAME", default_value = DEFAULT_NAMESPACE, value_parser = dns_label)]
     pub(crate) namespace: String,
+    #[command(flatten)]
+    pub(crate) gitops: gitops::Args,
 }
 
 impl Connection {
@@ -48,6 +53,10 @@ impl Connection {
 
     pub(crate) async fn api<K: Kind>(&self) -> Result<Api<K>> {
         Ok(Api::namespaced(self.client().await?, &self.namespace))
+    }
+
+    pub(crate) async fn desk(&self) -> Result<Desk> {
+        Ok(Desk::new(self.client().await?, &self.namespace, self.gitops.override_gitops.clone()))
     }
 
     pub(crate) async fn get<K: Kind>(&self, api: &Api<K>, name: &str) -> Result<K> {

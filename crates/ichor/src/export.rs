@@ -40,7 +40,7 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// The cluster, its machines, patches and backups for Git, with no status and no Secret
+    /// The cluster, its machines, patches, storage and backups for Git, with no status and no Secret
     Objects,
     /// The bundle, every machine's config, and the patches and the script with which talosctl makes them again
     Talosctl,
@@ -77,6 +77,7 @@ fn objects(args: &Args, inputs: &Inputs) -> Result<()> {
         .iter()
         .map(manifests::untracked)
         .chain(machines)
+        .chain(inputs.storages.iter().map(manifests::untracked))
         .chain(inputs.backups.iter().map(manifests::untracked))
         .chain([manifests::untracked(&inputs.cluster)]);
     write(

@@ -9,6 +9,7 @@ mod destroy;
 mod diagnostic;
 mod doctor;
 mod export;
+mod gitops;
 mod images;
 mod init;
 mod install;
@@ -109,7 +110,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
+    let Cli { command, connection } = Cli::parse();
+    let result = run(command, &connection).or_else(|error| match gitops::kept(&error) {
+        Some(changes) => connection.gitops.hand_over(changes),
+        None => Err(error),
+    });
+    result.unwrap_or_else(|error| {
         match error.downcast_ref::<Diagnostic>() {
             Some(diagnostic) => output::note(&diagnostic.to_string()),
             None => output::note(&format!("error: {error:#}")),
@@ -118,32 +124,32 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
+fn run(command: Command, connection: &Connection) -> Result<ExitCode> {
     match command {
         Command::Config(command) => return config::run(command),
-        Command::Objects(command) => return objects::run(command, &connection),
-        Command::Keys(command) => keys::run(command, &connection),
+        Command::Objects(command) => return objects::run(command, connection),
+        Command::Keys(command) => keys::run(command, connection),
         Command::Import(command) => adopt::import::run(command, &connection.namespace),
         Command::Init(args) => online(init::run(&args, &connection.namespace)),
-        Command::Adopt(args) => online(adopt::run(&args, &connection)),
-        Command::Export(args) => online(export::run(&args, &connection)),
-        Command::Install(args) => online(install::run(args, &connection)),
-        Command::Status(args) => online(status::run(args, &connection)),
-        Command::Doctor(args) => online(doctor::run(args, &connection)),
-        Command::SupportBundle(args) => online(support_bundle::run(args, &connection)),
-        Command::Components(command) => online(components::run(command, &connection)),
-        Command::Images(command) => online(images::run(command, &connection)),
-        Command::Machine(command) => online(machine::run(command, &connection)),
-        Command::Upgrade(command) => online(upgrade::run(command, &connection)),
-        Command::Operation(command) => online(operation::run(command, &connection)),
-        Command::Suspend(args) => online(operation::set_suspended(args, true, &connection)),
-        Command::Resume(args) => online(operation::set_suspended(args, false, &connection)),
-        Command::Backup(command) => online(backup::run(command, &connection)),
+        Command::Adopt(args) => online(adopt::run(&args, connection)),
+        Command::Export(args) => online(export::run(&args, connection)),
+        Command::Install(args) => online(install::run(args, connection)),
+        Command::Status(args) => online(status::run(args, connection)),
+        Command::Doctor(args) => online(doctor::run(args, connection)),
+        Command::SupportBundle(args) => online(support_bundle::run(args, connection)),
+        Command::Components(command) => online(components::run(command, connection)),
+        Command::Images(command) => online(images::run(command, connection)),
+        Command::Machine(command) => online(machine::run(command, connection)),
+        Command::Upgrade(command) => online(upgrade::run(command, connection)),
+        Command::Operation(command) => online(operation::run(command, connection)),
+        Command::Suspend(args) => online(operation::set_suspended(args, true, connection)),
+        Command::Resume(args) => online(operation::set_suspended(args, false, connection)),
+        Command::Backup(command) => online(backup::run(command, connection)),
         Command::Restore(args) => online(restore::run(&args, &connection.namespace)),
-        Command::Rotate(command) => online(rotate::run(&command, &connection)),
-        Command::Shutdown(args) => online(args.run(&connection)),
-        Command::Destroy(args) => online(destroy::run(args, &connection)),
-        Command::Operator(args) => online(operator::run(args, &connection)),
+        Command::Rotate(command) => online(rotate::run(&command, connection)),
+        Command::Shutdown(args) => online(args.run(connection)),
+        Command::Destroy(args) => online(destroy::run(args, connection)),
+        Command::Operator(args) => online(operator::run(args, connection)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -95,7 +95,7 @@ pub(crate) struct Waiting {
 }
 
 fn gate() -> impl TypedValueParser<Value = Gate> {
-    PossibleValuesParser::new(["window", "healthChecks", "hooks", "drain", "backup"])
+    PossibleValuesParser::new(["window", "healthChecks", "hooks", "drain", "backup", "storage"])
         .try_map(|name| name.parse::<Gate>())
 }
 
@@ -113,7 +113,7 @@ pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()>
         Command::Approve { which, launch } => approve(&which.find_open(connection).await?, &launch, connection).await,
         Command::Pause(which) => {
             let operation = which.find_open(connection).await?;
-            actions::tell_operation(&connection.api().await?, &operation, Word::Pause, &[]).await?;
+            actions::tell_operation(&connection.desk().await?, &operation, Word::Pause, &[]).await?;
             let name = operation.name_any();
             output::say(&format!("{name} starts on no further machine until: ichor operation resume {name}"))
         }
@@ -173,11 +173,11 @@ async fn approve(operation: &TalosOperation, launch: &Launch, connection: &Conne
 async fn resume(operation: &TalosOperation, launch: &Launch, connection: &Connection) -> Result<()> {
     let (name, follower) = (operation.name_any(), Follower::new(connection, &launch.waiting).await?);
     if phase(operation) != Phase::Pending {
-        let what = if phase(operation) == Phase::Failed { "be tried again" } else { "go on" };
+        let what = if operation.has_halted() { "be tried again" } else { "go on" };
         let skipping = show::skipping(&launch.skip_gate);
         launch.consent.ask(&format!("{name} will {what}. It stands at: {}{skipping}", show::state(operation).1))?;
     }
-    let resumed = actions::tell_operation(&follower.api(), operation, Word::Resume, &launch.skip_gate).await?;
+    let resumed = actions::tell_operation(&follower.desk(), operation, Word::Resume, &launch.skip_gate).await?;
     if phase(&resumed) == Phase::Pending {
         return output::say(&format!("{name} is not paused, and awaits: ichor operation approve {name}"));
     }
@@ -194,7 +194,7 @@ async fn abort(
     if operation.is_under_way() {
         consent.ask(&format!("{name} will be called off. The machines that it has changed stay as they are."))?;
     }
-    follower.follow(&actions::tell_operation(&follower.api(), operation, Word::Abort, &[]).await?).await
+    follower.follow(&actions::tell_operation(&follower.desk(), operation, Word::Abort, &[]).await?).await
 }
 
 #[derive(clap::Args)]
@@ -217,7 +217,7 @@ pub(crate) async fn set_suspended(args: Suspension, suspend: bool, connection: &
             args.consent.ask(format!("These operations may go on:\n{}", show::table(&held)).trim_end())?;
         }
     }
-    actions::set_suspended(&connection.api().await?, &name, suspend).await?;
+    actions::set_suspended(&connection.desk().await?, &cluster, suspend).await?;
     match cluster.status.and_then(|status| status.restored_at) {
         _ if suspend => {
             output::say(&format!("Ichor starts nothing on the machines of cluster {name} until: ichor resume"))

@@ -10,6 +10,7 @@ use ichor_engine::install::Modules;
 use ichor_engine::rotation::EXTRA_CA;
 use ichor_engine::tuppr::TALOSCONFIG_SECRET;
 use ichor_operator::Options;
+use ichor_plan::integration::Announcer;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
@@ -37,6 +38,15 @@ pub(crate) struct Args {
     /// A folder with a file for each HTTP header to send to Alertmanager.
     #[arg(long, env = "ALERTMANAGER_HEADERS_DIR", value_name = "DIR")]
     alertmanager_headers_dir: Option<PathBuf>,
+    /// For upgrades: whom to tell when a node's Talos upgrade starts, as a URL of Shoutrrr's or Apprise's.
+    #[arg(long, env = "NOTIFICATION_URL", value_name = "URL", hide_env_values = true)]
+    notification_url: Option<String>,
+    /// Its title. {{ .Node }}, {{ .CurrentVersion }}, {{ .TargetVersion }} and {{ .Plan }} are filled in.
+    #[arg(long, env = "NOTIFICATION_TITLE_TEMPLATE", value_name = "TEXT")]
+    notification_title_template: Option<String>,
+    /// Its message, likewise.
+    #[arg(long, env = "NOTIFICATION_MESSAGE_TEMPLATE", value_name = "TEXT")]
+    notification_message_template: Option<String>,
     /// Where to serve /metrics, /healthz and /readyz [default: nowhere].
     #[arg(long, value_name = "IP:PORT", value_parser = socket_address)]
     metrics_address: Option<SocketAddr>,
@@ -47,14 +57,30 @@ pub(crate) struct Args {
     /// How much to log: error, warn, info or debug.
     #[arg(long, value_name = "LEVEL", default_value_t = Level::INFO)]
     log_level: Level,
+    /// How to write the log.
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    /// A line for people.
+    Text,
+    /// An object a line.
+    Json,
 }
 
 pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     ensure!(args.enable.cluster_api || args.watch_filter.is_none(), STRAY_FILTER);
     // Libraries stay silent: at some levels they log the bodies of requests, and those hold keys.
-    let filter = Targets::new().with_targets(["ichor_engine", "ichor_operator"].map(|ours| (ours, args.log_level)));
+    let filter = Targets::new()
+        .with_targets(["ichor_engine", "ichor_operator", "ichor::operator"].map(|ours| (ours, args.log_level)));
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(colour).with_target(false);
+    let lines = match args.log_format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+    };
     tracing_subscriber::registry().with(lines).with(filter).init();
 
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -75,6 +101,11 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     };
     let silencer = Silencer::new(args.alertmanager_address.as_deref(), args.alertmanager_headers_dir);
     let silencer = silencer.map_err(anyhow::Error::msg)?;
+    // A setting that came over from tuppr must not keep the upgrades from running.
+    let (title, message) = (args.notification_title_template.as_deref(), args.notification_message_template.as_deref());
+    let announcer = args.notification_url.filter(|url| !url.is_empty()).and_then(|url| {
+        Announcer::new(&url, title, message).inspect_err(|why| tracing::warn!("{why}, so nobody is notified")).ok()
+    });
     let listener = match args.metrics_address {
         Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?),
         None => None,
@@ -86,7 +117,7 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
         trust_also(&mut config, text.as_encoded_bytes()).with_context(|| format!("reading {EXTRA_CA}"))?;
     }
     let client = config.try_into().context("using the kubeconfig")?;
-    Ok(ichor_operator::run(client, options, silencer, listener, shutdown).await?)
+    Ok(ichor_operator::run(client, options, silencer, announcer, listener, shutdown).await?)
 }
 
 fn trust_also(config: &mut kube::Config, certificates: &[u8]) -> Result<()> {

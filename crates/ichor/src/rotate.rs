@@ -146,7 +146,7 @@ impl Job<'_> {
                 return follower.approve(follower.planned(&open.name_any()).await?, launch).await;
             }
             Some(open) => {
-                return Ok(actions::tell_operation(&follower.api(), open, Word::Resume, &launch.skip_gate).await?);
+                return Ok(actions::tell_operation(&follower.desk(), open, Word::Resume, &launch.skip_gate).await?);
             }
             None => follower.require_operator().await?,
         }
@@ -219,7 +219,7 @@ async fn hand_over(follower: &Follower, name: &str, keys: &SecretsBundle, inputs
         }
         match rotation::prove(keys, inputs).await {
             Ok(()) => drop(
-                actions::tell_operation(&follower.api(), &operation, Word::KeysHeld(&keys::fingerprint(keys)), &[])
+                actions::tell_operation(&follower.desk(), &operation, Word::KeysHeld(&keys::fingerprint(keys)), &[])
                     .await,
             ),
             Err(why) if last_doubt.replace(why.clone()).as_ref() != Some(&why) => {
@@ -240,7 +240,10 @@ async fn finish(follower: &Follower, inputs: &Inputs, course: &Course, progress:
         sleep(PACE).await;
     }
     follower.find_client().await;
-    rotation::replace_bundle(&follower.client(), inputs, goal).await?;
+    if let Some(keeper) = rotation::replace_bundle_unless_kept(&follower.client(), inputs, goal).await? {
+        let secret = &inputs.cluster.spec.secrets_ref.name;
+        progress.warn(&format!("Secret {secret} {keeper}; put the new bundle into it there"));
+    }
     Ok(rotation::end_operators_trust(&follower.client(), inputs, goal).await?)
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ichor_api::condition::ConditionType;
-use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch};
+use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch, TalosStorage};
 use ichor_engine::kubernetes::KubeStore;
 use serde_json::json;
 
@@ -24,12 +24,13 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let store = KubeStore::new(connection.client().await?, &connection.namespace, &cluster.name_any());
     let (machines, patches) = store.members().await?;
     let operations = operation::list_open(connection, Some(&cluster.name_any())).await?;
-    let backups = store.backups().await?;
-    let all = json!({"cluster": cluster, "machines": machines, "patches": patches, "backups": backups, "operations": operations});
+    let (backups, storages) = (store.backups().await?, store.storages().await?);
+    let all = json!({"cluster": cluster, "machines": machines, "patches": patches, "storages": storages, "backups": backups, "operations": operations});
     args.output.print(&all, || {
         let mut sections = vec![summary(&cluster)];
         sections.extend((!machines.is_empty()).then(|| machine::table(&machines)));
         sections.extend((!patches.is_empty()).then(|| patch_table(&patches)));
+        sections.extend((!storages.is_empty()).then(|| storage_table(&storages)));
         sections.extend((!backups.is_empty()).then(|| backup::table(&backups)));
         sections.extend((!operations.is_empty()).then(|| operation::show::table(&operations)));
         sections.join("\n")
@@ -44,7 +45,8 @@ fn summary(cluster: &TalosCluster) -> String {
         spec.talos_version, spec.kubernetes_version, spec.version_contract
     );
     let suspended = if spec.suspend { " (suspended: ichor resume)" } else { "" };
-    let notes = [ConditionType::CaExpiring, ConditionType::BundleOutdated].into_iter();
+    let notes =
+        [ConditionType::CaExpiring, ConditionType::BundleOutdated, ConditionType::IntegrationInvalid].into_iter();
     let notes = notes.filter_map(|r#type| Some(["Warning".into(), status?.conditions.get(r#type)?.message.clone()]));
     output::table(
         [
@@ -66,4 +68,13 @@ fn patch_table(patches: &[TalosConfigPatch]) -> String {
         [patch.name_any(), patch.spec.layer.to_string(), applied, reason, message]
     };
     output::headed(["PATCH", "LAYER", "APPLIED", "STATE", "MESSAGE"], patches.iter().map(row))
+}
+
+fn storage_table(storages: &[TalosStorage]) -> String {
+    let row = |storage: &TalosStorage| {
+        let status = storage.status.as_ref();
+        let (reason, message) = output::readiness(status.map(|status| &status.conditions), storage.metadata.generation);
+        [storage.name_any(), storage.spec.preset.to_string(), reason, message]
+    };
+    output::headed(["STORAGE", "PRESET", "STATE", "MESSAGE"], storages.iter().map(row))
 }

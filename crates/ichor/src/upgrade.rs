@@ -9,6 +9,7 @@ use ichor_api::operation::{OperationPlan, OperationType, Phase};
 use ichor_api::strategy::Start;
 use ichor_api::{ResourceExt, TalosCluster, TalosMachine, TalosOperation};
 use ichor_engine::actions;
+use ichor_engine::gitops::change_of;
 use kube::api::ListParams;
 use talos_config::Version;
 use tokio::time::{Instant, sleep};
@@ -69,6 +70,7 @@ pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()>
         );
     }
     let follower = Follower::new(connection, &launch.waiting).await?;
+    edit.foresee(&follower).await?;
     follower.require_operator().await?;
     if edit.wanted.upgrade_strategy.start == Start::Automatic && !edit.is_empty() {
         let (goal, skipping) = (edit.goal(), show::skipping(&launch.skip_gate));
@@ -143,12 +145,23 @@ impl Edit {
         format!("Talos {} with Kubernetes {}", self.wanted.talos_version, self.wanted.kubernetes_version)
     }
 
+    async fn foresee(&self, follower: &Follower) -> Result<()> {
+        let installers = self
+            .installers
+            .iter()
+            .map(|(machine, image)| change_of(machine, |it| it.spec.install.image = Some(image.clone())));
+        Ok(follower
+            .desk()
+            .foresee(installers.chain([change_of(&self.cluster, |it| it.spec = self.wanted.clone())]).collect())
+            .await?)
+    }
+
     async fn make(&mut self, follower: &Follower) -> Result<()> {
         for (machine, image) in &self.installers {
-            self.edited_machines.push(actions::set_installer(&follower.api(), machine, image).await?);
+            self.edited_machines.push(actions::set_installer(&follower.desk(), machine, image).await?);
         }
         if self.wanted != self.cluster.spec {
-            self.edited_cluster = Some(actions::set_versions(&follower.api(), &self.cluster, &self.wanted).await?);
+            self.edited_cluster = Some(actions::set_versions(&follower.desk(), &self.cluster, &self.wanted).await?);
         }
         Ok(())
     }
@@ -157,11 +170,11 @@ impl Edit {
     async fn undo(&self, follower: &Follower, error: anyhow::Error) -> anyhow::Error {
         let undo = async {
             if let Some(edited) = &self.edited_cluster {
-                actions::set_versions(&follower.api(), edited, &self.cluster.spec).await?;
+                actions::set_versions(&follower.desk(), edited, &self.cluster.spec).await?;
             }
             for (edited, (before, _)) in self.edited_machines.iter().zip(&self.installers) {
                 let image = before.spec.install.image.as_deref().unwrap_or_default();
-                actions::set_installer(&follower.api(), edited, image).await?;
+                actions::set_installer(&follower.desk(), edited, image).await?;
             }
             anyhow::Ok(())
         };

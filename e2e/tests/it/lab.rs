@@ -2,6 +2,7 @@
 
 mod audit;
 mod backups;
+mod neighbours;
 mod objects;
 mod operations;
 
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 
 pub(crate) use self::audit::PASSWORD;
 pub(crate) use self::backups::Store;
+pub(crate) use self::neighbours::Receiver;
 
 pub(crate) const V1_12: &str = "v1.12.6";
 pub(crate) const V1_13: &str = "v1.13.5";
@@ -284,6 +286,11 @@ pub(crate) fn http_get(address: &str, path: &str) -> Option<String> {
     stream.read_to_string(&mut reply).ok()?;
     let (head, body) = reply.split_once("\r\n\r\n")?;
     head.contains(" 200 ").then(|| body.to_owned())
+}
+
+/// A file of the repository.
+pub(crate) fn shipped(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name)
 }
 
 pub(crate) fn built(binary: &str) -> PathBuf {

@@ -36,12 +36,19 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
 
     let at_rest = memory(&operator, "VmRSS")?;
     let serve = format!("talos-sim fault --dir sim --node {node} serve-snapshot {}", large.display());
-    let pipe = |file| format!("zstd --quiet --stdout {file} | age --encrypt --identity key --output out.age && sync out.age");
+    let pipe =
+        |file| format!("zstd --quiet --stdout {file} | age --encrypt --identity key --output out.age && sync out.age");
     let ways = [
-        ("From a file: ichor backup seal", "ichor backup seal large.db --secrets demo/secrets.yaml --out out.age".to_owned()),
+        (
+            "From a file: ichor backup seal",
+            "ichor backup seal large.db --secrets demo/secrets.yaml --out out.age".to_owned(),
+        ),
         ("From a file: zstd | age", pipe("large.db")),
         ("From a machine: ichor backup now", "ichor backup now".to_owned()),
-        ("From a machine: talosctl, then zstd | age", format!("talosctl --nodes {node} etcd snapshot out.db && {}", pipe("out.db"))),
+        (
+            "From a machine: talosctl, then zstd | age",
+            format!("talosctl --nodes {node} etcd snapshot out.db && {}", pipe("out.db")),
+        ),
     ];
     let mut results = ways.each_ref().map(|_| Vec::new());
     for _ in 0..ROUNDS {

@@ -14,7 +14,7 @@ use crate::is_default;
 pub struct ClusterStatus {
     /// The generation that this status describes.
     pub observed_generation: i64,
-    /// Ready, and Reconciling, Stalled, CAExpiring or BundleOutdated while they hold.
+    /// Ready, and Reconciling, Stalled, CAExpiring, BundleOutdated or IntegrationInvalid while they hold.
     pub conditions: Conditions,
     /// How many approved control planes are configured.
     pub control_planes: u32,

@@ -38,6 +38,15 @@ pub struct MachineStatus {
     /// The Talos release that the machine runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub talos_version: Option<String>,
+    /// The Image Factory schematic that it runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schematic: Option<String>,
+    /// The extensions that it runs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<String>,
+    /// The release of the kubelet that its config names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<String>,
     /// The name of the machine's Node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_name: Option<String>,
@@ -123,6 +132,9 @@ pub struct ConfigRecord {
     /// The patches that it was rendered from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<String>,
+    /// The TalosStorages that it was rendered from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub storages: Vec<String>,
     /// The contract that it was rendered for.
     pub version_contract: String,
     /// The CNI preset that it was rendered for.

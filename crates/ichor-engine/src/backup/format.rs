@@ -82,23 +82,28 @@ pub(super) fn seal(
         zstd::Encoder::new(encrypted, LEVEL)
     };
     let sealing = Some((start().map_err(BackupError::Sealing)?, Checksum::default(), Vec::new()));
-    let parts = stream::try_unfold((snapshot.fuse(), sealing, outlet), |(mut snapshot, mut sealing, outlet)| async move {
-        // One batch is compressed on a thread while the next arrives and is hashed.
-        while let Some((mut encoder, mut checksum, batch)) = sealing.take_if(|_| outlet.len() < PART) {
-            let write = blocking(move || {
-                batch.iter().try_for_each(|it: &Vec<u8>| encoder.write_all(it)).map(|()| encoder).map_err(BackupError::Sealing)
-            });
-            match try_join!(write, next_batch(&mut snapshot, &mut checksum))? {
-                (encoder, next) if next.is_empty() => {
-                    checksum.check()?;
-                    encoder.finish().and_then(|encrypted| encrypted.finish()).map_err(BackupError::Sealing)?;
+    let parts =
+        stream::try_unfold((snapshot.fuse(), sealing, outlet), |(mut snapshot, mut sealing, outlet)| async move {
+            // One batch is compressed on a thread while the next arrives and is hashed.
+            while let Some((mut encoder, mut checksum, batch)) = sealing.take_if(|_| outlet.len() < PART) {
+                let write = blocking(move || {
+                    batch
+                        .iter()
+                        .try_for_each(|it: &Vec<u8>| encoder.write_all(it))
+                        .map(|()| encoder)
+                        .map_err(BackupError::Sealing)
+                });
+                match try_join!(write, next_batch(&mut snapshot, &mut checksum))? {
+                    (encoder, next) if next.is_empty() => {
+                        checksum.check()?;
+                        encoder.finish().and_then(|encrypted| encrypted.finish()).map_err(BackupError::Sealing)?;
+                    }
+                    (encoder, next) => sealing = Some((encoder, checksum, next)),
                 }
-                (encoder, next) => sealing = Some((encoder, checksum, next)),
             }
-        }
-        let part = outlet.take(PART);
-        Ok((!part.is_empty()).then_some((part, (snapshot, sealing, outlet))))
-    });
+            let part = outlet.take(PART);
+            Ok((!part.is_empty()).then_some((part, (snapshot, sealing, outlet))))
+        });
     Ok(parts.boxed())
 }
 

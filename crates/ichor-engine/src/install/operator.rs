@@ -22,9 +22,14 @@ fn for_clusters() -> [Value; 7] {
         "talosconfigpatches/status",
         "talosoperations/status",
         "talosetcdbackups/status",
+        "talosstorages/status",
     ];
     [
-        rule("ichor.dev", &["talosclusters", "talosmachines", "talosconfigpatches", "talosetcdbackups"], &READ),
+        rule(
+            "ichor.dev",
+            &["talosclusters", "talosmachines", "talosconfigpatches", "talosetcdbackups", "talosstorages"],
+            &READ,
+        ),
         rule("ichor.dev", &["talosoperations"], &["get", "list", "watch", "create", "patch", "delete"]),
         rule("ichor.dev", &["talosmachines"], &["create", "patch"]),
         rule("ichor.dev", &statuses, &["update"]),
@@ -116,7 +121,7 @@ pub(super) fn deployment(namespace: &str, image: &str, modules: Modules) -> Valu
     let container = json!({
         "name": "operator",
         "image": image,
-        "args": ["operator", "--namespace", namespace, "--enable", enabled, "--metrics-address", metrics],
+        "args": ["operator", "--namespace", namespace, "--enable", enabled, "--metrics-address", metrics, "--log-format", "json"],
         "env": [from_pod("POD_NAME", "metadata.name"), from_pod("POD_IP", "status.podIP")],
         "ports": [{"name": "metrics", "containerPort": METRICS_PORT}],
         "livenessProbe": probe("/healthz"),

@@ -12,7 +12,7 @@ use kube::{Api, Client};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::call;
+use super::{call, storage};
 use crate::error::{ApiError, Error, describe};
 use crate::install::create_if_absent;
 
@@ -81,6 +81,7 @@ async fn make(client: &Client, edit: &Edit) -> Result<(), Error> {
                 .await
                 .map(drop)
         }
+        Edit::PatchLonghornNode { node, patch } => storage::patch_longhorn_node(client, node, patch).await,
         Edit::DeleteNode { node, uid } => {
             call(format!("deleting Node {node}"), Api::<Node>::all(client.clone()).delete(node, &only(uid)))
                 .await

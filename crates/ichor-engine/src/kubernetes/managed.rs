@@ -14,7 +14,7 @@ use super::alarms::Alarms;
 use super::checks::Checks;
 use super::clients::{CLIENT_LIFETIME, CONNECT_DEADLINE, admin_client};
 use super::edits::{Editor, refusal};
-use super::{LeaseHolder, call, views};
+use super::{LeaseHolder, call, storage, views};
 use crate::Access;
 use crate::drivers::ManagedCluster;
 use crate::error::{Error, describe};
@@ -134,6 +134,12 @@ impl ManagedCluster for KubeCluster {
         answers.checks = self.checks.poll(client, &questions.checks, &self.changed);
         answers.refusals.extend(self.editor.refusals());
 
+        if questions.longhorn {
+            answers.longhorn = Some(storage::longhorn(client).await.map_err(|error| describe(&error)));
+        }
+        if questions.ceph {
+            answers.ceph = Some(storage::ceph(client).await.map_err(|error| describe(&error)));
+        }
         let (pods, volumes, jobs) = join!(
             future::join_all(questions.pods_on.iter().map(|node| views::pods_on(client, node))),
             future::join_all(questions.volumes_on.iter().map(|node| views::volumes_on(client, node))),

@@ -7,7 +7,9 @@ use std::fmt::Debug;
 
 use futures::{future, try_join};
 use ichor_api::condition::Conditions;
-use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, machine, operation};
+use ichor_api::{
+    TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage, machine, operation,
+};
 use ichor_plan::{Event, Inputs, ObjectName, SecretData, orphan_conditions};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
@@ -72,6 +74,13 @@ impl KubeStore {
         Ok(backups)
     }
 
+    /// The storage that names the cluster.
+    pub async fn storages(&self) -> Result<Vec<TalosStorage>, Error> {
+        let mut storages = self.list::<TalosStorage>().await?;
+        storages.retain(|storage| storage.spec.cluster_ref.name == self.cluster);
+        Ok(storages)
+    }
+
     /// For a turn that failed. If one of Ichor's definitions is going, no later one will do better.
     pub async fn release_machines_if_uninstalled(&self) -> Result<(), Error> {
         if self.is_definition_terminating().await? { self.release_machines().await } else { Ok(()) }
@@ -100,6 +109,11 @@ impl KubeStore {
         })
         .await?;
         self.mark(patches, now, |it| {
+            let status = it.status.get_or_insert_default();
+            (&mut status.conditions, &mut status.observed_generation)
+        })
+        .await?;
+        self.mark(self.storages().await?, now, |it| {
             let status = it.status.get_or_insert_default();
             (&mut status.conditions, &mut status.observed_generation)
         })
@@ -203,10 +217,10 @@ impl Store for KubeStore {
     const TAKES_MACHINES: bool = true;
 
     async fn load(&self) -> Result<Option<Inputs>, Error> {
-        let (cluster, (machines, patches), operations, backups) =
-            try_join!(self.get(&self.cluster), self.members(), self.operations(), self.backups())?;
+        let (cluster, (machines, patches), operations, backups, storages) =
+            try_join!(self.get(&self.cluster), self.members(), self.operations(), self.backups(), self.storages())?;
         let Some(cluster) = cluster else { return Ok(None) };
-        let mut inputs = Inputs { machines, patches, operations, backups, ..Inputs::new(cluster) };
+        let mut inputs = Inputs { machines, patches, operations, backups, storages, ..Inputs::new(cluster) };
         let names = inputs.secret_names().into_iter().chain([inputs.rotation_secret()]);
         let secrets = future::try_join_all(names.map(|name| self.secret(name))).await?;
         inputs.secrets = secrets.into_iter().flatten().collect();
@@ -239,6 +253,10 @@ impl Store for KubeStore {
         self.save(patch).await
     }
 
+    async fn save_storage(&self, storage: &mut TalosStorage) -> Result<(), Error> {
+        self.save(storage).await
+    }
+
     async fn save_backup(&self, backup: &mut TalosEtcdBackup) -> Result<(), Error> {
         self.save(backup).await
     }
@@ -268,6 +286,7 @@ impl Store for KubeStore {
             ObjectName::Machine(name) => reference_to(name, &inputs.machines),
             ObjectName::Patch(name) => reference_to(name, &inputs.patches),
             ObjectName::Operation(name) => reference_to(name, &inputs.operations),
+            ObjectName::Storage(name) => reference_to(name, &inputs.storages),
             ObjectName::Backup(name) => reference_to(name, &inputs.backups),
         };
         let Some(reference) = reference.filter(|_| !inputs.namespace_terminating) else { return };

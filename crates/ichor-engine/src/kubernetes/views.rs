@@ -25,9 +25,22 @@ pub(crate) async fn list<K, T>(api: Api<K>, params: ListParams, view: impl Fn(K)
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
+    list_as(&K::plural(&()), api, params, view).await
+}
+
+/// The same, for a kind that its type does not name.
+pub(super) async fn list_as<K, T>(
+    what: &str,
+    api: Api<K>,
+    params: ListParams,
+    view: impl Fn(K) -> Option<T>,
+) -> Result<Vec<T>, Error>
+where
+    K: Clone + Debug + DeserializeOwned,
+{
     let (mut params, mut views) = (params.limit(PAGE), Vec::new());
     loop {
-        let page = call(format!("listing {}", K::plural(&())), api.list(&params)).await?;
+        let page = call(format!("listing {what}"), api.list(&params)).await?;
         views.extend(page.items.into_iter().filter_map(&view));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {

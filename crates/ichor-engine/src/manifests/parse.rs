@@ -38,6 +38,11 @@ pub(super) fn documents(file: &Arc<Text>) -> Result<Vec<Value>, ManifestError> {
     })
 }
 
+/// The documents of a text, as kubectl reads them.
+pub(crate) fn read_all(text: &str) -> Option<Vec<Value>> {
+    serde_saphyr::from_multiple_with_options(text, options()).ok()
+}
+
 /// One document, while it is being read.
 pub(super) struct Object<'a> {
     pub(super) key: Key,

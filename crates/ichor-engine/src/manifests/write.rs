@@ -77,15 +77,27 @@ pub fn secret(namespace: &str, name: &str, data: &SecretData) -> Value {
 
 /// The [`clean`] form of an object, as YAML that reads back the same here and in kubectl.
 pub fn to_yaml(object: &impl Serialize) -> String {
-    let object = clean(object);
+    yaml_of(&clean(object))
+}
+
+/// The same with the approval that it has, for a cluster whose approvals go through Git.
+pub(crate) fn with_approval(object: &Value) -> String {
+    let mut manifest = untracked(object);
+    if let Some(plan) = object["metadata"]["annotations"].get(ichor_api::APPROVE) {
+        manifest["metadata"]["annotations"][ichor_api::APPROVE] = plan.clone();
+    }
+    yaml_of(&manifest)
+}
+
+pub(crate) fn yaml_of(object: &Value) -> String {
     let reads_back = |text: &String| {
-        serde_saphyr::from_str_with_options::<Value>(text, parse::options()).is_ok_and(|read| read == object)
+        serde_saphyr::from_str_with_options::<Value>(text, parse::options()).is_ok_and(|read| read == *object)
     };
     let styles = [
         serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX },
         serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false },
     ];
-    let mut texts = styles.into_iter().filter_map(|style| serde_saphyr::to_string_with_options(&object, style).ok());
+    let mut texts = styles.into_iter().filter_map(|style| serde_saphyr::to_string_with_options(object, style).ok());
     let text = texts.find(reads_back).unwrap_or_else(|| format!("{object:#}\n"));
     if object["kind"] == "TalosMachine" { text.replacen(NO_ENDPOINT, ASK_FOR_ENDPOINT, 1) } else { text }
 }

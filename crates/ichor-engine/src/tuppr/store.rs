@@ -37,7 +37,8 @@ impl UpgradeStore {
         let mut inputs =
             Inputs { upgrades, machines, namespace: self.talosconfig.namespace.clone(), ..Inputs::default() };
         if !inputs.machines.is_empty() {
-            (inputs.clusters, inputs.operations) = try_join!(self.if_served(), self.if_served())?;
+            (inputs.clusters, inputs.operations, inputs.storages) =
+                try_join!(self.if_served(), self.if_served(), self.if_served())?;
         }
         Ok(inputs)
     }

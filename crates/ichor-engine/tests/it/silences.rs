@@ -90,9 +90,9 @@ async fn silences_are_made_once_renewed_made_again_and_cut_to_a_tail() {
     let restart = || Silencer::new(Some(&server.address), None).unwrap();
     let (wanted, mut lost, mut hold) = (wanted(), Hold::default(), Hold::default());
 
-    assert_eq!(reasons(restart().keep("plan", &wanted, &mut lost, true, start).await), ["SilenceCreated"; 2]);
+    assert_eq!(reasons(restart().keep("tuppr/plan", &wanted, &mut lost, true, start).await), ["SilenceCreated"; 2]);
     let mut silencer = restart();
-    silencer.keep("plan", &wanted, &mut hold, true, start).await;
+    silencer.keep("tuppr/plan", &wanted, &mut hold, true, start).await;
     assert_eq!((&hold, server.ends(start).await), (&lost, vec![25, 25]));
     let first = server.active().await.into_iter().find(|silence| silence["id"] == hold.ids[0]).unwrap();
     let flags =
@@ -100,18 +100,21 @@ async fn silences_are_made_once_renewed_made_again_and_cut_to_a_tail() {
     assert_eq!(Value::from_iter(flags), json!([["a", true, true], ["b", false, false], ["c", true, false]]));
     assert_eq!(first["createdBy"], "tuppr/plan");
 
-    assert_eq!(silencer.keep("plan", &wanted, &mut hold, true, minute(2)).await, []);
+    assert_eq!(silencer.keep("tuppr/plan", &wanted, &mut hold, true, minute(2)).await, []);
     assert_eq!((&hold, server.ends(start).await), (&lost, vec![26, 27]));
 
     server.call("DELETE", &format!("/api/v2/silence/{}", hold.ids[1])).await.unwrap();
-    assert_eq!(reasons(silencer.keep("plan", &wanted, &mut hold, true, minute(3)).await), ["SilenceRecreated"]);
+    assert_eq!(reasons(silencer.keep("tuppr/plan", &wanted, &mut hold, true, minute(3)).await), ["SilenceRecreated"]);
     assert_ne!(hold.ids[1], lost.ids[1]);
 
-    silencer.keep("other", &wanted[1..], &mut Hold::default(), true, start).await;
-    assert_eq!(reasons(silencer.keep("plan", &wanted, &mut hold, false, minute(3)).await), ["SilenceExpired"; 2]);
+    silencer.keep("tuppr/other", &wanted[1..], &mut Hold::default(), true, start).await;
+    assert_eq!(reasons(silencer.keep("tuppr/plan", &wanted, &mut hold, false, minute(3)).await), ["SilenceExpired"; 2]);
     assert_eq!((hold, server.ends(start).await), (Hold::default(), vec![8, 8, 25]));
 
-    assert_eq!(reasons(restart().keep("other", &wanted, &mut Hold::default(), false, start).await), ["SilenceExpired"]);
+    assert_eq!(
+        reasons(restart().keep("tuppr/other", &wanted, &mut Hold::default(), false, start).await),
+        ["SilenceExpired"]
+    );
     assert_eq!(server.ends(start).await, [5, 8, 8]);
 }
 
@@ -131,12 +134,12 @@ async fn headers_are_sent_and_never_shown_and_a_silent_server_is_given_up_on() {
         stream.write_all(reply.as_bytes()).await.unwrap();
         head
     };
-    let (head, notices) = tokio::join!(echo, silencer.keep("plan", &wanted, &mut hold, true, now));
+    let (head, notices) = tokio::join!(echo, silencer.keep("tuppr/plan", &wanted, &mut hold, true, now));
     assert!(head.contains("authorization: Bearer hunter2\r\n"), "{head}");
     let note = "listing silences: Alertmanager answered 401 Unauthorized".into();
     assert_eq!(notices, [Notice { reason: "SilenceEnsureFailed", is_warning: true, note }]);
 
-    let notices = silencer.keep("plan", &wanted, &mut hold, false, now).await;
+    let notices = silencer.keep("tuppr/plan", &wanted, &mut hold, false, now).await;
     assert!(notices[0].note.contains("did not reply in time"), "{notices:?}");
     assert_eq!(reasons(notices), ["SilenceExpireFailed"]);
     assert!(Silencer::new(Some("http://user:hunter2@127.0.0.1"), None).is_err_and(|why| !why.contains("hunter2")));

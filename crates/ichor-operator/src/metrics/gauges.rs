@@ -32,7 +32,7 @@ const NODE: Metric = ("node_info", "What a Node runs");
 const NODE_TARGET: Metric = ("node_target_version", "What an object wants a Node to run");
 
 #[derive(Default)]
-pub(super) struct Gauges(BTreeMap<Metric, Family<Labels, Gauge>>);
+pub(super) struct Gauges(BTreeMap<Metric, BTreeMap<Labels, i64>>);
 
 pub(super) fn of(decisions: &[Decision], nodes: &[NodeFacts]) -> Registry {
     let mut gauges = Gauges::default();
@@ -50,7 +50,11 @@ pub(super) fn of(decisions: &[Decision], nodes: &[NodeFacts]) -> Registry {
 impl Gauges {
     pub(super) fn into_registry(self, prefix: &'static str) -> Registry {
         let mut registry = Registry::with_prefix(prefix);
-        self.0.into_iter().for_each(|((name, help), family)| registry.register(name, help, family));
+        for ((name, help), series) in self.0 {
+            let family = Family::<Labels, Gauge>::default();
+            series.iter().for_each(|(labels, value)| _ = family.get_or_create(labels).set(*value));
+            registry.register(name, help, family);
+        }
         registry
     }
 
@@ -60,7 +64,12 @@ impl Gauges {
         pairs: [(&'static str, &str); N],
         value: impl TryInto<i64>,
     ) {
-        self.0.entry(metric).or_default().get_or_create(&labels(pairs)).inc_by(value.try_into().unwrap_or(i64::MAX));
+        let sum = self.0.entry(metric).or_default().entry(labels(pairs)).or_default();
+        *sum = sum.saturating_add(value.try_into().unwrap_or(i64::MAX));
+    }
+
+    pub(super) fn add_all(&mut self, other: &Self) {
+        other.0.iter().for_each(|(metric, series)| self.0.entry(*metric).or_default().extend(series.clone()));
     }
 
     fn add_object(&mut self, object: &Upgrade, selected: usize) {

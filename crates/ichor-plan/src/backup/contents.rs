@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine};
+use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosStorage};
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,8 @@ pub struct Objects {
     machines: Vec<TalosMachine>,
     patches: Vec<TalosConfigPatch>,
     backups: Vec<TalosEtcdBackup>,
+    #[serde(default)]
+    storages: Vec<TalosStorage>,
     secrets: BTreeMap<String, BTreeMap<String, ByteString>>,
 }
 
@@ -29,16 +31,17 @@ impl Objects {
             machines: inputs.machines.iter().map(slim).collect(),
             patches: inputs.patches.iter().map(slim).collect(),
             backups: inputs.backups.iter().map(slim).collect(),
+            storages: inputs.storages.iter().map(slim).collect(),
             secrets: inputs.secrets.iter().map(|(name, data)| (name.clone(), encoded(data))).collect(),
         }
     }
 
     /// The inputs that they were.
     pub fn into_inputs(self) -> Inputs {
-        let Self { cluster, machines, patches, backups, secrets } = self;
+        let Self { cluster, machines, patches, backups, storages, secrets } = self;
         let decoded = |data: BTreeMap<String, ByteString>| data.into_iter().map(|(key, it)| (key, it.0)).collect();
         let secrets = secrets.into_iter().map(|(name, data)| (name, decoded(data))).collect();
-        Inputs { machines, patches, backups, secrets, ..Inputs::new(cluster) }
+        Inputs { machines, patches, backups, storages, secrets, ..Inputs::new(cluster) }
     }
 }
 

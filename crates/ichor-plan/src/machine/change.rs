@@ -169,6 +169,10 @@ impl Subject<'_> {
             return None;
         } else if let Some(gone) = applied.patches.iter().find(|name| !context.patches.exists(name)) {
             format!("{} was deleted", ObjectName::Patch(gone.clone()))
+        } else if let Some(gone) =
+            applied.storages.iter().find(|name| context.goal.storages.iter().all(|it| it.name.name() != *name))
+        {
+            format!("{} was deleted", ObjectName::Storage(gone.clone()))
         } else if applied.version_contract != render.record.version_contract {
             "spec.versionContract changed".into()
         } else if applied.cni != render.record.cni {

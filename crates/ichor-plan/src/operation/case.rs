@@ -75,6 +75,10 @@ impl<'a> Case<'a> {
                 Some(why) => self.close(Phase::Superseded, State::Superseded(why), now),
                 None => self.close(Phase::Aborted, State::Aborted, now),
             },
+            (Some(End::Failed), _) if run.storage_timeout.is_some() => {
+                let (operation, cause) = (self.object.name_any(), run.storage_timeout.clone().unwrap_or_default());
+                (self.status.phase, self.state) = (Phase::Paused, Some(State::StorageTimeout { operation, cause }));
+            }
             (Some(End::Failed), _) => {
                 let causes = run.failed().map(|(node, failure)| format!("{}: {}", node.name, failure.message));
                 let cause = few(&causes.chain(run.hook_failure.clone()).collect::<Vec<_>>());

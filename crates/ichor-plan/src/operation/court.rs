@@ -14,9 +14,9 @@ use crate::machine::Subject;
 use crate::observed::{Contact, Observed};
 use crate::plan::Context;
 use crate::report::Event;
-use crate::run::{self, Fleet, Member, Order, Policy, Request, Sight, Standing, Wait};
+use crate::run::{self, Fleet, Member, Order, Policy, Request, Sight, Standing, StoragePolicy, Wait};
 use crate::state::State;
-use crate::{backup, removal};
+use crate::{backup, removal, storage};
 
 /// What every decision about an operation may draw on.
 pub(super) struct Court<'c, 'a> {
@@ -60,9 +60,17 @@ impl<'c, 'a> Court<'c, 'a> {
         let policy = Policy {
             bystanders,
             backups: backup::cover(self.inputs),
+            storage: self.storage(),
             ..policy::of_cluster(self.context.goal, workers)?
         };
         Ok(policy::for_operation(policy, &operation.spec))
+    }
+
+    fn storage(&self) -> StoragePolicy {
+        storage::policy(
+            &self.context.goal.storages,
+            &Vec::from_iter(self.subjects.iter().map(|it| (it.name, it.object))),
+        )
     }
 
     pub(super) fn draft(&self, operation: &TalosOperation) -> Result<OperationPlan, State> {
@@ -134,9 +142,8 @@ impl<'c, 'a> Court<'c, 'a> {
         if let Some(agreed) = &inputs.agreed {
             return agreed.contains(&plan.hash);
         }
-        let has_failed = |other: &TalosOperation| other.status.as_ref().is_some_and(|it| it.phase == Phase::Failed);
-        let is_automatic =
-            goal.spec.upgrade_strategy.start == Start::Automatic && !inputs.operations.iter().any(has_failed);
+        let is_automatic = goal.spec.upgrade_strategy.start == Start::Automatic
+            && !inputs.operations.iter().any(TalosOperation::has_halted);
         let annotations = [operation.annotations(), inputs.cluster.annotations()];
         is_plain && is_automatic || annotations.iter().any(|annotations| annotations.get(APPROVE) == Some(&plan.hash))
     }
@@ -176,7 +183,10 @@ impl<'c, 'a> Court<'c, 'a> {
         let (mut policy, fault) = match self.policy(operation) {
             Ok(policy) => (policy, None),
             Err(fault) => (
-                policy::for_operation(policy::unfailing(&context.goal.spec.upgrade_strategy), &operation.spec),
+                policy::for_operation(
+                    Policy { storage: self.storage(), ..policy::unfailing(&context.goal.spec.upgrade_strategy) },
+                    &operation.spec,
+                ),
                 Some(fault),
             ),
         };

@@ -7,7 +7,7 @@ use ichor_api::strategy::{OnFailure, UpgradeStrategy};
 use crate::check;
 use crate::fault::Fault;
 use crate::goal::{Goal, parse};
-use crate::run::{DrainPolicy, HookPolicy, Policy};
+use crate::run::{DrainPolicy, HookPolicy, Policy, StoragePolicy};
 use crate::window::Windows;
 
 /// Kept out of [`Goal::new`], since a fault here must stop operations alone.
@@ -58,7 +58,7 @@ pub(super) fn for_operation(mut policy: Policy, spec: &OperationSpec) -> Policy 
         (policy.max_unavailable, policy.canaries, policy.topology_key) = (usize::MAX, 0, None);
         // Pods have nowhere to go, so no budget could ever be met, and no check once the workers are off.
         policy.drain.iter_mut().for_each(|drain| drain.disable_eviction = true);
-        policy.checks_once = true;
+        (policy.checks_once, policy.storage) = (true, StoragePolicy::default());
     }
     if spec.r#type == OperationType::Destroy {
         let (max_unavailable, timeout) = (usize::MAX, policy.timeout);
@@ -83,6 +83,7 @@ pub(super) fn for_operation(mut policy: Policy, spec: &OperationSpec) -> Policy 
     for gate in &spec.skip_gates {
         match gate {
             Gate::Window => policy.windows = Windows::default(),
+            Gate::Storage => policy.storage = StoragePolicy::default(),
             Gate::Backup => policy.backups = None,
             Gate::HealthChecks => policy.checks.clear(),
             Gate::Hooks => policy.hooks = HookPolicy::default(),

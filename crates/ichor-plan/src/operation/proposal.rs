@@ -83,7 +83,7 @@ pub(super) fn note_halt(case: &Case, cluster: &mut ClusterStatus) {
     if !is_proposal(case.object) {
         return;
     }
-    if case.is_called_off() || case.status.phase == Phase::Failed {
+    if case.is_called_off() || case.status.has_halted() {
         cluster.halted.insert(key, name);
     } else if case.status.run.is_some() {
         cluster.halted.remove(&key);

@@ -14,7 +14,7 @@ use crate::report::ObjectName;
 const SHARED_EPHEMERAL: &str = "40GiB";
 
 /// Talos wants one of the two sizes.
-const LEAST_VOLUME: &str = "100MiB";
+pub(super) const LEAST_VOLUME: &str = "100MiB";
 
 /// The first contract in which a system volume's own document says how it is encrypted.
 const ENCRYPTION_IN_VOLUMES: Contract = Contract::new(1, 11);
@@ -90,17 +90,25 @@ fn objection(spec: &MachineSpec, entry: &DiskUse) -> Option<&'static str> {
         _ if disk.is_some() && *disk == spec.install.disk => {
             "names the install disk; leave that out, and set systemDiskLayout to shared"
         }
-        _ if min_size.iter().chain(max_size).any(|size| size.ends_with(|it: char| it.is_ascii_digit())) => {
-            "needs a unit on its size, such as GiB"
-        }
         _ if is_storage && disk.is_some() && (min_size.is_some() || max_size.is_some()) => {
             "is a whole disk, and takes no size"
         }
-        Some(name) if is_storage && disk.is_none() && name.contains("ceph") => {
-            "has ceph in its name, and Ceph would take such a partition for one that is in use"
+        _ => {
+            let partition = name.as_ref().filter(|_| is_storage && disk.is_none());
+            return objection_to_sizes([min_size, max_size]).or_else(|| objection_of_ceph(partition?));
         }
-        _ => return None,
     })
+}
+
+pub(crate) fn objection_to_sizes(sizes: [&Option<String>; 2]) -> Option<&'static str> {
+    let lacks_unit = sizes.into_iter().flatten().any(|size| size.ends_with(|it: char| it.is_ascii_digit()));
+    lacks_unit.then_some("needs a unit on its size, such as GiB")
+}
+
+pub(crate) fn objection_of_ceph(partition: &str) -> Option<&'static str> {
+    partition
+        .contains("ceph")
+        .then_some("has ceph in its name, and Ceph would take such a partition for one that is in use")
 }
 
 fn provisioning(DiskUse { role, disk, min_size, max_size, .. }: &DiskUse) -> Value {
@@ -113,7 +121,7 @@ fn provisioning(DiskUse { role, disk, min_size, max_size, .. }: &DiskUse) -> Val
     })
 }
 
-fn encryption(Encryption { key, kms_endpoint }: &Encryption) -> Result<Value, &'static str> {
+pub(super) fn encryption(Encryption { key, kms_endpoint }: &Encryption) -> Result<Value, &'static str> {
     let key = match (key, kms_endpoint) {
         (KeySource::NodeId, None) => json!({"slot": 0, "nodeID": {}}),
         (KeySource::Tpm, None) => json!({"slot": 0, "tpm": {}}),

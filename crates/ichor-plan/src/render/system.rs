@@ -5,7 +5,7 @@ use ichor_api::machine::{DiskSelector, Install, MachineSpec, Role, host_of, is_r
 use serde_json::{Value, json};
 use talos_config::{Config, Contract, Patch, Source};
 
-use super::disks;
+use super::{disks, monitoring};
 use crate::fault::Fault;
 use crate::goal::{Goal, NETWORK_DOCUMENTS};
 use crate::report::ObjectName;
@@ -90,6 +90,8 @@ pub(super) fn cluster_documents(goal: &Goal, role: Role) -> Vec<Value> {
         let legacy = json!({"cluster": {"proxy": {"disabled": true}}});
         documents.push(if modern { document("KubeProxyConfig", json!({"enabled": false})) } else { legacy });
     }
+    let monitoring = goal.spec.monitoring.iter().filter(|_| control_plane);
+    documents.extend(monitoring.flat_map(|it| monitoring::documents(goal.contract, it)));
     documents
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::storage::{CephCluster, Longhorn};
 use super::work::{Name, Subject};
 use crate::outcome::Outcome;
 
@@ -18,6 +19,10 @@ pub struct Answers {
     pub checks: BTreeMap<String, Result<(), FailedCheck>>,
     /// By machine, each control plane that answered just now.
     pub etcd: Option<BTreeMap<String, EtcdView>>,
+    /// Or why it cannot be read.
+    pub longhorn: Option<Result<Longhorn, String>>,
+    /// Or why they cannot be read.
+    pub ceph: Option<Result<Vec<CephCluster>, String>>,
     /// By Node.
     pub pods: BTreeMap<String, Vec<Pod>>,
     /// By Node.

@@ -17,6 +17,7 @@ impl<'a> Engine<'a> {
     /// Returns the next batch, once it may start.
     pub(super) fn pass_gates(&mut self, pending: &[Assignment<'a>]) -> Result<Vec<Assignment<'a>>, Wait> {
         let checking_since = self.run.checking_since.take();
+        let storage_wait = (self.run.storage_asked_at.take(), self.run.storage_shut_since.take());
         // A backup from before a long wait would be old by the time that it is needed.
         if matches!(self.order.request, Request::Pause(_)) || self.order.policy.windows.closed_at(self.now).is_some() {
             self.run.snapshot_asked_at = None;
@@ -59,6 +60,10 @@ impl<'a> Engine<'a> {
         let batch = self.next_batch(pending)?;
         self.pull(&batch)?;
         self.await_backup()?;
+        let batch = self.pass_storage(batch, pending, storage_wait)?;
+        if self.run.storage_timeout.is_some() {
+            return Ok(vec![]);
+        }
 
         let is_past_checks = self.run.started_at.is_some() && (policy.checks_once || self.is_in_pre_hooks());
         if !is_past_checks && !is_impaired && !policy.checks.is_empty() {
@@ -70,6 +75,7 @@ impl<'a> Engine<'a> {
             self.turn.notes.push(Note::Started);
         }
         self.run_pre_hooks()?;
+        self.run.storage_asked_at = None;
         Ok(if self.run.hook_failure.is_some() { vec![] } else { batch })
     }
 

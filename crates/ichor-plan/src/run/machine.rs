@@ -216,6 +216,7 @@ impl<'a> Visit<'_, 'a> {
         let policy = &self.engine.order.policy;
         let limit = match self.node.step {
             NodeStep::Draining => policy.drain.as_ref().map_or(Some(policy.timeout), |drain| drain.timeout)?,
+            NodeStep::Evacuating => policy.storage.timeout?,
             NodeStep::Detaching | NodeStep::Waiting => return None,
             _ => policy.timeout,
         };

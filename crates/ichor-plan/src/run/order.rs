@@ -8,6 +8,7 @@ use ichor_api::strategy::{HealthCheck, Hooks, RebootMode};
 use jiff::SignedDuration;
 use talos_config::{Component, Config, KeyStage, Rotation, Version};
 
+use super::storage::StoragePolicy;
 use super::wait::Wait;
 use super::work::Chore;
 use crate::backup::Cover;
@@ -126,6 +127,7 @@ pub(crate) struct Policy {
     pub(crate) hooks: HookPolicy,
     /// Present if a new backup must come before the first machine.
     pub(crate) backups: Option<Cover>,
+    pub(crate) storage: StoragePolicy,
     /// Whether all machines of a leg fetch their images before the first is disturbed, and not batch by batch.
     pub(crate) pre_pull: bool,
     /// How many workers may be down at once. At least 1.
@@ -205,6 +207,7 @@ impl Default for Policy {
             unbroken: 0..0,
             hooks: HookPolicy::default(),
             backups: None,
+            storage: StoragePolicy::default(),
             pre_pull: true,
             max_unavailable: 1,
             bystanders: BTreeSet::new(),

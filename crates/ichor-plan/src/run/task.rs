@@ -53,6 +53,12 @@ impl Task {
         self.reboots() || matches!(self, Self::Shutdown | Self::Reset(_))
     }
 
+    /// Whether it stops the machine, or a service that its volumes may depend on.
+    pub(super) fn disturbs_storage(&self) -> bool {
+        let restarts_kubelet = matches!(self, Self::Retag(it) if it.components.contains(&Component::Kubelet));
+        self.needs_care() || restarts_kubelet || matches!(self, Self::Restart(_))
+    }
+
     /// Whether etcd must be able to do without the machine for a while.
     pub(super) fn stalls_etcd(&self) -> bool {
         self.needs_care() || matches!(self, Self::Defragment)

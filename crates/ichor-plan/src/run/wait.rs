@@ -51,6 +51,12 @@ pub(crate) enum Wait {
     Handover(crate::keys::Renewal),
     #[error("{0}")]
     LeftOut(String),
+    #[error("waiting for storage: {0}")]
+    Storage(String),
+    #[error(
+        "Longhorn could never finish moving its replicas away, since {why}; mend that, or risk it with --skip-gate storage"
+    )]
+    Unevacuable { why: String },
     #[error("running the health checks")]
     Checking,
     #[error("waiting for the health check {name}: {why}")]
@@ -86,6 +92,8 @@ impl Wait {
             Self::Unavailable(_) => "TooManyUnavailable",
             Self::Soaking(_) => "Soaking",
             Self::Backup(_) => "WaitingForBackup",
+            Self::Storage(_) => "WaitingForStorage",
+            Self::Unevacuable { .. } => "EvacuationImpossible",
             Self::Handover(_) => "WaitingForHandover",
             Self::LeftOut(_) => "MachinesMissing",
             Self::Checking | Self::CheckFailing { .. } => "HealthChecking",

@@ -23,6 +23,10 @@ pub struct Questions {
     pub checks: BTreeMap<String, Vec<HealthCheck>>,
     /// Whether to ask each control plane about etcd.
     pub etcd: bool,
+    /// Whether to read Longhorn's objects.
+    pub longhorn: bool,
+    /// Whether to read Rook's.
+    pub ceph: bool,
     /// The Nodes whose pods to list.
     pub pods_on: BTreeSet<String>,
     /// The Nodes whose attached volumes to list.
@@ -38,6 +42,8 @@ impl Questions {
     pub fn merge(&mut self, other: Self) {
         self.checks.extend(other.checks);
         self.etcd |= other.etcd;
+        self.longhorn |= other.longhorn;
+        self.ceph |= other.ceph;
         self.pods_on.extend(other.pods_on);
         self.volumes_on.extend(other.volumes_on);
         self.jobs.extend(other.jobs);
@@ -67,6 +73,13 @@ pub enum Edit {
     PatchNode {
         /// The Node.
         node: String,
+        /// The patch.
+        patch: Value,
+    },
+    /// The same, to Longhorn's object for a node.
+    PatchLonghornNode {
+        /// The object.
+        node: Name,
         /// The patch.
         patch: Value,
     },
@@ -102,6 +115,7 @@ impl Edit {
     pub fn subject(&self) -> Subject {
         match self {
             Self::PatchNode { node, .. } | Self::DeleteNode { node, .. } => Subject::Node(node.clone()),
+            Self::PatchLonghornNode { node, .. } => Subject::LonghornNode(node.clone()),
             Self::Evict { pod, .. } => Subject::Pod(pod.clone()),
             Self::CreateJob { job, .. } | Self::DeleteJob(job) => Subject::Job(job.clone()),
         }
@@ -113,6 +127,8 @@ impl Edit {
 pub enum Subject {
     /// A Node.
     Node(String),
+    /// Longhorn's object for a node.
+    LonghornNode(Name),
     /// A pod.
     Pod(Name),
     /// A Job.

@@ -6,7 +6,7 @@ use ichor_api::machine::host_of;
 use ichor_api::operation::{OperationPlan, OperationType, Phase, Software};
 use ichor_api::patch::LabelMatcher;
 use ichor_api::tuppr::{TalosUpgrade, Upgrade};
-use ichor_api::{ResourceExt, TalosCluster, TalosMachine, TalosOperation};
+use ichor_api::{ResourceExt, TalosCluster, TalosMachine, TalosOperation, TalosStorage};
 use talos_config::Version;
 
 use super::Inputs;
@@ -14,7 +14,8 @@ use super::course::Entry;
 use super::wish::Hold;
 use crate::machine::identity::is_same_machine;
 use crate::observed::{Contact, Kubernetes, NodeView, Observed};
-use crate::run::{Fleet, Member, Sight};
+use crate::run::{Fleet, Member, Sight, StoragePolicy};
+use crate::storage::{self, Storage};
 
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
@@ -86,6 +87,18 @@ impl<'a> Nodes<'a> {
 
     pub(super) fn owner(&self, member: &Member) -> Option<&Owner<'a>> {
         self.owners.get(member.name)
+    }
+
+    /// That of the clusters that manage these Nodes.
+    pub(super) fn storage(&self, inputs: &Inputs) -> StoragePolicy {
+        let is_of_an_owner = |it: &&TalosStorage| {
+            let named = (&it.metadata.namespace, Some(&it.spec.cluster_ref.name));
+            self.owners
+                .values()
+                .any(|Owner { cluster, .. }| (&cluster.metadata.namespace, cluster.metadata.name.as_ref()) == named)
+        };
+        let storages: Vec<_> = inputs.storages.iter().filter(is_of_an_owner).map(Storage::new).collect();
+        storage::policy(&storages, &Vec::from_iter(self.owners.iter().map(|(node, owner)| (*node, owner.machine))))
     }
 
     pub(super) fn facts(&self, entries: &[Entry]) -> Vec<NodeFacts> {

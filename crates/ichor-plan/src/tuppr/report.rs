@@ -128,6 +128,10 @@ impl Entry<'_> {
             Some(Fact::NodeEnded { node: node.clone(), succeeded, took })
         };
         match note {
+            Note::MachineStarted { machine, .. } if matches!(self.object, Upgrade::Talos(_)) => {
+                let from = self.run()?.nodes.iter().find(|node| node.name == *machine)?.before.talos_version.clone();
+                Some(Fact::NodeStarted { node: machine.clone(), from, to: self.wish.targets.get(machine)?.to_string() })
+            }
             Note::MachineDone(node) => node_ended(node, true),
             Note::MachineFailed { machine, .. } => node_ended(machine, false),
             Note::ChecksPassed(took) => Some(Fact::ChecksPassed(*took)),

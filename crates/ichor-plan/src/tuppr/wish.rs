@@ -8,7 +8,7 @@ use talos_config::Version;
 
 use super::nodes::Nodes;
 use super::{Inputs, kubernetes, talos};
-use crate::run::{Leg, Policy};
+use crate::run::{Leg, Policy, StoragePolicy};
 use crate::window::Windows;
 
 #[derive(Default)]
@@ -53,10 +53,13 @@ impl Hold {
 
 impl Wish {
     pub(super) fn of(object: &Upgrade, inputs: &Inputs, nodes: &Nodes) -> Self {
-        match object {
+        let mut wish = match object {
             Upgrade::Talos(object) => talos::wish(object, inputs, nodes),
             Upgrade::Kubernetes(object) => kubernetes::wish(object, inputs, nodes),
-        }
+        };
+        // These kinds have no pause to be resumed from.
+        wish.policy.storage = StoragePolicy { timeout: None, ..nodes.storage(inputs) };
+        wish
     }
 
     /// A wish with the gates that both kinds have.

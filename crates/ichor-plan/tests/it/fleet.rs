@@ -21,6 +21,8 @@ pub(crate) struct Fleet {
     /// By Node.
     pub(crate) pods: BTreeMap<String, Vec<Pod>>,
     pub(crate) volumes: BTreeMap<String, Vec<Volume>>,
+    pub(crate) longhorn: Longhorn,
+    pub(crate) ceph: Vec<CephCluster>,
     pub(crate) leader: String,
     /// Each is `fault subject`: `hang`, `fall-back`, `fail-install`, `forget` (its log), `keep-config` (through a reset), `sick-on` (a version) and `unpublished` (part of
     /// an image); `budget` and `linger` (a pod); `fail-job` (part of its name); `unhealthy checks`.
@@ -100,6 +102,11 @@ impl Fleet {
         };
         observed.answers = Answers {
             checks: checks.keys().map(|round| (round.clone(), verdict())).collect(),
+            longhorn: self.questions.longhorn.then(|| Ok(self.longhorn.clone())),
+            ceph: self
+                .questions
+                .ceph
+                .then(|| if self.has("unreadable", "ceph") { Err("denied".into()) } else { Ok(self.ceph.clone()) }),
             etcd: etcd.then(|| self.etcd(observed)),
             pods: pods_on.iter().map(|node| (node.clone(), self.pods_on(node))).collect(),
             volumes: volumes_on
@@ -197,6 +204,16 @@ impl Fleet {
                     node.unschedulable = cordon == true;
                     self.log.push(format!("{} {name}", if node.unschedulable { "cordon" } else { "uncordon" }));
                 }
+            }
+            Edit::PatchLonghornNode { node: Name { name, .. }, patch } => {
+                let (node, spec) = (self.longhorn.nodes.get_mut(&name).unwrap(), &patch["spec"]);
+                node.allows_scheduling = spec["allowScheduling"].as_bool().unwrap_or(node.allows_scheduling);
+                node.is_evicting = spec["evictionRequested"].as_bool().unwrap_or(node.is_evicting);
+                assert!(!node.allows_scheduling || !node.is_evicting, "Longhorn's webhook refuses this");
+                let (key, value) = patch["metadata"]["annotations"].as_object().unwrap().iter().next().unwrap();
+                node.annotations.remove(key);
+                node.annotations.extend(value.as_str().map(|value| (key.clone(), value.to_owned())));
+                self.log.push(format!("longhorn {name} {spec}"));
             }
             Edit::Evict { uid, by_deletion: false, .. } if self.has("budget", &uid) => {
                 self.answers

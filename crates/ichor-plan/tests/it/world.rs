@@ -256,6 +256,7 @@ impl World {
             |it: &&TalosMachine| it.metadata.deletion_timestamp.is_none() || needs_finalizer(&self.inputs, it);
         self.inputs.machines = self.inputs.machines.iter().filter(is_kept).cloned().chain(plan.found).collect();
         self.inputs.backups.iter_mut().for_each(|it| it.status = plan.backups.remove(&it.name_any()));
+        self.inputs.storages.iter_mut().for_each(|it| it.status = plan.storages.remove(&it.name_any()));
         (self.errands, self.jobs) = (plan.errands, plan.jobs);
         self.events.extend(plan.events);
         self.holds_lock = plan.needs_lock;
@@ -367,7 +368,7 @@ fn verb(action: &Action) -> &'static str {
     }
 }
 
-fn ready(conditions: &Conditions) -> (String, String) {
+pub(crate) fn ready(conditions: &Conditions) -> (String, String) {
     let ready = conditions.get(ConditionType::Ready).unwrap();
     (ready.reason.clone(), ready.message.clone())
 }

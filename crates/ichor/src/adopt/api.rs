@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use ichor_api::{ResourceExt, TalosCluster, TalosMachine};
 use ichor_engine::kubernetes::{KubeStore, call};
-use ichor_engine::{Store, install, manifests};
+use ichor_engine::{Store, gitops, install, manifests};
 use ichor_plan::adopt::Adoption;
 use ichor_plan::{Inputs, SecretData};
 use k8s_openapi::ByteString;
@@ -18,6 +18,7 @@ use crate::connection::{self, Connection};
 use crate::output::{self, counted};
 
 pub(super) struct Api {
+    desk: gitops::Desk,
     client: Client,
     server: String,
 }
@@ -40,7 +41,8 @@ impl Api {
         let named = named.chain(clusters.iter().map(ResourceExt::name_any)).map(|name| (namespace.clone(), name));
         let (_, name) = choose(name, namespace, named)?;
 
-        let (store, api) = (KubeStore::new(client.clone(), namespace, &name), Self { client, server });
+        let (store, api) =
+            (KubeStore::new(client.clone(), namespace, &name), Self { desk: connection.desk().await?, client, server });
         let bundle = api.secret(namespace, &bundle_secret(&name)).await?;
         let mut known = Known::new(name, namespace.clone(), Origin::Api(api));
         let foreign = machines.iter().filter(|machine| machine.spec.cluster_ref.name != known.name);
@@ -76,8 +78,9 @@ impl Api {
         if writes.is_empty() {
             return output::say(&format!("Nothing to write: {place} holds all of this already."));
         }
-        // Half of the objects would be rendered as if they were the whole.
-        install::rehearse(&self.client, &writes.iter().map(|write| write.new.clone()).collect::<Vec<_>>()).await?;
+        // This also rehearses them all. Half of the objects would be rendered as if they were the whole.
+        let objects: Vec<_> = writes.iter().map(|write| write.new.clone()).collect();
+        self.desk.permit(gitops::changes_by_applying(&self.desk, &objects).await?).await?;
         for Write { old, new, .. } in &writes {
             match old {
                 Some(old) => install::amend(&self.client, old, new).await?,

@@ -5,6 +5,7 @@ use ichor_api::condition::ConditionType;
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
 use ichor_api::{ResourceExt, TalosMachine};
 use ichor_engine::actions::{self, Approval};
+use ichor_engine::gitops::{Desk, change_of};
 use ichor_engine::kubernetes::call;
 use ichor_plan::{awaiting_approval, choose_disk};
 use kube::Api;
@@ -51,10 +52,11 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 
 pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let Args { name, selector, role, install_disk, install_image, hostname, node_label, consent, .. } = args;
-    let api = connection.api::<TalosMachine>().await?;
+    let desk = connection.desk().await?;
+    let api = desk.api::<TalosMachine>();
     let machines = match name {
         Some(name) if args.accept_new_certificate => {
-            return accept_certificate(&api, &connection.get(&api, &name).await?, consent).await;
+            return accept_certificate(&desk, &connection.get(&api, &name).await?, consent).await;
         }
         Some(name) => vec![connection.get(&api, &name).await?],
         None => selected(&api, &selector.unwrap_or_default()).await?,
@@ -68,8 +70,10 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     if let Some(lines) = consequences.into_iter().flatten().reduce(|all, line| format!("{all}\n{line}")) {
         consent.ask(&lines)?;
     }
+    desk.foresee(approved.iter().map(|(machine, spec)| change_of(*machine, |it| it.spec = spec.clone())).collect())
+        .await?;
     for (machine, spec) in &approved {
-        actions::set_spec(&api, machine, spec).await?;
+        actions::set_spec(&desk, machine, spec).await?;
         output::say(&format!("Approved {}. To follow it: ichor status", machine.name_any()))?;
     }
     Ok(())
@@ -144,12 +148,12 @@ async fn check_count(approved: &[(&TalosMachine, MachineSpec)], connection: &Con
     Ok(())
 }
 
-async fn accept_certificate(api: &Api<TalosMachine>, machine: &TalosMachine, consent: Consent) -> Result<()> {
+async fn accept_certificate(desk: &Desk, machine: &TalosMachine, consent: Consent) -> Result<()> {
     let (name, (reason, message)) = (machine.name_any(), readiness(machine));
     let pending = awaiting_approval(machine).filter(|_| reason == "CertificateChanged");
     let pending = pending.with_context(|| format!("{name} has no new certificate to accept: {message}"))?;
     let finding = message.split(';').next().unwrap_or_default();
     consent.ask(&format!("{name}: {finding}. Whoever holds the new one will be sent the cluster's keys."))?;
-    actions::approve_plan(api, &name, &pending.plan).await?;
+    actions::approve_plan(desk, machine, &pending.plan).await?;
     output::say(&format!("Accepted the new certificate of {name}."))
 }

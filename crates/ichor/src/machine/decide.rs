@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use ichor_api::machine::{ApprovalState, MachineSpec};
 use ichor_api::operation::{OperationType, Phase};
-use ichor_api::{ResourceExt, TalosCluster, TalosMachine, TalosOperation};
+use ichor_api::{ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::actions;
 use ichor_plan::{ClusterPlan, awaiting_approval};
 
@@ -42,7 +42,7 @@ pub(super) async fn add(args: Add, connection: &Connection) -> Result<()> {
             args.address.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).collect();
         format!("machine-{}", words.join("-").to_lowercase())
     });
-    actions::add_machine(&api, &name, &cluster.name_any(), &args.address).await?;
+    actions::add_machine(&connection.desk().await?, &name, &cluster.name_any(), &args.address).await?;
     output::say(&format!("Added {name}. To join it: ichor machine approve {name} --role ROLE --install-disk PATH"))
 }
 
@@ -66,7 +66,7 @@ pub(super) async fn reject(Reject { name, consent }: Reject, connection: &Connec
             .ask(&format!("{name} stays in the cluster and keeps its keys, but Ichor will no longer look after it."))?;
     }
     let spec = MachineSpec { approval_state: ApprovalState::Rejected, ..machine.spec.clone() };
-    actions::set_spec(&api, &machine, &spec).await?;
+    actions::set_spec(&connection.desk().await?, &machine, &spec).await?;
     output::say(&format!("Rejected {name}."))
 }
 
@@ -103,7 +103,7 @@ pub(super) async fn release(args: Release, connection: &Connection) -> Result<()
         bail!("no change on {name} awaits approval: {message}");
     };
     args.consent.ask(format!("{name} will be changed:\n{}", describe::change(&machine)).trim_end())?;
-    actions::approve_plan(&api, &name, &pending.plan).await?;
+    actions::approve_plan(&connection.desk().await?, &machine, &pending.plan).await?;
     output::say(&format!("Approved plan {} on {name}.", pending.plan))
 }
 
@@ -129,6 +129,6 @@ async fn release_all(cluster: Option<&str>, consent: &Consent, connection: &Conn
     let changes: String =
         held.map(|machine| format!("{}\n{}", machine.name_any(), describe::change(machine))).collect();
     consent.ask(format!("These machines will be changed:\n{changes}").trim_end())?;
-    actions::approve_plan(&connection.api::<TalosCluster>().await?, &name, &plan).await?;
+    actions::approve_plan(&connection.desk().await?, &cluster, &plan).await?;
     output::say(&format!("Approved plan {plan} on cluster {name}."))
 }

@@ -6,6 +6,7 @@ use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, REPLACES, Rol
 use ichor_api::operation::{OperationSpec, OperationType};
 use ichor_api::{ResourceExt, TalosConfigPatch, TalosMachine};
 use ichor_engine::actions::{self, Approval};
+use ichor_engine::gitops::change_of;
 use tokio::time::sleep;
 
 use crate::connection::{self, Connection};
@@ -70,15 +71,18 @@ impl How {
         ensure!(machines.iter().all(|it| it.spec.cluster_ref.name == *cluster), "the machines are of several clusters");
 
         let forced: Vec<_> = machines.iter().filter(|it| self.force && !it.spec.force_remove).collect();
+        let desk = connection.desk().await?;
+        desk.foresee(forced.iter().map(|machine| change_of(*machine, |it| it.spec.force_remove = true)).collect())
+            .await?;
         for machine in &forced {
-            actions::set_force_remove(&api, &machine.name_any(), true).await?;
+            actions::set_force_remove(&desk, machine, true).await?;
         }
         let spec = OperationSpec { machines: names.to_vec(), ..OperationSpec::new(cluster, OperationType::Reset) };
         let result = ask_operator(spec, &self.launch, connection).await;
         // Left behind after a refusal, it would let a later deletion skip the wipe.
         if result.as_ref().is_err_and(|error| error.is::<NotBegun>()) {
             for machine in forced {
-                actions::set_force_remove(&api, &machine.name_any(), false).await?;
+                actions::set_force_remove(&desk, machine, false).await?;
             }
         }
         result
@@ -89,11 +93,8 @@ impl How {
         if self.launch.waiting.no_wait {
             return output::say("Run this command again once it is over, to delete the objects.");
         }
-        let api = connection.api::<TalosMachine>().await?;
-        for name in names {
-            actions::delete_machine(&api, name).await?;
-            output::say(&format!("Deleted TalosMachine {name}."))?;
-        }
+        actions::delete_machines(&connection.desk().await?, names).await?;
+        names.iter().try_for_each(|name| output::say(&format!("Deleted TalosMachine {name}.")))?;
         note_own_patches(names, "no longer have a machine", connection).await
     }
 }
@@ -140,7 +141,7 @@ impl Replace {
         }
         if new.spec != spec {
             actions::set_predecessor(&api, with, name).await?;
-            actions::set_spec(&api, &new, &spec).await?;
+            actions::set_spec(&connection.desk().await?, &new, &spec).await?;
         }
         until_ready(with, &Follower::new(connection, &how.launch.waiting).await?).await?;
         how.remove(old_one, connection).await

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use ichor_api::machine::ApprovalState;
 use ichor_api::{BUNDLE_KEY, ResourceExt, TalosMachine};
-use ichor_engine::install;
 use ichor_engine::kubernetes::call;
 use ichor_engine::manifests::Key;
-use ichor_plan::SecretData;
+use ichor_engine::{gitops, install};
+use ichor_plan::{Inputs, SecretData};
 use jiff::SignedDuration;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -66,6 +66,7 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
     let machines = manifests.machines.iter().filter(|(_, it)| chosen(&it.object.spec.cluster_ref.name));
     let patches = manifests.patches.iter().filter(|(_, it)| chosen(&it.object.spec.cluster_ref.name));
     let backups = manifests.backups.iter().filter(|(_, it)| chosen(&it.object.spec.cluster_ref.name));
+    let storages = manifests.storages.iter().filter(|(_, it)| chosen(&it.object.spec.cluster_ref.name));
     let machines: Vec<_> = machines.map(|(_, filed)| &filed.object).collect();
     ensure!(source.bundle.is_none() || clusters.len() == 1, "--secrets needs exactly one TalosCluster among the files");
 
@@ -93,19 +94,23 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
         ichor_plan::backup::check(&backup.object).map_err(|fault| source.diagnose(namespace, &fault, false))?;
         secrets.extend(backup.object.spec.destination.credentials_ref.clone().map(|it| (namespace.clone(), it.name)));
     }
+    for ((namespace, _), storage) in storages.clone() {
+        ichor_plan::check_storage(&storage.object).map_err(|fault| source.diagnose(namespace, &fault, false))?;
+    }
 
     let client = connection.client().await?;
     let mut objects = Vec::new();
     for cluster in &clusters {
         let (key, data) = bundle_secret(&source, cluster);
-        let mirrors = manifests.clusters.get(*cluster).into_iter().flat_map(|it| &it.object.spec.images.mirrors);
-        secrets.extend(mirrors.filter_map(|it| Some((cluster.0.clone(), it.credentials_ref.clone()?.name))));
+        let named = Inputs::new(manifests.clusters[*cluster].object.clone()).secret_names();
+        secrets.extend(named.into_iter().map(|name| (cluster.0.clone(), name)));
         secrets.remove(&key);
         objects.extend(checked_bundle(&client, &key, data).await?);
     }
     objects.extend(secrets.iter().filter_map(|key| Some(secret(key, &manifests.secrets.get(key)?.object))));
     // Patches before the machines that they are for, and a cluster last: nothing is rendered until it exists.
     objects.extend(patches.map(|(_, patch)| json!(patch.object)));
+    objects.extend(storages.map(|(_, storage)| json!(storage.object)));
     objects.extend(machines.iter().map(|machine| json!(machine)));
     objects.extend(backups.map(|(_, backup)| json!(backup.object)));
     objects.extend(clusters.iter().map(|key| json!(manifests.clusters[*key].object)));
@@ -118,8 +123,9 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
             erasures.join("\n")
         ))?;
     }
-    // Half of an edit would be rendered as if it were the whole.
-    install::rehearse(&client, &objects).await?;
+    // This also rehearses them all. Half of an edit would be rendered as if it were the whole.
+    let desk = connection.desk().await?;
+    desk.permit(gitops::changes_by_applying(&desk, &objects).await?).await?;
     install::apply(&client, &objects).await?;
     output::say(&format!("Applied {}. To follow them: ichor status", counted(objects.len(), "object")))
 }

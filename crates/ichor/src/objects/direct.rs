@@ -47,7 +47,7 @@ impl Workspace {
                 let is_of_its_type = |foreseen: &&Foreseen| foreseen.r#type == operation.spec.r#type;
                 show::state(operation).0 == "ApprovalRequired" && expected.iter().any(is_of_its_type)
             };
-            let has_failed = left.operations.iter().any(|operation| phase(operation) == Phase::Failed);
+            let has_failed = left.operations.iter().any(TalosOperation::has_halted);
             let next = left.operations.iter().find(is_expected).filter(|_| !has_failed);
             let Some((operation, plan)) = next.and_then(|it| Some((it, show::plan(it)?))) else {
                 return conclude(&left);
@@ -165,7 +165,7 @@ async fn until(local: &mut LocalLoop, progress: &Progress, is_done: impl Fn(&Inp
 }
 
 fn conclude(Inputs { machines, operations, .. }: &Inputs) -> Result<()> {
-    if let Some(failed) = operations.iter().find(|operation| phase(operation) == Phase::Failed) {
+    if let Some(failed) = operations.iter().find(|operation| operation.has_halted()) {
         bail!("{} failed: {}", failed.name_any(), without_operator(&show::state(failed).1, operations));
     }
     let approved: Vec<_> = machines.iter().filter(|it| it.spec.approval_state == ApprovalState::Approved).collect();

@@ -8,6 +8,7 @@ use ichor_api::condition::ConditionType;
 use ichor_api::operation::{ABORT, OperationType, Phase, RETRY};
 use ichor_api::{APPROVE, ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::actions::{self, Word};
+use ichor_engine::gitops::Desk;
 use ichor_engine::kubernetes::{Kind, call};
 use ichor_plan::Contact;
 use jiff::{SignedDuration, Timestamp};
@@ -66,6 +67,7 @@ pub(crate) struct Follower {
     clients: Vec<Client>,
     failures: Cell<usize>,
     namespace: String,
+    overriding: Option<String>,
     pub(crate) no_wait: bool,
     pub(crate) deadline: Deadline,
     /// When an operator was last known, or presumed, to run.
@@ -78,6 +80,7 @@ impl Follower {
             clients: vec![connection.client().await?],
             failures: Cell::new(0),
             namespace: connection.namespace.clone(),
+            overriding: connection.gitops.override_gitops.clone(),
             no_wait: waiting.no_wait,
             deadline: waiting.deadline(),
             operator_seen: Cell::new(Instant::now()),
@@ -105,6 +108,10 @@ impl Follower {
 
     pub(crate) fn api<K: Kind>(&self) -> Api<K> {
         Api::namespaced(self.client(), &self.namespace)
+    }
+
+    pub(crate) fn desk(&self) -> Desk {
+        Desk::new(self.client(), &self.namespace, self.overriding.clone())
     }
 
     /// Lists objects, or says why not. An API server that is starting gives any error, 404 included, so none is final.
@@ -188,7 +195,7 @@ impl Follower {
         let proposal = show::proposal(&operation.name_any(), operation.spec.r#type, plan) + &show::skipping(&skipped);
         if phase(&operation) == Phase::Pending || skipped != operation.spec.skip_gates {
             launch.consent.ask_until_interrupted(proposal).await?;
-            Ok(actions::tell_operation(&self.api(), &operation, Word::Approve(&plan.hash), &launch.skip_gate).await?)
+            Ok(actions::tell_operation(&self.desk(), &operation, Word::Approve(&plan.hash), &launch.skip_gate).await?)
         } else {
             output::note(&proposal);
             Ok(operation)
@@ -261,6 +268,7 @@ fn ending(asked: &TalosOperation, operation: &TalosOperation) -> Option<Result<S
         Phase::Aborted | Phase::Superseded => Err(anyhow!("{name} did not complete: {message}")),
         _ if operation.is_asked_to(ABORT) => return None,
         Phase::Failed if !is_to_retry && is_stalled(operation) => Err(anyhow!("{name} failed: {message}")),
+        Phase::Paused if operation.has_halted() && !is_to_retry => Err(anyhow!("{name}: {message}")),
         Phase::Pending if reason != "ApprovalRequired" && is_stalled(operation) => Err(anyhow!("{name}: {message}")),
         Phase::Pending if reason == "ApprovalRequired" && !is_as_approved => {
             Err(anyhow!("the plan of {name} has changed, so it has not started: ichor operation approve {name}"))

@@ -13,7 +13,7 @@ use super::Launch;
 use super::follow::Follower;
 use crate::connection::Connection;
 use crate::objects::{Files, Workspace};
-use crate::output;
+use crate::{gitops, output};
 
 #[derive(clap::Args)]
 pub(crate) struct OnMachines {
@@ -137,6 +137,10 @@ pub(crate) async fn propose(spec: OperationSpec, launch: &Launch, follower: &Fol
 
     let name = operation.name_any();
     let approved = async { follower.approve(follower.planned(&name).await?, launch).await }.await;
+    // Its approval is on its way through Git.
+    if approved.as_ref().is_err_and(|error| gitops::kept(error).is_some()) {
+        return approved;
+    }
     if approved.is_err()
         && let Err(error) = actions::withdraw_operation(&follower.api(), &name).await
     {

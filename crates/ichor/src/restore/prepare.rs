@@ -192,7 +192,9 @@ async fn check_others(
     let unknown = "Ichor cannot tell whether the cluster has had others";
     let finding = (!silent.is_empty()).then(|| format!("nothing answers at {}", some_of(&silent)));
     let finding = finding.or(objects.is_none().then(|| unknown.into()));
-    Ok(Vec::from_iter(finding.map(|it| format!("{it}; a control plane that is left out must be wiped before it runs again"))))
+    Ok(Vec::from_iter(
+        finding.map(|it| format!("{it}; a control plane that is left out must be wiped before it runs again")),
+    ))
 }
 
 async fn check_workers(objects: &Inputs, keys: &SecretsBundle) -> Result<Option<String>> {

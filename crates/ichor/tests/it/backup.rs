@@ -17,7 +17,10 @@ fn verify(sample: &[u8]) -> crate::folder::Ran {
 fn a_backup_of_format_1_opens_whole() {
     let verified: Value = serde_json::from_str(&verify(SAMPLE).ok()).unwrap();
     let (found, manifest) = (&verified[0], &verified[0]["manifest"]);
-    assert_eq!(json!([manifest["talosVersion"], manifest["cluster"], found["machines"]]), json!(["v1.12.6", "demo", 1]));
+    assert_eq!(
+        json!([manifest["talosVersion"], manifest["cluster"], found["machines"]]),
+        json!(["v1.12.6", "demo", 1])
+    );
 }
 
 #[test]

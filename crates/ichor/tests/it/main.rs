@@ -10,6 +10,7 @@ mod export;
 mod folder;
 mod keys;
 mod migrate;
+mod neighbours;
 mod objects;
 mod sops;
 mod talhelper;

@@ -10,6 +10,8 @@ use super::{Machine, MachineId, Refusal, Release, World, image_tag};
 
 const GENERIC_INSTALLER: &str = "ghcr.io/siderolabs/installer";
 const EMPTY_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
+/// The id that the public factory gives to iscsi-tools with util-linux-tools.
+const LONGHORN_SCHEMATIC: &str = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245";
 
 #[rustfmt::skip]
 pub(crate) const PLATFORMS: [&str; 19] = [
@@ -82,6 +84,9 @@ impl Flavour {
         match self.schematic.as_deref() {
             None => Vec::new(),
             Some(EMPTY_SCHEMATIC) => vec![("schematic", EMPTY_SCHEMATIC)],
+            Some(id @ LONGHORN_SCHEMATIC) => {
+                vec![("iscsi-tools", "v0.2.0"), ("util-linux-tools", "2.41.1"), ("schematic", id)]
+            }
             Some(id) => vec![
                 ("iscsi-tools", "v0.2.0"),
                 ("i915", "20250101"),

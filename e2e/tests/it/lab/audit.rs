@@ -39,7 +39,7 @@ impl Lab {
         assert_eq!(violations, expected);
 
         let objects =
-            self.get("talosclusters,talosmachines,talosconfigpatches,talosoperations,talosetcdbackups")["items"]
+            self.get("talosclusters,talosmachines,talosconfigpatches,talosoperations,talosetcdbackups,talosstorages")["items"]
                 .as_array()
                 .unwrap()
                 .iter()

@@ -1,27 +1,12 @@
 //! The sample manifests that need no clock, with the operator as a pod.
 
-use std::net::TcpListener;
-use std::process::Stdio;
-
 use serde_json::{Value, json};
 
 use super::stage::{GENERIC, PREFIX, Stage};
-use crate::lab::{Process, assert_mentions, http_get, samples};
+use crate::lab::{assert_mentions, http_get, samples};
 
 const SCHEMATIC: &str = "1111111111111111111111111111111111111111111111111111111111111111";
 const EMPTY_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
-
-/// Debian's Alertmanager and its address, where it is installed.
-fn alertmanager(stage: &Stage) -> Option<(Process, String)> {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    stage.write("alertmanager.yaml", "route: {receiver: nobody}\nreceivers: [{name: nobody}]\n");
-    let flags = format!(
-        "--config.file=alertmanager.yaml --storage.path=alertmanager --web.listen-address={address} \
-         --cluster.listen-address="
-    );
-    let child = stage.command("prometheus-alertmanager", &flags).stderr(Stdio::null()).spawn().ok()?;
-    Some((Process(child), address))
-}
 
 #[test]
 fn each_node_keeps_its_flavour_from_the_legacy_call_through_hooks_to_a_custom_build_of_1_14() {
@@ -46,7 +31,7 @@ fn each_node_keeps_its_flavour_from_the_legacy_call_through_hooks_to_a_custom_bu
     assert_eq!(stage.installs().len(), 2);
 
     // Ceph is unwell from the first node on, as it is after the pre-hook, and the second node is upgraded even so.
-    let alertmanager = alertmanager(&stage);
+    let alertmanager = stage.alertmanager();
     if let Some((_, address)) = &alertmanager {
         stage.kubectl(&format!("set env deployment/ichor ALERTMANAGER_ADDRESS=http://{address}")).ok();
         stage.kubectl("rollout status deployment/ichor").ok();

@@ -83,25 +83,6 @@ impl Stage {
         json!({"apiVersion": api_version, "kind": "TalosUpgrade", "metadata": {"name": name}, "spec": spec})
     }
 
-    /// Defines a kind that health checks name, such as `ceph.rook.io/v1` and `CephCluster`.
-    pub(super) fn define(&self, api_version: &str, kind: &str) {
-        let ((group, version), plural) = (api_version.split_once('/').unwrap(), format!("{}s", kind.to_lowercase()));
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let definition = json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.{group}")},
-            "spec": {
-                "group": group,
-                "scope": "Namespaced",
-                "names": {"kind": kind, "plural": plural},
-                "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-            },
-        });
-        self.apply_strictly(&definition.to_string());
-        self.kubectl(&format!("wait crd/{plural}.{group} --for condition=Established")).ok();
-    }
-
     pub(super) fn set_ceph_health(&self, namespace: &str, health: &str) {
         let metadata = json!({"name": "main", "namespace": namespace});
         let status = json!({"ceph": {"health": health}});

@@ -1,4 +1,4 @@
-//! Taking a machine out of its cluster: drain ─▶ leave etcd ─▶ reset ─▶ delete its Node.
+//! Taking a machine out of its cluster: evacuate ─▶ drain ─▶ leave etcd ─▶ reset ─▶ delete its Node.
 //!
 //! A kubelet that still ran would register its Node again, so that goes last.
 
@@ -69,6 +69,7 @@ impl Visit<'_, '_> {
     /// One that was accepted is never sent again. One whose fate is unknown is, if the same boot runs on as before.
     fn send_reset(&mut self, reset: &Reset, live: &Configured, was_sent: bool) -> Result<(), Stop> {
         if !was_sent {
+            self.evacuate()?;
             self.drain()?;
             self.leave_etcd(reset)?;
         }

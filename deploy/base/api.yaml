@@ -431,6 +431,18 @@ spec:
                 - address
                 - type
                 type: object
+              gitops:
+                description: What the CLI and the UI leave to Git.
+                properties:
+                  mode:
+                    description: >-
+                      With detect, the specs of objects that Flux or Argo CD has applied. With
+                      strict, all specs and all approvals.
+                    enum:
+                    - detect
+                    - strict
+                    type: string
+                type: object
               images:
                 description: Where the machines' images come from, and what is built into Talos's.
                 properties:
@@ -552,11 +564,178 @@ spec:
                       mirrors the installers.
                     type: boolean
                 type: object
+              integrations:
+                description: Receivers of notifications, Alertmanagers, and links for the UI.
+                items:
+                  description: Something outside that hears of the cluster, or that the UI links to.
+                  properties:
+                    blockedAfter:
+                      description: >-
+                        How long an operation may stand still before a receiver is told that it is
+                        blocked. Defaults to 15m.
+                      minLength: 2
+                      nullable: true
+                      pattern: ^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$
+                      type: string
+                    events:
+                      description: What a receiver is told of. Without it, everything.
+                      items:
+                        description: What a receiver can be told of.
+                        enum:
+                        - operationStarted
+                        - operationEnded
+                        - operationBlocked
+                        - operationFailed
+                        - drift
+                        - backupFailed
+                        type: string
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                    headersRef:
+                      description: A Secret, each of whose keys is sent as an HTTP header.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    name:
+                      description: What to call it in logs and metrics, and a link's text.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    silences:
+                      description: What an Alertmanager silences while an operation is under way.
+                      items:
+                        description: A silence in Alertmanager.
+                        properties:
+                          matchers:
+                            description: An alert is silenced if it meets all of them.
+                            items:
+                              description: A test of one of an alert's labels.
+                              properties:
+                                matchType:
+                                  default: "="
+                                  description: How they are compared.
+                                  enum:
+                                  - "="
+                                  - "!="
+                                  - =~
+                                  - "!~"
+                                  type: string
+                                name:
+                                  description: The label.
+                                  minLength: 1
+                                  type: string
+                                value:
+                                  description: The text or regular expression.
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              - value
+                              type: object
+                            minItems: 1
+                            type: array
+                          maxDuration:
+                            default: 4h
+                            description: For how long it is renewed at most.
+                            pattern: ^([0-9]+[smh])+$
+                            type: string
+                        required:
+                        - matchers
+                        type: object
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                    type:
+                      description: What it is.
+                      enum:
+                      - webhook
+                      - slack
+                      - discord
+                      - ntfy
+                      - alertmanager
+                      - link
+                      type: string
+                    url:
+                      description: A link's target, or an Alertmanager's address.
+                      maxLength: 2048
+                      nullable: true
+                      pattern: ^https?://
+                      type: string
+                    urlFrom:
+                      description: The key of a Secret that holds the URL.
+                      nullable: true
+                      properties:
+                        key:
+                          description: The key.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                  required:
+                  - name
+                  - type
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of url and urlFrom
+                    rule: has(self.url) != has(self.urlFrom)
+                  - message: "a link takes url, and a receiver's URL is a secret: urlFrom"
+                    rule: self.type == 'alertmanager' || (self.type == 'link') == has(self.url)
+                  - message: alertmanager needs silences, and no other type takes any
+                    rule: (self.type == 'alertmanager') == has(self.silences)
+                maxItems: 32
+                type: array
               kubernetesVersion:
                 description: The Kubernetes release, such as v1.36.3.
                 maxLength: 64
                 pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$
                 type: string
+              monitoring:
+                description: Exposes the metrics of etcd, the controller manager and the scheduler.
+                nullable: true
+                properties:
+                  allowedCIDRs:
+                    description: >-
+                      Who may reach them. Give the pod subnets and the nodes' own for a Prometheus in
+                      the cluster.
+                    items:
+                      maxLength: 49
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                  expose:
+                    description: Whose to expose. Without it, those of all three.
+                    items:
+                      description: A part of the control plane that has metrics.
+                      enum:
+                      - etcd
+                      - controllerManager
+                      - scheduler
+                      type: string
+                    maxItems: 3
+                    minItems: 1
+                    type: array
+                required:
+                - allowedCIDRs
+                type: object
               network:
                 default:
                   podSubnets:
@@ -1077,6 +1256,8 @@ spec:
             - versionContract
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What Ichor has seen of the cluster, and what it has set out to do.
             nullable: true
             properties:
@@ -1116,7 +1297,9 @@ spec:
                 type: object
               conditions:
                 default: []
-                description: Ready, and Reconciling, Stalled, CAExpiring or BundleOutdated while they hold.
+                description: >-
+                  Ready, and Reconciling, Stalled, CAExpiring, BundleOutdated or
+                  IntegrationInvalid while they hold.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1780,6 +1963,8 @@ spec:
             - message: clusterRef cannot change
               rule: self.clusterRef == oldSelf.clusterRef
           status:
+            default:
+              observedGeneration: 0
             description: What Ichor has seen of the machine, and what it has set out to do.
             nullable: true
             properties:
@@ -1806,6 +1991,11 @@ spec:
                   schedulable:
                     description: Whether control planes were schedulable.
                     type: boolean
+                  storages:
+                    description: The TalosStorages that it was rendered from.
+                    items:
+                      type: string
+                    type: array
                   versionContract:
                     description: The contract that it was rendered for.
                     type: string
@@ -1905,6 +2095,11 @@ spec:
                   schedulable:
                     description: Whether control planes were schedulable.
                     type: boolean
+                  storages:
+                    description: The TalosStorages that it was rendered from.
+                    items:
+                      type: string
+                    type: array
                   versionContract:
                     description: The contract that it was rendered for.
                     type: string
@@ -1914,6 +2109,11 @@ spec:
                 - schedulable
                 - versionContract
                 type: object
+              extensions:
+                description: The extensions that it runs.
+                items:
+                  type: string
+                type: array
               hardware:
                 description: What it said of itself while it was blank.
                 nullable: true
@@ -2032,6 +2232,10 @@ spec:
                   Whether this status is from a snapshot, and the machine has not been found as
                   wanted since.
                 type: boolean
+              kubernetesVersion:
+                description: The release of the kubelet that its config names.
+                nullable: true
+                type: string
               layout:
                 description: How Talos has laid out its volumes.
                 nullable: true
@@ -2143,6 +2347,11 @@ spec:
                       schedulable:
                         description: Whether control planes were schedulable.
                         type: boolean
+                      storages:
+                        description: The TalosStorages that it was rendered from.
+                        items:
+                          type: string
+                        type: array
                       versionContract:
                         description: The contract that it was rendered for.
                         type: string
@@ -2194,6 +2403,10 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              schematic:
+                description: The Image Factory schematic that it runs.
+                nullable: true
+                type: string
               sending:
                 description: A change on its way to the machine.
                 nullable: true
@@ -2243,6 +2456,11 @@ spec:
                       schedulable:
                         description: Whether control planes were schedulable.
                         type: boolean
+                      storages:
+                        description: The TalosStorages that it was rendered from.
+                        items:
+                          type: string
+                        type: array
                       versionContract:
                         description: The contract that it was rendered for.
                         type: string
@@ -2560,6 +2778,8 @@ spec:
             - message: clusterRef cannot change
               rule: self.clusterRef == oldSelf.clusterRef
           status:
+            default:
+              observedGeneration: 0
             description: How far the patch has come.
             nullable: true
             properties:
@@ -2725,6 +2945,7 @@ spec:
                   - hooks
                   - drain
                   - backup
+                  - storage
                   type: string
                 maxItems: 16
                 type: array
@@ -2764,6 +2985,8 @@ spec:
             - message: serviceRestart needs a service, and no other type takes one
               rule: (self.type == 'serviceRestart') == has(self.service)
           status:
+            default:
+              observedGeneration: 0
             description: What an operation will do, and how far it has come.
             nullable: true
             properties:
@@ -2987,6 +3210,9 @@ spec:
                       type: integer
                     description: How often each machine has failed before.
                     type: object
+                  hasEvacuations:
+                    description: Whether Longhorn may have been asked to empty a node.
+                    type: boolean
                   hasMarks:
                     description: Whether a Node may bear a cordon, taint or label of this run's.
                     type: boolean
@@ -3136,6 +3362,7 @@ spec:
                           description: Where it stands.
                           enum:
                           - Starting
+                          - Evacuating
                           - Draining
                           - Detaching
                           - LeavingEtcd
@@ -3238,6 +3465,22 @@ spec:
                   startedAt:
                     description: When it first passed its gates.
                     format: date-time
+                    nullable: true
+                    type: string
+                  storageAskedAt:
+                    description: >-
+                      When the next batch came to the storage gate. What Ceph said before does not
+                      count.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  storageShutSince:
+                    description: Since when that gate has been shut.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  storageTimeout:
+                    description: What it had been waiting for, when storage took too long.
                     nullable: true
                     type: string
                 type: object
@@ -3440,6 +3683,8 @@ spec:
             - message: clusterRef cannot change
               rule: self.clusterRef == oldSelf.clusterRef
           status:
+            default:
+              observedGeneration: 0
             description: How the backups have gone.
             nullable: true
             properties:
@@ -3570,6 +3815,319 @@ spec:
         required:
         - spec
         title: TalosEtcdBackup
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: talosstorages.ichor.dev
+  labels:
+    app.kubernetes.io/name: ichor
+spec:
+  group: ichor.dev
+  names:
+    categories:
+    - ichor
+    kind: TalosStorage
+    plural: talosstorages
+    singular: talosstorage
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterRef.name
+      name: Cluster
+      type: string
+    - jsonPath: .spec.preset
+      name: Preset
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What a storage system needs of Talos, and what must hold before a machine is
+          disturbed. It installs no storage system.
+        properties:
+          spec:
+            description: The storage that is wanted.
+            properties:
+              ceph:
+                description: For the preset rook-ceph.
+                nullable: true
+                properties:
+                  tolerate:
+                    description: >-
+                      The health codes, such as RECENT_CRASH, with which HEALTH_WARN counts as
+                      healthy. HEALTH_ERR never does.
+                    items:
+                      maxLength: 64
+                      minLength: 1
+                      pattern: ^[A-Z0-9_]+$
+                      type: string
+                    maxItems: 64
+                    type: array
+                type: object
+              clusterRef:
+                description: The cluster.
+                properties:
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              extensions:
+                description: Extensions that they need, besides the preset's.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 32
+                type: array
+              kernelModules:
+                description: Kernel modules to load, besides the preset's.
+                items:
+                  maxLength: 64
+                  minLength: 1
+                  type: string
+                maxItems: 32
+                type: array
+              longhorn:
+                description: For the preset longhorn.
+                nullable: true
+                properties:
+                  dataEngine:
+                    description: >-
+                      With v2, the volumes stay unformatted, and the machines get its kernel modules
+                      and huge pages.
+                    enum:
+                    - v1
+                    - v2
+                    type: string
+                  tolerateSingleReplicas:
+                    description: >-
+                      Whether a machine may reboot although it holds a volume that is meant to have
+                      only that one replica.
+                    type: boolean
+                type: object
+              nodeLabels:
+                additionalProperties:
+                  type: string
+                description: Labels for their Nodes. No selector of Ichor's sees these.
+                type: object
+              preset:
+                description: The storage system.
+                enum:
+                - longhorn
+                - rook-ceph
+                - filesystem
+                - raw
+                type: string
+              selector:
+                description: The machines whose spec.nodeLabels match. Without it, all.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              sysctls:
+                additionalProperties:
+                  type: string
+                description: Sysctls to set, besides the preset's or in their place.
+                type: object
+              timeout:
+                description: >-
+                  How long an operation waits for Longhorn or Ceph before it undoes what it asked
+                  of them and pauses. Defaults to 1h.
+                minLength: 2
+                nullable: true
+                pattern: ^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$
+                type: string
+              volumes:
+                description: >-
+                  Partitions to make on each of them. Talos lays out each once, and ignores later
+                  edits.
+                items:
+                  description: A partition on each selected machine.
+                  properties:
+                    diskSelector:
+                      description: >-
+                        The disk, as a CEL expression of Talos's, such as `disk.transport == "nvme" &&
+                        !system_disk`.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    filesystem:
+                      description: Its filesystem, if the preset has one. Defaults to xfs.
+                      maxLength: 16
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    maxSize:
+                      description: The most that it takes. Defaults to all that is free.
+                      maxLength: 32
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    minSize:
+                      description: The least room that it needs, such as 100GiB.
+                      maxLength: 32
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    name:
+                      description: >-
+                        A filesystem is mounted at /var/mnt/NAME, and an unformatted volume is
+                        /dev/disk/by-partlabel/r-NAME.
+                      maxLength: 34
+                      minLength: 1
+                      pattern: ^[A-Za-z0-9-]+$
+                      type: string
+                  required:
+                  - diskSelector
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+            required:
+            - clusterRef
+            - preset
+            type: object
+            x-kubernetes-validations:
+            - message: clusterRef cannot change
+              rule: self.clusterRef == oldSelf.clusterRef
+            - message: preset cannot change
+              rule: self.preset == oldSelf.preset
+            - message: longhorn goes with the preset longhorn
+              rule: "!has(self.longhorn) || self.preset == 'longhorn'"
+            - message: ceph goes with the preset rook-ceph
+              rule: "!has(self.ceph) || self.preset == 'rook-ceph'"
+          status:
+            default:
+              observedGeneration: 0
+            description: How far the machines have come.
+            nullable: true
+            properties:
+              applied:
+                default: 0
+                description: How many of them run the config that it is part of.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              conditions:
+                default: []
+                description: Ready, and Reconciling or Stalled while they hold.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the object that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: "The aspect: Ready, Reconciling, Stalled, or one of the kind's own."
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              missingExtensions:
+                description: The extensions that any of them lacks.
+                items:
+                  type: string
+                type: array
+              observedGeneration:
+                default: 0
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              targeted:
+                default: 0
+                description: How many approved machines it is for.
+                format: uint32
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: TalosStorage
         type: object
     served: true
     storage: true

@@ -1,7 +1,7 @@
 //! The operations that Ichor proposes by itself: one of each type at a time and one for each deleted machine, numbered.
 
 use ichor_api::cluster::ClusterStatus;
-use ichor_api::operation::{OperationSpec, OperationType, PROPOSED, Phase};
+use ichor_api::operation::{OperationSpec, OperationType, PROPOSED};
 use ichor_api::{ResourceExt, TalosOperation};
 
 use super::{Case, draft};

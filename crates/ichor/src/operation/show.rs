@@ -139,7 +139,7 @@ pub(crate) fn report(progress: &Progress, operation: &TalosOperation) {
 fn percent(step: NodeStep) -> u64 {
     match step {
         NodeStep::Starting => 0,
-        NodeStep::Draining => 10,
+        NodeStep::Evacuating | NodeStep::Draining => 10,
         NodeStep::Detaching | NodeStep::LeavingEtcd => 25,
         NodeStep::Configuring
         | NodeStep::Installing

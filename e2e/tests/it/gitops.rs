@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::lab::{IMAGE, Lab, V1_14, assert_mentions, shipped};
 
@@ -35,6 +35,14 @@ fn assert_in_sync(lab: &Lab) {
     assert_eq!((lab.kubectl(&format!("diff {SYNC}")).ok(), generations()), (String::new(), before));
 }
 
+/// Who, other than by applying, has last set any field of a spec, and when.
+fn other_writers_of_specs(lab: &Lab) -> Vec<Value> {
+    let objects = lab.get("talosclusters,talosmachines,talosstorages --show-managed-fields")["items"].take();
+    let entries = objects.as_array().unwrap().iter().flat_map(|it| it["metadata"]["managedFields"].as_array().unwrap());
+    let writers = entries.filter(|it| it["fieldsV1"].get("f:spec").is_some() && it["operation"] != "Apply");
+    writers.map(|it| json!([it["manager"], it["time"]])).collect()
+}
+
 fn sync(lab: &Lab) {
     lab.kubectl(&format!("apply --force-conflicts {SYNC}")).ok();
 }
@@ -43,6 +51,7 @@ fn sync(lab: &Lab) {
 fn the_operator_never_differs_from_git_and_the_cli_leaves_to_git_what_is_kept_there() {
     let lab = Lab::start(3, V1_14);
     lab.ichor(&lab.init_args(&format!("--preset single --image {IMAGE}"))).ok();
+    let of_init = other_writers_of_specs(&lab);
     check_out(&lab);
     let new = lab
         .kubectl("create --dry-run=server --filename repo/storage.yaml --output jsonpath={.status.observedGeneration}")
@@ -60,16 +69,7 @@ fn the_operator_never_differs_from_git_and_the_cli_leaves_to_git_what_is_kept_th
     in_strict_mode_approvals_and_new_machines_go_through_git(&lab);
 
     assert_in_sync(&lab);
-    let managers =
-        lab.kubectl("get talosclusters,talosmachines,talosstorages --show-managed-fields --output json").ok();
-    for object in serde_json::from_str::<serde_json::Value>(&managers).unwrap()["items"].as_array().unwrap() {
-        let writers = object["metadata"]["managedFields"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|it| it["fieldsV1"].get("f:spec").is_some());
-        assert!(writers.clone().all(|it| it["operation"] == "Apply"), "{:?}", Vec::from_iter(writers));
-    }
+    assert_eq!(other_writers_of_specs(&lab), of_init);
     lab.finish();
 }
 

@@ -219,6 +219,13 @@ impl Lab {
         serde_json::from_str::<Value>(&resource).unwrap()["spec"].as_str().unwrap().to_owned()
     }
 
+    /// Adds a host to the machine's config behind Ichor's back. talosctl cannot patch what only a later Talos knows.
+    pub(crate) fn edit_by_hand(&self, index: usize, host: &str) {
+        let document = format!("---\napiVersion: v1alpha1\nkind: StaticHostConfig\nname: 192.0.2.99\nhostnames: [{host}]\n");
+        self.write("edited.yaml", &(self.live_config(index) + &document));
+        self.talosctl(index, "apply-config --file edited.yaml").ok();
+    }
+
     /// Kills the operator's process, as the kernel would for want of memory. Its kubelet starts it again.
     pub(crate) fn kill_operator(&self) {
         let pid: i32 = self.pod_files("pid").trim().parse().unwrap();

@@ -213,7 +213,6 @@ async fn blocking<T: Send + 'static>(
 
 #[cfg(test)]
 mod tests {
-    use futures::executor::block_on;
     use sha2::{Digest, Sha256};
     use talos_config::Contract;
 
@@ -224,10 +223,11 @@ mod tests {
         let bundle = SecretsBundle::generate(Contract::new(1, 6), Timestamp::now()).unwrap();
         let mut noise: Vec<u8> =
             (0..(PART as u32 / 30)).flat_map(|number| Sha256::digest(number.to_le_bytes())).collect();
+        let runtime = tokio::runtime::Runtime::new().unwrap();
         let parts = |bytes: &[u8]| {
             let pieces = stream::iter(bytes.chunks(1 << 15).map(|piece| Ok(piece.to_vec())).collect::<Vec<_>>());
             let parts = seal(&Manifest::default(), pieces.boxed(), &bundle, &[]).unwrap();
-            block_on(parts.map(|part| part.map(|part| part.len()).ok()).collect::<Vec<_>>())
+            runtime.block_on(parts.map(|part| part.map(|part| part.len()).ok()).collect::<Vec<_>>())
         };
         assert_eq!(parts(&noise), [Some(PART), None]);
         noise.extend(Sha256::digest(&noise));

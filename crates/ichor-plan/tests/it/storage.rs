@@ -191,7 +191,7 @@ fn a_shut_gate_pauses_the_operation_in_time_and_can_be_skipped() {
     world.start_on("reboot", &["w1"]);
     world.until_phase(Phase::Paused);
     assert_eq!(world.fleet.log, NOTHING);
-    world.inputs.operations[0].spec.skip_gates = vec!["storage".parse().unwrap()];
+    world.inputs.operations.last_mut().unwrap().spec.skip_gates = vec!["storage".parse().unwrap()];
     world.annotate(RETRY, "1");
     world.until_phase(Phase::Completed);
 }

@@ -88,8 +88,7 @@ impl Watchers {
     }
 
     pub(super) fn have_heard_of_everything(&self, lab: &Lab) {
-        lab.write("edit.yaml", "machine: {sysctls: {a.b: c}}");
-        lab.talosctl(0, "patch machineconfig --patch @edit.yaml").ok();
+        lab.edit_by_hand(0, "hotfix.example.com");
         lab.apply_backup(json!({"destination": {"url": "s3://backups/demo", "credentialsRef": {"name": "absent"}}}));
         for title in ["upgrade started", "upgrade completed", "reset completed", "drift", "backup nightly failed"] {
             self.await_body(lab, "webhook", &format!("demo: {title}"));

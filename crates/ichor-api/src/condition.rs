@@ -85,3 +85,51 @@ impl Conditions {
         self.get(wanted).is_some_and(|condition| condition.status == Truth::True)
     }
 }
+
+/// A kind whose status has conditions.
+pub trait Reported: kube::Resource<DynamicType = ()> {
+    /// Its conditions, once it has a status.
+    fn conditions(&self) -> Option<&Conditions>;
+
+    /// The generation that a condition must describe to be current.
+    fn reported_generation(&self) -> i64 {
+        self.meta().generation.unwrap_or_default()
+    }
+
+    /// The condition of this type, unless that describes an older generation.
+    fn current(&self, wanted: ConditionType) -> Option<&Condition> {
+        self.conditions()?.get(wanted).filter(|it| it.observed_generation == self.reported_generation())
+    }
+
+    /// The reason and message of its current Ready condition.
+    fn readiness(&self) -> (String, String) {
+        match self.current(ConditionType::Ready) {
+            Some(ready) => (ready.reason.clone(), ready.message.clone()),
+            None => ("Unknown".into(), "the operator has not reported on this yet".into()),
+        }
+    }
+}
+
+macro_rules! reported {
+    ($($kind:ident),+) => {$(
+        impl Reported for crate::$kind {
+            fn conditions(&self) -> Option<&Conditions> {
+                Some(&self.status.as_ref()?.conditions)
+            }
+        }
+    )+};
+}
+
+reported!(TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosStorage);
+
+impl Reported for crate::TalosOperation {
+    fn conditions(&self) -> Option<&Conditions> {
+        Some(&self.status.as_ref()?.conditions)
+    }
+
+    /// Nothing more is written to one that is over, whatever becomes of its spec.
+    fn reported_generation(&self) -> i64 {
+        let last = self.status.as_ref().filter(|status| status.phase.is_over());
+        last.map(|status| status.observed_generation).or(self.metadata.generation).unwrap_or_default()
+    }
+}

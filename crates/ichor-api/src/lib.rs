@@ -34,6 +34,7 @@ use serde::{Deserialize, Serialize};
 pub use admission::admission_policies;
 pub use backup::TalosEtcdBackup;
 pub use cluster::TalosCluster;
+pub use condition::Reported;
 pub use kube::core::ResourceExt;
 pub use machine::TalosMachine;
 pub use operation::TalosOperation;

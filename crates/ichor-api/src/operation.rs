@@ -87,6 +87,16 @@ pub struct OperationSpec {
 }
 
 impl TalosOperation {
+    /// Where it stands.
+    pub fn phase(&self) -> Phase {
+        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+
+    /// What it will do, once that is known.
+    pub fn plan(&self) -> Option<&OperationPlan> {
+        self.status.as_ref()?.plan.as_ref()
+    }
+
     /// Whether it may have something in the cluster to clean up.
     pub fn is_under_way(&self) -> bool {
         self.status.as_ref().and_then(|status| status.run.as_ref()).is_some_and(|run| run.end.is_none())
@@ -139,6 +149,24 @@ pub enum OperationType {
     Rotation,
     /// Defragments etcd, one member at a time.
     Defragment,
+}
+
+impl OperationType {
+    /// What it is, in words.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Upgrade => "upgrade",
+            Self::ConfigRollout => "config rollout",
+            Self::Reboot => "reboot",
+            Self::Shutdown => "shutdown",
+            Self::ServiceRestart => "service restart",
+            Self::ClusterShutdown => "shutdown of the whole cluster",
+            Self::Rotation => "rotation",
+            Self::Defragment => "defragmentation of etcd",
+            Self::Reset => "reset, which erases each machine's config and all that Kubernetes and etcd keep on it",
+            Self::Destroy => "destruction of the whole cluster, with etcd and all that Kubernetes keeps",
+        }
+    }
 }
 
 /// Something that an operation waits for unless told not to.

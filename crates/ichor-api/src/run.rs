@@ -164,6 +164,14 @@ impl NodeRun {
         }
     }
 
+    /// What it is waiting for, or why it failed.
+    pub fn doing(&self) -> String {
+        match &self.failure {
+            Some(failure) if !self.is_working() => format!("failed: {}", failure.message),
+            _ => self.message.clone(),
+        }
+    }
+
     /// Whether it has not failed, or is being put back.
     pub fn is_working(&self) -> bool {
         self.failure.is_none() || self.step == NodeStep::RollingBack
@@ -211,6 +219,26 @@ pub enum NodeStep {
     Recording,
     /// It failed, and is being put back.
     RollingBack,
+}
+
+impl NodeStep {
+    /// Roughly how much of a machine's turn is behind it.
+    pub fn percent(self) -> u64 {
+        match self {
+            Self::Starting => 0,
+            Self::Evacuating | Self::Draining => 10,
+            Self::Detaching | Self::LeavingEtcd => 25,
+            Self::Configuring
+            | Self::Installing
+            | Self::Syncing
+            | Self::RollingBack
+            | Self::Defragmenting
+            | Self::Waiting => 40,
+            Self::Rebooting | Self::ShuttingDown | Self::Restarting | Self::Resetting => 60,
+            Self::Verifying | Self::Forgetting => 80,
+            Self::Recording | Self::Leaving => 95,
+        }
+    }
 }
 
 /// What a machine was like before its turn. Progress is told by comparing with this.

@@ -6,13 +6,18 @@ use std::collections::BTreeMap;
 
 use ichor_api::backup::REQUEST;
 use ichor_api::cluster::{ClusterSpec, RESUME};
-use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, REPLACES, Role};
+use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, NetworkLink, REPLACES, Role};
 use ichor_api::operation::{ABORT, Gate, KEYS_HELD, OperationSpec, PAUSE, RETRY};
-use ichor_api::{ALLOW_DELETE, APPROVE, ResourceExt, TalosCluster, TalosEtcdBackup, TalosMachine, TalosOperation};
+use ichor_api::patch::PatchSpec;
+use ichor_api::tuppr::{self, KubernetesUpgrade, TalosUpgrade, Upgrade};
+use ichor_api::{
+    ALLOW_DELETE, APPROVE, ResourceExt, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation,
+};
+use ichor_plan::consent::{self, Unapprovable};
 use ichor_plan::gitops::Change;
 use jiff::Timestamp;
 use kube::Api;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Value, json};
 
 use crate::Error;
@@ -32,6 +37,8 @@ pub struct Approval {
     pub hostname: Option<String>,
     /// Labels to add to its Node.
     pub node_labels: BTreeMap<String, String>,
+    /// The one link that it is to use.
+    pub link: Option<NetworkLink>,
 }
 
 impl Approval {
@@ -43,16 +50,47 @@ impl Approval {
         spec.install.image = self.install_image.or(spec.install.image);
         spec.hostname = self.hostname.or(spec.hostname);
         spec.node_labels.extend(self.node_labels);
+        spec.network.links = self.link.map_or(spec.network.links, |link| vec![link]);
         spec
     }
 }
 
-/// Adds a machine that awaits approval.
-pub async fn add_machine(desk: &Desk, name: &str, cluster: &str, endpoint: &str) -> Result<(), Error> {
+/// Adds a machine that awaits approval, and returns its name. Unless one is given, that is made from the address.
+pub async fn add_machine(desk: &Desk, name: Option<String>, cluster: &str, endpoint: &str) -> Result<String, Error> {
+    let (bare, all) =
+        (|address: &str| address.strip_suffix(":50000").unwrap_or(address).to_owned(), machines(desk).await?);
+    if let Some(known) = all.iter().find(|machine| bare(machine.address()) == bare(endpoint)) {
+        let why = format!("TalosMachine {} already has the address {endpoint}", known.name_any());
+        return Err(Unapprovable::Other(why).into());
+    }
+    let name = name.unwrap_or_else(|| {
+        let words: Vec<_> =
+            endpoint.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).collect();
+        format!("machine-{}", words.join("-").to_lowercase())
+    });
     let spec = MachineSpec { cluster_ref: cluster.into(), endpoint: endpoint.to_owned(), ..MachineSpec::default() };
-    let machine = TalosMachine::new(name, spec);
-    desk.permit(vec![Change { old: Value::Null, new: json!(machine) }]).await?;
-    call(format!("adding TalosMachine {name}"), desk.api().create(&PostParams::default(), &machine)).await.map(drop)
+    create(desk, &TalosMachine::new(&name, spec)).await?;
+    Ok(name)
+}
+
+/// Refuses these new specs if they make too many control planes. The operator counts again, since two people may
+/// approve at once.
+pub async fn check_control_planes(desk: &Desk, approved: &[(&TalosMachine, MachineSpec)]) -> Result<(), Error> {
+    let mut joining = BTreeMap::<&str, usize>::new();
+    for (machine, spec) in approved {
+        if consent::is_control_plane(spec) && !consent::is_control_plane(&machine.spec) {
+            *joining.entry(&spec.cluster_ref.name).or_default() += 1;
+        }
+    }
+    for (name, more) in joining {
+        let cluster = call(format!("reading TalosCluster {name}"), desk.api::<TalosCluster>().get(name)).await?;
+        consent::check_room(&cluster, &machines(desk).await?, more)?;
+    }
+    Ok(())
+}
+
+async fn machines(desk: &Desk) -> Result<Vec<TalosMachine>, Error> {
+    Ok(call("listing talosmachines", desk.api().list(&ListParams::default())).await?.items)
 }
 
 /// Gives the machine this spec, unless its spec or the hardware behind it is no longer what the person was shown.
@@ -79,6 +117,42 @@ pub async fn set_versions(desk: &Desk, read: &TalosCluster, spec: &ClusterSpec) 
     ];
     edits.extend((spec.images != read.spec.images).then(|| set("/spec/images", json!(spec.images))));
     edit(&desk.api(), read, edits).await
+}
+
+/// The same, together with the approval of the upgrade that is foreseen. If the operator plans another, that waits.
+pub async fn start_upgrade(desk: &Desk, read: &TalosCluster, spec: &ClusterSpec, plan: &str) -> Result<(), Error> {
+    let mut approved = read.clone();
+    approved.annotations_mut().insert(APPROVE.into(), plan.into());
+    let annotate = match read.annotations().is_empty() {
+        true => set("/metadata/annotations", json!(approved.annotations())),
+        false => set(&format!("/metadata/annotations/{}", APPROVE.replace('/', "~1")), json!(plan)),
+    };
+    approved.spec = spec.clone();
+    desk.permit(vec![change_of(read, |it| *it = approved)]).await?;
+    let versions = [("/spec/talosVersion", &spec.talos_version), ("/spec/kubernetesVersion", &spec.kubernetes_version)];
+    let versions = versions.map(|(path, version)| set(path, json!(version)));
+    edit(&desk.api(), read, versions.into_iter().chain([annotate])).await.map(drop)
+}
+
+/// Gives a patch this spec, unless its own has changed since it was read.
+pub async fn set_patch(desk: &Desk, read: &TalosConfigPatch, spec: &PatchSpec) -> Result<(), Error> {
+    desk.permit(vec![change_of(read, |it| it.spec = spec.clone())]).await?;
+    edit(&desk.api(), read, [set("/spec", json!(spec))]).await.map(drop)
+}
+
+/// Deletes a patch, unless it has been made anew since it was read. What that changes on machines awaits approval.
+pub async fn delete_patch(desk: &Desk, read: &TalosConfigPatch) -> Result<(), Error> {
+    desk.permit(vec![Change { old: json!(read), new: Value::Null }]).await?;
+    let params = DeleteParams::default().preconditions(Preconditions { uid: read.uid(), resource_version: None });
+    let (api, name) = (desk.api::<TalosConfigPatch>(), read.name_any());
+    call(format!("deleting TalosConfigPatch {name}"), api.delete(&name, &params)).await.map(drop)
+}
+
+/// Adds an object.
+pub async fn create<K: Kind>(desk: &Desk, object: &K) -> Result<(), Error> {
+    desk.permit(vec![Change { old: Value::Null, new: json!(object) }]).await?;
+    let what = format!("adding {} {}", K::kind(&()), object.name_any());
+    call(what, desk.api().create(&PostParams::default(), object)).await.map(drop)
 }
 
 /// Notes on a machine whose place it takes.
@@ -217,6 +291,25 @@ pub async fn tell_operation(
     }
     merge(&api, &name, json!({"metadata": {"uid": uid, "annotations": word.annotations(operation, Timestamp::now())}}))
         .await
+}
+
+/// Has one of tuppr's kinds start on no further node, or go on. One that has failed then starts over.
+pub async fn pause_upgrade(client: kube::Client, upgrade: &Upgrade, pause: bool) -> Result<(), Error> {
+    let mut annotations = json!({tuppr::SUSPEND: pause.then_some("true")});
+    if !pause && upgrade.progress().is_some_and(|progress| progress.phase == Some(tuppr::Phase::Failed)) {
+        annotations[tuppr::RESET] = json!(Timestamp::now());
+    }
+    let patch = Patch::Merge(json!({"metadata": {"uid": upgrade.meta().uid, "annotations": annotations}}));
+    let (name, params) = (upgrade.name(), PatchParams::default());
+    let edit = async {
+        match upgrade {
+            Upgrade::Talos(_) => Api::<TalosUpgrade>::all(client).patch(name, &params, &patch).await.map(drop),
+            Upgrade::Kubernetes(_) => {
+                Api::<KubernetesUpgrade>::all(client).patch(name, &params, &patch).await.map(drop)
+            }
+        }
+    };
+    call(format!("editing {upgrade}"), edit).await
 }
 
 /// Both lists of gates, with each gate once.

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use ichor_plan::consent::Unapprovable;
 use ichor_plan::gitops::Keeper;
 
 use crate::gitops::Kept;
@@ -31,6 +32,9 @@ pub enum Error {
     /// The cluster lock could not be taken.
     #[error("the cluster lock is held by {0}")]
     Locked(String),
+    /// What was asked for would not do, and nothing was written.
+    #[error(transparent)]
+    Unapprovable(#[from] Unapprovable),
     /// These changes are for Git to make, and nothing was written.
     #[error("the change belongs in Git, so it was not made here")]
     KeptInGit(Vec<Kept>),
@@ -78,7 +82,7 @@ impl Error {
         match self {
             Self::Kubernetes { source: ApiError::Refused(status), .. } => matches!(status.code, 409 | 429 | 500..),
             Self::Kubernetes { .. } | Self::Locked(_) => true,
-            Self::File { .. } | Self::Credentials(_) | Self::KeptInGit(_) | Self::SecretKeptInGit { .. } => false,
+            _ => false,
         }
     }
 

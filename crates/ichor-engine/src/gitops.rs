@@ -37,11 +37,20 @@ pub struct Kept {
 impl Kept {
     /// The change as text to copy: a merge patch, or all of an object that Git may not have yet.
     pub fn to_yaml(&self) -> String {
+        self.written(self.keeper == Keeper::Strict)
+    }
+
+    /// The same for a reader who is to be shown no more of a stored object than what changes.
+    pub fn to_brief_yaml(&self) -> String {
+        self.written(self.change.old.is_null())
+    }
+
+    fn written(&self, whole: bool) -> String {
         let Self { change, keeper } = self;
         let heading = format!("# {} {keeper}.", change.title());
         if change.new.is_null() {
             return format!("{heading} Remove it.\n");
-        } else if *keeper == Keeper::Strict {
+        } else if whole {
             return format!("{heading} It is to be:\n{}", manifests::with_approval(&change.new));
         }
         let mut patch = Value::Null;

@@ -3,6 +3,7 @@
 mod cabpt;
 mod operator;
 mod talosconfig;
+mod ui;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 pub use self::cabpt::{cabpt_remains, take_over_definitions};
 pub use self::operator::set_watch_filter;
 pub use self::talosconfig::{TalosconfigError, provide_talosconfig, talos_account, talosconfig_secret};
+pub use self::ui::{CLIENT_SECRET, ui_manifests};
 use crate::Error;
 use crate::kubernetes::call;
 
@@ -85,6 +87,9 @@ pub fn manifests(namespace: &str, image: Option<&str>, modules: Modules) -> Vec<
             objects.push(json!(definition));
         }
         objects.extend(ichor_api::capi::admission_policies());
+    }
+    if modules.clusters || modules.upgrades {
+        objects.extend(ui::roles());
     }
     if let Some(image) = image {
         objects.extend(operator::access(namespace, modules));

@@ -6,6 +6,7 @@ mod alarms;
 mod checks;
 mod clients;
 mod edits;
+mod events;
 #[cfg(test)]
 mod gate_tests;
 mod kinds;
@@ -19,7 +20,9 @@ use std::time::Duration;
 
 pub use self::clients::admin_client;
 pub(crate) use self::clients::{admin_kubeconfig, client_from, client_through};
-pub use self::lease::LeaseHolder;
+pub(crate) use self::events::Chronicle;
+pub use self::events::{Happening, events_of};
+pub use self::lease::{LeaseHolder, OPERATOR_LEASE, has_operator};
 pub use self::managed::KubeCluster;
 pub use self::store::{Kind, KubeStore};
 pub(crate) use self::views::{list, nodes};

@@ -20,7 +20,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Notify;
 
 use self::calls::Calls;
-pub use self::examine::{Visited, contacts, examine, first_api_server};
+pub use self::examine::{Visited, contacts, etcd_views, examine, first_api_server};
 pub use self::read::look;
 use self::scan::Scanner;
 pub use self::survey::{Found, Search, Survey, SurveyError, survey};

@@ -39,7 +39,7 @@ pub(crate) struct Election {
 
 impl Election {
     pub(crate) fn new(client: Client, Options { namespace, identity, .. }: &Options) -> Self {
-        let holder = LeaseHolder::new("ichor-operator", identity.clone(), LEASE_DURATION);
+        let holder = LeaseHolder::new(ichor_engine::kubernetes::OPERATOR_LEASE, identity.clone(), LEASE_DURATION);
         Self { leases: Api::namespaced(client, namespace), holder, renewed: Instant::now() }
     }
 

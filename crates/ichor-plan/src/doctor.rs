@@ -15,7 +15,8 @@ use crate::machine::identity::is_same_machine;
 use crate::observed::{Configured, Contact, NodeView};
 use crate::run::{EtcdView, few};
 
-pub(crate) const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);
+/// How long before a CA expires that is warned of.
+pub const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 /// A node's clock is read to a second, and so is its uptime.
 const TOLERATED_SKEW: SignedDuration = SignedDuration::from_secs(5);

@@ -14,6 +14,7 @@ pub mod backup;
 pub mod capi;
 pub mod charts;
 pub mod check;
+pub mod consent;
 pub mod doctor;
 pub mod export;
 pub mod gitops;
@@ -68,12 +69,15 @@ pub use observed::{
     Blank, Build, Configured, Contact, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, OwnPod, Service,
     Stage,
 };
-pub use offline::{Explained, Finding, Renders, Setting, check_patch, explain, render_all};
+pub use offline::{
+    Explained, Finding, Rehearsal, Renders, Setting, Withheld, check_patch, explain, patch_text, rehearse, render_all,
+};
 pub use outcome::{Outcome, conclude};
 pub use plan::{Clock, Errands, Plan, plan};
-pub use preview::{Delta, Foreseen, Outlook, Preview, Verdict, compare, preview};
+pub use preview::{Delta, Foreseen, Outlook, Preview, Verdict, compare, preview, to_show};
 pub use relocation::Lead;
 pub use removal::needs_finalizer;
 pub use report::{Event, ObjectName, orphan_conditions};
 pub use step::{Action, Step, TRY_TIMEOUT};
 pub use storage::check_storage;
+pub use window::{Opening, opening};

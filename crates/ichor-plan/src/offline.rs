@@ -1,6 +1,8 @@
 //! What can be told from the objects alone, with no machine to ask.
 
 mod explain;
+mod patch_text;
+mod rehearse;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -9,6 +11,8 @@ use ichor_api::{KNOWN_FAULTS, ResourceExt, TalosConfigPatch, TalosMachine};
 use talos_config::{Config, Contract, Platform};
 
 pub use self::explain::{Explained, Setting, explain};
+pub use self::patch_text::{Withheld, patch_text};
+pub use self::rehearse::{Rehearsal, rehearse};
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::inputs::Inputs;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ichor_api::machine::Impact;
 use ichor_api::operation::{OperationPlan, OperationType, Phase};
-use ichor_api::{ResourceExt, TalosOperation};
+use ichor_api::{ResourceExt, TalosMachine, TalosOperation};
 use jiff::Timestamp;
 use serde::Serialize;
 use talos_config::{Config, Contract};
@@ -144,6 +144,21 @@ pub fn compare(old: &BTreeMap<String, Config>, new: &BTreeMap<String, Config>, r
         (None, _) => Verdict::Install { disk: None, caution: None },
     };
     group(names.into_iter().map(|name| (name.as_str(), verdict(name))))
+}
+
+/// A machine's differences, for someone who may not read the cluster's Secrets.
+///
+/// What it runs may be from a Secret that no longer says so. Then only the values of edits made by hand are shown.
+pub fn to_show(mut differences: Vec<Delta>, machine: &TalosMachine, inputs: &Inputs) -> Vec<Delta> {
+    let status = machine.status.as_ref();
+    let is_plain =
+        |name: &String| inputs.patches.iter().any(|it| it.name_any() == *name && it.spec.patch_from.is_none());
+    if !status.and_then(|status| status.applied.as_ref()).is_some_and(|applied| applied.patches.iter().all(is_plain)) {
+        let edited = status.and_then(|status| status.drift.as_ref()).map_or(&[][..], |drift| &drift.paths);
+        let unknown = differences.iter_mut().filter(|delta| !edited.contains(&delta.path));
+        unknown.filter_map(|delta| delta.old.as_mut()).for_each(|old| *old = "******".into());
+    }
+    differences
 }
 
 fn verdict(subject: &Subject, is_rolled_out: bool) -> Verdict {

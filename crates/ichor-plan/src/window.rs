@@ -16,6 +16,26 @@ const LONGEST: SignedDuration = SignedDuration::from_hours(168);
 /// The rarest start, 29 February on a given day of the week, can be 40 years away.
 const DAYS_SOUGHT: usize = 41 * 366;
 
+/// Whether a batch may start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opening {
+    /// There is no window to wait for.
+    Always,
+    /// One is open.
+    Open,
+    /// None is, until then if ever.
+    Closed(Option<Timestamp>),
+}
+
+/// What these windows allow at this time, or the first one's flaw.
+pub fn opening(windows: &[Window], now: Timestamp) -> Result<Opening, String> {
+    Ok(match Windows::new(windows).map_err(|(_, why)| why)?.closed_at(now) {
+        Some(Closed { opens }) => Opening::Closed(opens),
+        None if windows.is_empty() => Opening::Always,
+        None => Opening::Open,
+    })
+}
+
 /// The times in which a batch may start. Without any window, that is always.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Windows(Vec<Recurrence>);

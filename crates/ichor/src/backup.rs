@@ -6,7 +6,7 @@ pub(crate) mod place;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use ichor_api::{ResourceExt, TalosEtcdBackup};
+use ichor_api::{Reported, ResourceExt, TalosEtcdBackup};
 use ichor_engine::backup::{self, Bucket, Entry, Snapshot, Verified};
 use ichor_engine::restore::own_objects;
 use ichor_plan::backup::{FileName, Objects, members};
@@ -205,7 +205,7 @@ pub(crate) fn description(Verified { manifest, objects, length, revision, .. }: 
 pub(crate) fn table(backups: &[TalosEtcdBackup]) -> String {
     let row = |backup: &TalosEtcdBackup| {
         let status = backup.status.as_ref();
-        let (reason, message) = output::readiness(status.map(|status| &status.conditions), backup.metadata.generation);
+        let (reason, message) = backup.readiness();
         let last = status.and_then(|status| Some(format!("{:.0}", status.last_success.as_ref()?.started_at)));
         [backup.name_any(), backup.spec.schedule.clone(), optional(last), reason, message]
     };

@@ -25,6 +25,10 @@ pub(crate) fn kept(error: &anyhow::Error) -> Option<&[Kept]> {
 }
 
 impl Args {
+    pub(crate) fn is_unset(&self) -> bool {
+        self.repo.is_none() && self.override_gitops.is_none()
+    }
+
     /// Succeeds only if the checkout has the changes, so that no script takes a printed one for made.
     pub(crate) fn hand_over(&self, changes: &[Kept]) -> Result<ExitCode> {
         let edited = self.repo.as_ref().map(|repo| gitops::edit_checkout(repo, changes));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ichor_api::condition::{Condition, ConditionType, Truth};
-use ichor_api::{APPROVE, ResourceExt, TalosMachine, TalosOperation};
+use ichor_api::{APPROVE, Reported, ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::helm::{self, Helm};
 use ichor_engine::kubernetes::{admin_client, call};
 use ichor_engine::{Pass, install};
@@ -62,8 +62,8 @@ impl Stall {
         let resend = format!("It will be sent its config again:\n{}", describe::change(machine));
         let resend = awaiting_approval(machine).map(|pending| (pending.plan.clone(), resend));
         let proposed = operation
-            .filter(|operation| show::state(operation).0 == "ApprovalRequired")
-            .and_then(|it| show::plan(it).map(|plan| (plan.hash.clone(), show::proposal(&name, it.spec.r#type, plan))));
+            .filter(|operation| operation.readiness().0 == "ApprovalRequired")
+            .and_then(|it| it.plan().map(|plan| (plan.hash.clone(), show::proposal(&name, it.spec.r#type, plan))));
         Self { reason: stalled.reason.clone(), message, pending: resend.or(proposed) }
     }
 }
@@ -222,7 +222,7 @@ impl Run<'_> {
         loop {
             let Pass { inputs, is_at_rest, .. } = local.turn(progress).await?;
             let Some(machine) = inputs.machines.first() else { return Ok(None) };
-            let open = inputs.operations.iter().find(|operation| !show::phase(operation).is_over());
+            let open = inputs.operations.iter().find(|operation| !operation.phase().is_over());
             if let Some(upgrade) = open.filter(|operation| operation.is_under_way()) {
                 show::report(progress, upgrade);
                 continue;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::config::MAX_FILE_BYTES;
 use crate::connection::Connection;
-use crate::output;
+use crate::{output, ui};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -31,6 +31,8 @@ pub(crate) struct Args {
     /// Print the objects instead of applying them. A talosconfig is never printed.
     #[arg(long)]
     print: bool,
+    #[command(flatten)]
+    provider: ui::Provider,
 }
 
 pub(crate) const NO_OPERATOR: &str = "No operator is installed, since no --image was given. Run `ichor operator` on any \
@@ -39,7 +41,7 @@ pub(crate) const NO_OPERATOR: &str = "No operator is installed, since no --image
 pub(crate) const STRAY_FILTER: &str = "--watch-filter is for cluster-api; add --enable cluster-api";
 
 pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
-    let Args { enable, watch_filter, image, talosconfig, print } = args;
+    let Args { enable, watch_filter, image, talosconfig, print, provider } = args;
     ensure!(enable.cluster_api || watch_filter.is_none(), STRAY_FILTER);
     ensure!(image.is_some() || watch_filter.is_none(), "--watch-filter is for the operator; add --image");
     ensure!(enable.upgrades || talosconfig.is_none(), "--talosconfig is for upgrades; add --enable upgrades");
@@ -48,6 +50,12 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let mut objects = install::manifests(namespace, image.as_deref(), enable);
     if let Some(value) = &watch_filter {
         install::set_watch_filter(&mut objects, value);
+    }
+    let oidc = provider.settings();
+    if let Some(oidc) = &oidc {
+        oidc.check()?;
+        let image = image.as_deref().context("--oidc-issuer installs the web UI; add --image")?;
+        objects.extend(install::ui_manifests(namespace, image, &ui::arguments(oidc)));
     }
     if print {
         if secret.is_some() {
@@ -74,6 +82,12 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
         }
         None => output::say(&format!("Installed {api}.\n{NO_OPERATOR}")),
     }?;
+    if let Some(oidc) = oidc {
+        output::say(&format!(
+            "The web UI is behind Service ichor-ui. Route {} to it, and bind its roles to people.",
+            oidc.public_url
+        ))?;
+    }
     let remains = if enable.cluster_api { install::cabpt_remains(&client).await? } else { Vec::new() };
     if !remains.is_empty() {
         let commands: String = remains.iter().map(|it| format!("\n  kubectl delete {it}")).collect();

@@ -9,7 +9,7 @@ mod remove;
 
 use anyhow::Result;
 use ichor_api::operation::OperationType;
-use ichor_api::{ResourceExt, TalosMachine};
+use ichor_api::{Reported, ResourceExt, TalosMachine};
 
 use crate::connection::{self, Connection};
 use crate::operation::request::OnMachines;
@@ -87,7 +87,7 @@ pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()>
 pub(crate) fn table(machines: &[TalosMachine]) -> String {
     let row = |machine: &TalosMachine| {
         let (spec, status) = (&machine.spec, machine.status.as_ref());
-        let (reason, message) = output::readiness(status.map(|status| &status.conditions), machine.metadata.generation);
+        let (reason, message) = machine.readiness();
         let version = output::optional(status.and_then(|status| status.talos_version.as_ref()));
         [
             machine.name_any(),

@@ -25,9 +25,11 @@ mod progress;
 mod prompt;
 mod restore;
 mod rotate;
+mod server;
 mod status;
 mod support_bundle;
 mod target;
+mod ui;
 mod upgrade;
 
 use std::process::ExitCode;
@@ -60,7 +62,7 @@ enum Command {
     /// Write a cluster's objects for Git, or its configs and patches for talosctl.
     Export(export::Args),
     /// Install Ichor's API and operator into a cluster.
-    Install(install::Args),
+    Install(Box<install::Args>),
     /// Show a cluster, its machines, patches, backups and open operations.
     Status(status::Args),
     /// Check a cluster's machines, certificates, clocks, etcd and versions, and say what to do.
@@ -105,6 +107,8 @@ enum Command {
     Config(config::Command),
     #[command(flatten)]
     Keys(keys::Command),
+    /// Serve the web UI, and print a link to it.
+    Ui(Box<ui::Args>),
     /// Run the operator.
     Operator(operator::Args),
 }
@@ -133,7 +137,7 @@ fn run(command: Command, connection: &Connection) -> Result<ExitCode> {
         Command::Init(args) => online(init::run(&args, &connection.namespace)),
         Command::Adopt(args) => online(adopt::run(&args, connection)),
         Command::Export(args) => online(export::run(&args, connection)),
-        Command::Install(args) => online(install::run(args, connection)),
+        Command::Install(args) => online(install::run(*args, connection)),
         Command::Status(args) => online(status::run(args, connection)),
         Command::Doctor(args) => online(doctor::run(args, connection)),
         Command::SupportBundle(args) => online(support_bundle::run(args, connection)),
@@ -149,6 +153,7 @@ fn run(command: Command, connection: &Connection) -> Result<ExitCode> {
         Command::Rotate(command) => online(rotate::run(&command, connection)),
         Command::Shutdown(args) => online(args.run(connection)),
         Command::Destroy(args) => online(destroy::run(args, connection)),
+        Command::Ui(args) => online(ui::run(*args, connection)),
         Command::Operator(args) => online(operator::run(args, connection)),
     }?;
     Ok(ExitCode::SUCCESS)

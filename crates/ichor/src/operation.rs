@@ -7,13 +7,11 @@ pub(crate) mod show;
 use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ichor_api::operation::{Gate, Phase};
-use ichor_api::strategy::Start;
-use ichor_api::{ResourceExt, TalosOperation};
+use ichor_api::{Reported, ResourceExt, TalosOperation};
 use ichor_engine::actions::{self, Word};
 use jiff::SignedDuration;
 
 use self::follow::{Deadline, Follower};
-use self::show::phase;
 use crate::connection::{self, Connection};
 use crate::machine::describe::recent_events;
 use crate::output::{self, Output};
@@ -134,7 +132,7 @@ pub(crate) async fn list(connection: &Connection, cluster: Option<&str>) -> Resu
 /// Those that something may still come of.
 pub(crate) async fn list_open(connection: &Connection, cluster: Option<&str>) -> Result<Vec<TalosOperation>> {
     let mut operations = list(connection, cluster).await?;
-    operations.retain(|operation| !phase(operation).is_over());
+    operations.retain(|operation| !operation.phase().is_over());
     Ok(operations)
 }
 
@@ -158,7 +156,7 @@ impl Which {
 
     async fn find_open(&self, connection: &Connection) -> Result<TalosOperation> {
         let operation = self.find(connection).await?;
-        ensure!(!phase(&operation).is_over(), "{} is over: {}", operation.name_any(), show::state(&operation).1);
+        ensure!(!operation.phase().is_over(), "{} is over: {}", operation.name_any(), operation.readiness().1);
         Ok(operation)
     }
 }
@@ -172,13 +170,13 @@ async fn approve(operation: &TalosOperation, launch: &Launch, connection: &Conne
 
 async fn resume(operation: &TalosOperation, launch: &Launch, connection: &Connection) -> Result<()> {
     let (name, follower) = (operation.name_any(), Follower::new(connection, &launch.waiting).await?);
-    if phase(operation) != Phase::Pending {
+    if operation.phase() != Phase::Pending {
         let what = if operation.has_halted() { "be tried again" } else { "go on" };
         let skipping = show::skipping(&launch.skip_gate);
-        launch.consent.ask(&format!("{name} will {what}. It stands at: {}{skipping}", show::state(operation).1))?;
+        launch.consent.ask(&format!("{name} will {what}. It stands at: {}{skipping}", operation.readiness().1))?;
     }
     let resumed = actions::tell_operation(&follower.desk(), operation, Word::Resume, &launch.skip_gate).await?;
-    if phase(&resumed) == Phase::Pending {
+    if resumed.phase() == Phase::Pending {
         return output::say(&format!("{name} is not paused, and awaits: ichor operation approve {name}"));
     }
     follower.follow(&resumed).await
@@ -210,9 +208,7 @@ pub(crate) async fn set_suspended(args: Suspension, suspend: bool, connection: &
     let cluster = connection.cluster(args.cluster.as_deref()).await?;
     let name = cluster.name_any();
     if cluster.spec.suspend && !suspend {
-        let is_automatic = cluster.spec.upgrade_strategy.start == Start::Automatic;
-        let mut held = list_open(connection, Some(&name)).await?;
-        held.retain(|operation| operation.is_under_way() || is_automatic && phase(operation) == Phase::Pending);
+        let held = ichor_plan::consent::freed_by_resuming(&cluster, &list(connection, Some(&name)).await?);
         if !held.is_empty() {
             args.consent.ask(format!("These operations may go on:\n{}", show::table(&held)).trim_end())?;
         }

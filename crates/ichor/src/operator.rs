@@ -1,7 +1,6 @@
 //! `ichor operator`
 
-use std::io::{self, IsTerminal};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -11,14 +10,10 @@ use ichor_engine::rotation::EXTRA_CA;
 use ichor_engine::tuppr::TALOSCONFIG_SECRET;
 use ichor_operator::Options;
 use ichor_plan::integration::Announcer;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::connection::Connection;
 use crate::install::{STRAY_FILTER, label_value};
+use crate::server::{self, Logging, socket_address};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -54,42 +49,14 @@ pub(crate) struct Args {
     /// may share one [default: a new name each time].
     #[arg(long, env = "POD_NAME", value_name = "NAME")]
     identity: Option<String>,
-    /// How much to log: error, warn, info or debug.
-    #[arg(long, value_name = "LEVEL", default_value_t = Level::INFO)]
-    log_level: Level,
-    /// How to write the log.
-    #[arg(long, value_name = "FORMAT", default_value = "text")]
-    log_format: LogFormat,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LogFormat {
-    /// A line for people.
-    Text,
-    /// An object a line.
-    Json,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     ensure!(args.enable.cluster_api || args.watch_filter.is_none(), STRAY_FILTER);
-    // Libraries stay silent: at some levels they log the bodies of requests, and those hold keys.
-    let filter = Targets::new()
-        .with_targets(["ichor_engine", "ichor_operator", "ichor::operator"].map(|ours| (ours, args.log_level)));
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(colour).with_target(false);
-    let lines = match args.log_format {
-        LogFormat::Text => lines.boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
-    };
-    tracing_subscriber::registry().with(lines).with(filter).init();
-
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let shutdown = async {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    };
+    args.logging.start();
+    let shutdown = server::shutdown()?;
     let fresh = || format!("ichor-{}-{}", std::process::id(), jiff::Timestamp::now().as_microsecond());
     let options = Options {
         namespace: connection.namespace.clone(),
@@ -107,7 +74,7 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
         Announcer::new(&url, title, message).inspect_err(|why| tracing::warn!("{why}, so nobody is notified")).ok()
     });
     let listener = match args.metrics_address {
-        Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?),
+        Some(address) => Some(server::listen(address).await?),
         None => None,
     };
     let mut config = connection.config().await?;
@@ -128,33 +95,4 @@ fn trust_also(config: &mut kube::Config, certificates: &[u8]) -> Result<()> {
         .get_or_insert_default()
         .extend(pem::parse_many(certificates)?.into_iter().map(pem::Pem::into_contents));
     Ok(())
-}
-
-/// An IPv6 address needs no brackets, since a pod's manifest cannot know which family its address will have.
-fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let read = || {
-        let (host, port) = text.rsplit_once(':')?;
-        let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
-        let host = if host.is_empty() { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { host.parse().ok()? };
-        Some(SocketAddr::new(host, port.parse().ok()?))
-    };
-    read().ok_or("expected an IP address and a port, such as 127.0.0.1:8081")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_metrics_address_may_be_of_either_family_with_or_without_brackets() {
-        for (text, expected) in [
-            ("127.0.0.1:8081", "127.0.0.1:8081"),
-            ("::1:8081", "[::1]:8081"),
-            ("[::1]:1", "[::1]:1"),
-            (":2", "0.0.0.0:2"),
-        ] {
-            assert_eq!(socket_address(text).unwrap().to_string(), expected);
-        }
-        assert!(socket_address("$(POD_IP):8081").is_err());
-    }
 }

@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use ichor_api::condition::{ConditionType, Conditions};
 use serde::Serialize;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -105,16 +104,6 @@ pub(crate) fn bytes(count: u64) -> String {
 /// A value that may be absent, as a cell.
 pub(crate) fn optional(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-/// The reason and message of an object's Ready condition, unless that describes an older generation.
-pub(crate) fn readiness(conditions: Option<&Conditions>, generation: Option<i64>) -> (String, String) {
-    match conditions.and_then(|conditions| conditions.get(ConditionType::Ready)) {
-        Some(ready) if ready.observed_generation == generation.unwrap_or_default() => {
-            (ready.reason.clone(), ready.message.clone())
-        }
-        _ => ("Unknown".into(), "the operator has not reported on this yet".into()),
-    }
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use ichor_api::operation::{OperationSpec, OperationType, Phase};
-use ichor_api::{ResourceExt, TalosCluster, TalosMachine, TalosOperation};
+use ichor_api::{Reported, ResourceExt, TalosCluster, TalosMachine, TalosOperation};
 use ichor_engine::actions::{self, Word};
 use ichor_engine::talos::first_api_server;
 use ichor_engine::{files, manifests, restore, rotation};
@@ -27,7 +27,6 @@ use crate::objects::{Files, Workspace};
 use crate::operation::Launch;
 use crate::operation::follow::{Follower, PACE};
 use crate::operation::request::{NotBegun, propose};
-use crate::operation::show::{self, phase};
 use crate::output;
 use crate::progress::Progress;
 use crate::target::Objects;
@@ -138,11 +137,11 @@ impl Job<'_> {
         is_new: bool,
     ) -> Result<TalosOperation> {
         let launch = &self.args.launch;
-        match inputs.operations.iter().find(|it| it.spec.r#type == OperationType::Rotation && !phase(it).is_over()) {
+        match inputs.operations.iter().find(|it| it.spec.r#type == OperationType::Rotation && !it.phase().is_over()) {
             Some(open) if is_new => {
                 bail!("{0} is open, and is not for these keys: ichor operation abort {0}", open.name_any())
             }
-            Some(open) if phase(open) == Phase::Pending => {
+            Some(open) if open.phase() == Phase::Pending => {
                 return follower.approve(follower.planned(&open.name_any()).await?, launch).await;
             }
             Some(open) => {
@@ -214,7 +213,7 @@ async fn hand_over(follower: &Follower, name: &str, keys: &SecretsBundle, inputs
         else {
             continue;
         };
-        if show::state(&operation).0 != "WaitingForHandover" {
+        if operation.readiness().0 != "WaitingForHandover" {
             continue;
         }
         match rotation::prove(keys, inputs).await {

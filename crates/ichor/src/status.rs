@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ichor_api::condition::ConditionType;
-use ichor_api::{ResourceExt, TalosCluster, TalosConfigPatch, TalosStorage};
+use ichor_api::{Reported, ResourceExt, TalosCluster, TalosConfigPatch, TalosStorage};
 use ichor_engine::kubernetes::KubeStore;
 use serde_json::json;
 
@@ -39,7 +39,7 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
 
 fn summary(cluster: &TalosCluster) -> String {
     let (spec, status) = (&cluster.spec, cluster.status.as_ref());
-    let (reason, message) = output::readiness(status.map(|status| &status.conditions), cluster.metadata.generation);
+    let (reason, message) = cluster.readiness();
     let versions = format!(
         "Talos {}, Kubernetes {}, contract {}",
         spec.talos_version, spec.kubernetes_version, spec.version_contract
@@ -63,7 +63,7 @@ fn summary(cluster: &TalosCluster) -> String {
 fn patch_table(patches: &[TalosConfigPatch]) -> String {
     let row = |patch: &TalosConfigPatch| {
         let status = patch.status.as_ref();
-        let (reason, message) = output::readiness(status.map(|status| &status.conditions), patch.metadata.generation);
+        let (reason, message) = patch.readiness();
         let applied = output::optional(status.map(|status| format!("{}/{}", status.applied, status.targeted)));
         [patch.name_any(), patch.spec.layer.to_string(), applied, reason, message]
     };
@@ -72,8 +72,7 @@ fn patch_table(patches: &[TalosConfigPatch]) -> String {
 
 fn storage_table(storages: &[TalosStorage]) -> String {
     let row = |storage: &TalosStorage| {
-        let status = storage.status.as_ref();
-        let (reason, message) = output::readiness(status.map(|status| &status.conditions), storage.metadata.generation);
+        let (reason, message) = storage.readiness();
         [storage.name_any(), storage.spec.preset.to_string(), reason, message]
     };
     output::headed(["STORAGE", "PRESET", "STATE", "MESSAGE"], storages.iter().map(row))

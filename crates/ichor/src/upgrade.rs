@@ -7,7 +7,7 @@ use ichor_api::cluster::{ClusterSpec, Images};
 use ichor_api::condition::ConditionType;
 use ichor_api::operation::{OperationPlan, OperationType, Phase};
 use ichor_api::strategy::Start;
-use ichor_api::{ResourceExt, TalosCluster, TalosMachine, TalosOperation};
+use ichor_api::{Reported, ResourceExt, TalosCluster, TalosMachine, TalosOperation};
 use ichor_engine::actions;
 use ichor_engine::gitops::change_of;
 use kube::api::ListParams;
@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::connection::{self, Connection};
 use crate::operation::follow::{Follower, PACE, is_stalled};
-use crate::operation::show::{self, phase};
+use crate::operation::show;
 use crate::operation::{self, Launch};
 use crate::output;
 use crate::progress::Progress;
@@ -63,11 +63,8 @@ pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()>
 
     let (launch, name) = (&args.launch, edit.cluster.name_any());
     let open = operation::list_open(connection, Some(&name)).await?;
-    let begun = open.iter().find(|it| it.spec.r#type == OperationType::Upgrade && phase(it) != Phase::Pending);
-    if let Some(begun) = begun.filter(|_| !edit.is_empty()).map(ResourceExt::name_any) {
-        bail!(
-            "{begun} is not over; see it through or call it off first: ichor operation describe|resume|abort {begun}"
-        );
+    if !edit.is_empty() {
+        ichor_plan::consent::check_no_upgrade_begun(&open)?;
     }
     let follower = Follower::new(connection, &launch.waiting).await?;
     edit.foresee(&follower).await?;
@@ -200,8 +197,7 @@ impl Edit {
             if cluster.metadata.generation != generation {
                 bail!("someone else has edited cluster {name} meanwhile");
             }
-            let conditions = cluster.status.as_ref().map(|status| &status.conditions);
-            let (reason, message) = output::readiness(conditions, generation);
+            let (reason, message) = cluster.readiness();
             if ["Unknown", "Settling"].contains(&&*reason) {
                 unnoticed = Instant::now();
             }
@@ -209,11 +205,11 @@ impl Edit {
 
             let is_ours =
                 |it: &TalosOperation| it.spec.r#type == OperationType::Upgrade && it.spec.cluster_ref.name == name;
-            let upgrade = operations.into_iter().find(|it| is_ours(it) && !phase(it).is_over());
+            let upgrade = operations.into_iter().find(|it| is_ours(it) && !it.phase().is_over());
             let waiting_for = match upgrade.filter(|_| reason != "Unknown") {
                 Some(upgrade) if self.is_planned(&upgrade) => return Ok(Some(upgrade)),
-                Some(upgrade) if is_settled && is_stalled(&upgrade) => bail!(show::state(&upgrade).1),
-                Some(upgrade) if is_settled => show::state(&upgrade).1,
+                Some(upgrade) if is_settled && is_stalled(&upgrade) => bail!(upgrade.readiness().1),
+                Some(upgrade) if is_settled => upgrade.readiness().1,
                 None if is_settled && self.has_stalled(&cluster) => bail!(message),
                 None if is_settled && self.none_awaits_proposal(follower, progress).await => return Ok(None),
                 _ => "waiting for the operator to plan the upgrade".to_owned(),
@@ -225,8 +221,7 @@ impl Edit {
     /// Whether no machine says that it needs an upgrade, or is about to, other than those that are held.
     async fn none_awaits_proposal(&self, follower: &Follower, progress: &Progress) -> bool {
         let awaits = |machine: &TalosMachine| {
-            let conditions = machine.status.as_ref().map(|status| &status.conditions);
-            let (reason, _) = output::readiness(conditions, machine.metadata.generation);
+            let (reason, _) = machine.readiness();
             let (spec, cluster) = (&machine.spec, self.cluster.name_any());
             let has_own_versions = spec.talos_version.is_some() || spec.kubernetes_version.is_some();
             let takes_part = spec.cluster_ref.name == cluster && !spec.upgrade_hold && !has_own_versions;
@@ -247,8 +242,8 @@ impl Edit {
                 && is(&plan.kubernetes_version, &self.wanted.kubernetes_version)
                 && id.is_none_or(has_it)
         };
-        let is_current = phase(upgrade) != Phase::Pending || show::state(upgrade).0 == "ApprovalRequired";
-        is_current && show::plan(upgrade).is_some_and(is_for_this_edit)
+        let is_current = upgrade.phase() != Phase::Pending || upgrade.readiness().0 == "ApprovalRequired";
+        is_current && upgrade.plan().is_some_and(is_for_this_edit)
     }
 
     /// Whether the cluster is stalled for a reason that it was not before. A held machine that lags is none.

@@ -221,7 +221,8 @@ impl Lab {
 
     /// Adds a host to the machine's config behind Ichor's back. talosctl cannot patch what only a later Talos knows.
     pub(crate) fn edit_by_hand(&self, index: usize, host: &str) {
-        let document = format!("---\napiVersion: v1alpha1\nkind: StaticHostConfig\nname: 192.0.2.99\nhostnames: [{host}]\n");
+        let document =
+            format!("---\napiVersion: v1alpha1\nkind: StaticHostConfig\nname: 192.0.2.99\nhostnames: [{host}]\n");
         self.write("edited.yaml", &(self.live_config(index) + &document));
         self.talosctl(index, "apply-config --file edited.yaml").ok();
     }

@@ -294,6 +294,20 @@ pub enum Impact {
     Install,
 }
 
+impl Impact {
+    /// What it means, in words.
+    pub fn described(self) -> &'static str {
+        match self {
+            Self::InstallOnly => "no effect until the next install",
+            Self::Live => "applies live",
+            Self::Network => "applies live, and may cut the network",
+            Self::ApiServerRestart => "restarts the API server",
+            Self::Reboot => "needs a reboot",
+            Self::Install => "install",
+        }
+    }
+}
+
 /// How the live config differs from the one last applied.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -6,11 +6,24 @@ use super::{Modules, NAME};
 use crate::capi::CABPT_LEASE;
 
 const METRICS_PORT: u16 = 8081;
-const READ: [&str; 3] = ["get", "list", "watch"];
+pub(super) const READ: [&str; 3] = ["get", "list", "watch"];
 const LEASE: [&str; 3] = ["get", "create", "update"];
 
-fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
+pub(super) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
+}
+
+/// A role, and its binding to a ServiceAccount.
+pub(super) fn grant(kind: &str, metadata: Value, rules: Vec<Value>, (namespace, account): (&str, &str)) -> [Value; 2] {
+    let version = "rbac.authorization.k8s.io/v1";
+    let binding = json!({
+        "apiVersion": version,
+        "kind": format!("{kind}Binding"),
+        "metadata": metadata,
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": metadata["name"]},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
+    });
+    [json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}), binding]
 }
 
 /// It cannot write the `spec` of anything that a person writes, so it never fights Git. An admission policy keeps its
@@ -85,17 +98,7 @@ pub(super) fn access(namespace: &str, modules: Modules) -> Vec<Value> {
 
     let local = json!({"name": NAME, "namespace": namespace});
     let mut objects = vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": local})];
-    let mut grant = |kind: &str, metadata: Value, rules: Vec<Value>| {
-        let version = "rbac.authorization.k8s.io/v1";
-        objects.push(json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}));
-        objects.push(json!({
-            "apiVersion": version,
-            "kind": format!("{kind}Binding"),
-            "metadata": metadata,
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": metadata["name"]},
-            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
-        }));
-    };
+    let mut grant = |kind, metadata, rules| objects.extend(grant(kind, metadata, rules, (namespace, NAME)));
     grant("ClusterRole", json!({"name": NAME}), everywhere);
     grant("Role", local, at_home);
     if modules.upgrades {
@@ -114,7 +117,6 @@ pub fn set_watch_filter(objects: &mut [Value], value: &str) {
 }
 
 pub(super) fn deployment(namespace: &str, image: &str, modules: Modules) -> Value {
-    let labels = json!({"app.kubernetes.io/name": NAME});
     let from_pod = |name: &str, field: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}});
     let probe = |path: &str| json!({"httpGet": {"path": path, "port": "metrics"}});
     let (enabled, metrics) = (modules.to_string(), format!("$(POD_IP):{METRICS_PORT}"));
@@ -126,16 +128,20 @@ pub(super) fn deployment(namespace: &str, image: &str, modules: Modules) -> Valu
         "ports": [{"name": "metrics", "containerPort": METRICS_PORT}],
         "livenessProbe": probe("/healthz"),
         "readinessProbe": probe("/readyz"),
-        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-        },
     });
+    let mut deployment = workload(namespace, NAME, container);
+    deployment["spec"]["template"]["spec"]["priorityClassName"] = json!("system-cluster-critical");
+    deployment
+}
+
+/// One unprivileged replica of a container, under the ServiceAccount of the same name.
+pub(super) fn workload(namespace: &str, name: &str, mut container: Value) -> Value {
+    let labels = json!({"app.kubernetes.io/name": name});
+    container["resources"] = json!({"requests": {"cpu": "10m", "memory": "64Mi"}});
+    container["securityContext"] =
+        json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
     let pod = json!({
-        "serviceAccountName": NAME,
-        "priorityClassName": "system-cluster-critical",
+        "serviceAccountName": name,
         // It must run on a lone control plane, to provision the workers that it could otherwise run on.
         "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}],
         "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
@@ -144,7 +150,7 @@ pub(super) fn deployment(namespace: &str, image: &str, modules: Modules) -> Valu
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
-        "metadata": {"name": NAME, "namespace": namespace},
+        "metadata": {"name": name, "namespace": namespace},
         "spec": {
             "replicas": 1,
             "selector": {"matchLabels": labels},

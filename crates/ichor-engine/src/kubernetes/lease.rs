@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::Api;
-use kube::api::PostParams;
+use kube::api::{ListParams, PostParams};
 use tokio::time::Instant;
 
 use super::call;
@@ -97,4 +97,19 @@ impl LeaseHolder {
         (self.seen, self.written) = (Some((written, Instant::now())), Some(Instant::now()));
         Ok(())
     }
+}
+
+/// The Lease by which operators elect their leader.
+pub const OPERATOR_LEASE: &str = "ichor-operator";
+
+/// Whether any operator holds its Lease. One who may not read Leases is given the benefit of the doubt.
+pub async fn has_operator(client: kube::Client) -> bool {
+    let (leases, which) =
+        (Api::<Lease>::all(client), ListParams::default().fields(&format!("metadata.name={OPERATOR_LEASE}")));
+    let Ok(Ok(leases)) = tokio::time::timeout(Duration::from_secs(5), leases.list(&which)).await else { return true };
+    leases.into_iter().filter_map(|lease| lease.spec).any(|spec| {
+        let (lasts, now) = (i64::from(spec.lease_duration_seconds.unwrap_or_default()), jiff::Timestamp::now());
+        let is_fresh = spec.renew_time.is_some_and(|it| now.as_second() - it.0.as_second() < lasts);
+        is_fresh && spec.holder_identity.is_some_and(|holder| !holder.is_empty())
+    })
 }

@@ -16,13 +16,13 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Namespace, ObjectReference, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
-use kube::runtime::events::{self, EventType, Recorder};
+use kube::runtime::events::{self, EventType};
 use kube::{Api, Client, CustomResourceExt, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::call;
+use super::{Chronicle, call};
 use crate::drivers::Store;
 use crate::error::{Error, describe};
 
@@ -31,7 +31,7 @@ pub struct KubeStore {
     client: Client,
     namespace: String,
     cluster: String,
-    recorder: Recorder,
+    chronicle: Chronicle,
 }
 
 /// A namespaced kind that can be read and written.
@@ -48,8 +48,8 @@ impl<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Deb
 impl KubeStore {
     /// The objects of the `TalosCluster` named `cluster`, which need not exist.
     pub fn new(client: Client, namespace: &str, cluster: &str) -> Self {
-        let recorder = Recorder::new(client.clone(), "ichor".into());
-        Self { client, namespace: namespace.to_owned(), cluster: cluster.to_owned(), recorder }
+        let chronicle = Chronicle::new(client.clone());
+        Self { client, namespace: namespace.to_owned(), cluster: cluster.to_owned(), chronicle }
     }
 
     /// The machines and patches that name the cluster.
@@ -79,6 +79,14 @@ impl KubeStore {
         let mut storages = self.list::<TalosStorage>().await?;
         storages.retain(|storage| storage.spec.cluster_ref.name == self.cluster);
         Ok(storages)
+    }
+
+    /// Gives the inputs the Secrets that their objects name.
+    pub async fn read_secrets(&self, inputs: &mut Inputs) -> Result<(), Error> {
+        let names = inputs.secret_names().into_iter().chain([inputs.rotation_secret()]);
+        let secrets = future::try_join_all(names.map(|name| self.secret(name))).await?;
+        inputs.secrets = secrets.into_iter().flatten().collect();
+        Ok(())
     }
 
     /// For a turn that failed. If one of Ichor's definitions is going, no later one will do better.
@@ -221,9 +229,7 @@ impl Store for KubeStore {
             try_join!(self.get(&self.cluster), self.members(), self.operations(), self.backups(), self.storages())?;
         let Some(cluster) = cluster else { return Ok(None) };
         let mut inputs = Inputs { machines, patches, operations, backups, storages, ..Inputs::new(cluster) };
-        let names = inputs.secret_names().into_iter().chain([inputs.rotation_secret()]);
-        let secrets = future::try_join_all(names.map(|name| self.secret(name))).await?;
-        inputs.secrets = secrets.into_iter().flatten().collect();
+        self.read_secrets(&mut inputs).await?;
         // Asked last, so that it is true if anything was missing because of it.
         inputs.namespace_terminating = self.is_namespace_terminating().await?;
         if inputs.machines.iter().any(|machine| machine.metadata.deletion_timestamp.is_some()) {
@@ -297,7 +303,7 @@ impl Store for KubeStore {
             action: "Reconcile".to_owned(),
             secondary: None,
         };
-        if let Err(error) = call("recording an event", self.recorder.publish(&event, &reference)).await {
+        if let Err(error) = self.chronicle.publish(&event, &reference).await {
             tracing::warn!("{}", describe(&error));
         }
     }

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use ichor_api::machine::ApprovalState;
 use ichor_api::{ResourceExt, TalosMachine};
 use ichor_plan::doctor::Examination;
+use ichor_plan::run::EtcdView;
 use ichor_plan::{Contact, Inputs};
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
@@ -75,8 +76,8 @@ pub async fn examine(inputs: &Inputs, bundle: &SecretsBundle) -> Result<Examinat
     let access = Access::from(bundle);
     let credentials = &access.credentials()?;
     let approved = inputs.machines.iter().filter(|machine| machine.spec.approval_state == ApprovalState::Approved);
-    let looks =
-        stream::iter(approved).map(|machine| async move { (machine, look(machine.address(), credentials).await) });
+    let looks = approved.map(|machine| async move { (machine, look(machine.address(), credentials).await) });
+    let looks = stream::iter(Vec::from_iter(looks));
     let (mut seen, mut members) = (Examination::default(), BTreeMap::new());
     for (machine, (contact, skew)) in looks.buffered(AT_ONCE).collect::<Vec<_>>().await {
         if matches!(&contact, Contact::Configured(live) if live.services.iter().any(|it| it.id == "etcd" && it.running))
@@ -86,14 +87,21 @@ pub async fn examine(inputs: &Inputs, bundle: &SecretsBundle) -> Result<Examinat
         seen.skews.extend(skew.map(|skew| (machine.name_any(), skew)));
         seen.machines.insert(machine.name_any(), contact);
     }
-    let servers =
-        inputs.machines.iter().filter(|it| members.contains_key(&it.name_any())).map(TalosMachine::api_server);
-    if let Ok((client, _)) = first_api_server(bundle, servers).await {
+    let servers = inputs.machines.iter().filter(|it| members.contains_key(&it.name_any()));
+    let servers: Vec<_> = servers.map(TalosMachine::api_server).collect();
+    if let Ok((client, _)) = first_api_server(bundle, servers.into_iter()).await {
         seen.nodes = kubernetes::nodes(&client).await.ok();
         seen.has_kube_proxy = kube_proxy::exists(&client).await.ok();
     }
     seen.etcd = super::etcd::survey(&access, members).await;
     Ok(seen)
+}
+
+/// What each of these control planes says of etcd, by name, for those that answer.
+pub async fn etcd_views(bundle: &SecretsBundle, control_planes: &[&TalosMachine]) -> BTreeMap<String, EtcdView> {
+    let approved = control_planes.iter().filter(|machine| machine.spec.approval_state == ApprovalState::Approved);
+    let endpoints = approved.map(|machine| (machine.name_any(), machine.address().to_owned())).collect();
+    super::etcd::survey(&Access::from(bundle), endpoints).await
 }
 
 /// An administrator of the first of these servers to answer, and its URL.
@@ -123,7 +131,7 @@ pub async fn contacts(
         let (contact, _) = look(&address, credentials).await;
         (address, contact)
     };
-    Ok(stream::iter(addresses).map(look).buffered(AT_ONCE).collect().await)
+    Ok(stream::iter(Vec::from_iter(addresses.into_iter().map(look))).buffered(AT_ONCE).collect().await)
 }
 
 async fn look(address: &str, credentials: &Credentials) -> (Contact, Option<SignedDuration>) {

@@ -9,25 +9,26 @@ use ichor_plan::silence::Hold;
 use ichor_plan::tuppr::{Decision, Event, Inputs};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams};
-use kube::runtime::events::{self, EventType, Recorder};
+use kube::runtime::events::{self, EventType};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use talos_client::Credentials;
 
 use super::TALOSCONFIG_KEY;
+use crate::kubernetes::Chronicle;
 use crate::kubernetes::call;
 use crate::{Access, Error, describe};
 
 pub(super) struct UpgradeStore {
     client: Client,
     talosconfig: Name,
-    recorder: Recorder,
+    chronicle: Chronicle,
 }
 
 impl UpgradeStore {
     pub(super) fn new(client: Client, talosconfig: Name) -> Self {
-        Self { recorder: Recorder::new(client.clone(), "ichor".into()), client, talosconfig }
+        Self { chronicle: Chronicle::new(client.clone()), client, talosconfig }
     }
 
     pub(super) async fn load(&self) -> Result<Inputs, Error> {
@@ -139,7 +140,7 @@ impl UpgradeStore {
             action: "Upgrade".to_owned(),
             secondary: None,
         };
-        call("recording an event", self.recorder.publish(&event, &reference)).await.unwrap_or_else(|error| error.log());
+        self.chronicle.publish(&event, &reference).await.unwrap_or_else(|error| error.log());
     }
 }
 

@@ -47,8 +47,10 @@ pub fn explain(inputs: &Inputs, machine: &TalosMachine) -> Result<Vec<Explained>
     let mut histories: IndexMap<String, Vec<Setting>> = IndexMap::new();
     let (mut before, mut from_bundle) = (Config::default(), HashSet::new());
 
-    let config =
-        Renderer::new(inputs, &goal, &patches)?.layer_by_layer(machine, Facts::default(), |object, config| {
+    let config = Renderer::new(inputs, &goal, &patches)?.layer_by_layer(
+        machine,
+        Facts::recorded(machine, &goal),
+        |object, config| {
             let layer = match object {
                 None => "base".to_owned(),
                 Some(object) => {
@@ -62,7 +64,8 @@ pub fn explain(inputs: &Inputs, machine: &TalosMachine) -> Result<Vec<Explained>
                 histories.entry(difference.path).or_default().push(setting);
             }
             before = config.clone();
-        })?;
+        },
+    )?;
 
     let in_order = talos_config::diff(&Config::default(), &config).into_iter().map(|difference| difference.path);
     let mut paths: Vec<_> = in_order.filter_map(|path| histories.shift_remove_entry(&path)).collect();

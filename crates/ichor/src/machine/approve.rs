@@ -1,17 +1,17 @@
 //! `ichor machine approve`
 
-use anyhow::{Context, Result, bail, ensure};
-use ichor_api::condition::ConditionType;
+use anyhow::{Context, Result, anyhow, ensure};
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, Role};
-use ichor_api::{ResourceExt, TalosMachine};
+use ichor_api::{Reported, ResourceExt, TalosMachine};
 use ichor_engine::actions::{self, Approval};
 use ichor_engine::gitops::{Desk, change_of};
 use ichor_engine::kubernetes::call;
-use ichor_plan::{awaiting_approval, choose_disk};
+use ichor_plan::awaiting_approval;
+use ichor_plan::consent::{self, Unapprovable};
 use kube::Api;
 use kube::api::ListParams;
 
-use crate::connection::{self, Connection};
+use crate::connection::Connection;
 use crate::output;
 use crate::prompt::Consent;
 
@@ -61,12 +61,18 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
         Some(name) => vec![connection.get(&api, &name).await?],
         None => selected(&api, &selector.unwrap_or_default()).await?,
     };
-    let approval =
-        Approval { role, install_disk, install_image, hostname, node_labels: node_label.into_iter().collect() };
+    let approval = Approval {
+        role,
+        install_disk,
+        install_image,
+        hostname,
+        node_labels: node_label.into_iter().collect(),
+        link: None,
+    };
     let approved: Vec<_> = machines.iter().map(|it| (it, approval.clone().applied_to(it.spec.clone()))).collect();
 
     let consequences = approved.iter().map(|(machine, spec)| consequence(machine, spec)).collect::<Result<Vec<_>>>()?;
-    check_count(&approved, connection).await?;
+    actions::check_control_planes(&desk, &approved).await?;
     if let Some(lines) = consequences.into_iter().flatten().reduce(|all, line| format!("{all}\n{line}")) {
         consent.ask(&lines)?;
     }
@@ -79,15 +85,11 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-fn readiness(machine: &TalosMachine) -> (String, String) {
-    output::readiness(machine.status.as_ref().map(|status| &status.conditions), machine.metadata.generation)
-}
-
 async fn selected(api: &Api<TalosMachine>, selector: &str) -> Result<Vec<TalosMachine>> {
     let mut machines = call("listing talosmachines", api.list(&ListParams::default().labels(selector))).await?.items;
     machines.retain(|machine| {
         let (is_pending, (reason, message)) =
-            (machine.spec.approval_state == ApprovalState::Pending, readiness(machine));
+            (machine.spec.approval_state == ApprovalState::Pending, machine.readiness());
         if is_pending && reason != "Pending" {
             output::note(&format!("warning: {} is left out: {message}", machine.name_any()));
         }
@@ -99,57 +101,20 @@ async fn selected(api: &Api<TalosMachine>, selector: &str) -> Result<Vec<TalosMa
 
 /// What approving a machine with this spec erases, unless Talos is on it already.
 fn consequence(machine: &TalosMachine, spec: &MachineSpec) -> Result<Option<String>> {
-    let (name, address, status) = (machine.name_any(), machine.address(), machine.status.clone().unwrap_or_default());
-    let role = spec.role.with_context(|| format!("{name} has no role; give --role controlplane or --role worker"))?;
-    let is_configured = status.conditions.get(ConditionType::Reachable).is_some_and(|it| it.reason == "Configured");
-    if let Some(installed) = machine.spec.role.filter(|installed| *installed != role && is_configured) {
-        bail!("{name} is configured as a {installed}, and a role cannot change until the machine is reset");
-    }
-    if status.applied.is_some() {
-        if spec.install.disk != machine.spec.install.disk {
-            output::note(&format!("warning: {name} is installed, and Talos stays on the disk that it is on"));
-        }
-        return Ok(None);
-    }
-    let disk = spec.install.disk.as_ref().with_context(|| {
-        format!("{name} has no install disk; give --install-disk (`ichor machine inspect {address}` lists them)")
+    let (name, address) = (machine.name_any(), machine.address());
+    let consequence = consent::of_approval(machine, spec).map_err(|why| match why {
+        Unapprovable::NoRole(_) => anyhow!("{why}; give --role controlplane or --role worker"),
+        Unapprovable::NoDisk(_) => anyhow!("{why}; give --install-disk (`ichor machine inspect {address}` lists them)"),
+        _ => why.into(),
     })?;
-    if let Some(Err(why)) = status.hardware.as_ref().map(|hardware| choose_disk(disk, &hardware.disks)) {
-        bail!("{name}: {why}");
+    if consequence.is_none() && spec.install.disk != machine.spec.install.disk {
+        output::note(&format!("warning: {name} is installed, and Talos stays on the disk that it is on"));
     }
-    let identity = output::optional(status.identity.map(|identity| format!(" ({identity})")));
-    let certificate = output::optional(status.certificate.map(|it| format!(" Its certificate is {it}.")));
-    Ok(Some(match status.hardware.and_then(|hardware| hardware.system_disk) {
-        Some(own) => format!(
-            "{address}{identity} will be configured as a {role}. Talos is on {own}, and stays there.{certificate}"
-        ),
-        None => format!("Talos will be installed on {address}{identity} as a {role}, erasing {disk}.{certificate}"),
-    }))
-}
-
-/// The operator counts again, since two people may approve at once.
-async fn check_count(approved: &[(&TalosMachine, MachineSpec)], connection: &Connection) -> Result<()> {
-    let is_one =
-        |spec: &MachineSpec| spec.approval_state == ApprovalState::Approved && spec.role == Some(Role::ControlPlane);
-    let new: Vec<_> = approved.iter().filter(|(machine, spec)| is_one(spec) && !is_one(&machine.spec)).collect();
-    let clusters: std::collections::BTreeSet<_> = new.iter().map(|(_, spec)| &spec.cluster_ref.name).collect();
-    for cluster in clusters {
-        let mut known = connection::list(&connection.api::<TalosMachine>().await?).await?;
-        known.retain(|it| is_one(&it.spec) && !it.status.as_ref().is_some_and(|status| status.is_removed));
-        let all = known.iter().map(|machine| &machine.spec).chain(new.iter().map(|(_, spec)| spec));
-        let total = all.filter(|spec| spec.cluster_ref.name == *cluster).count();
-        let count = connection.cluster(Some(cluster)).await?.spec.control_plane.count;
-        ensure!(
-            total <= usize::from(count) + 1,
-            "cluster {cluster} would have {total} control planes, and may have one more than its {count}; \
-             raise spec.controlPlane.count, or remove one"
-        );
-    }
-    Ok(())
+    Ok(consequence)
 }
 
 async fn accept_certificate(desk: &Desk, machine: &TalosMachine, consent: Consent) -> Result<()> {
-    let (name, (reason, message)) = (machine.name_any(), readiness(machine));
+    let (name, (reason, message)) = (machine.name_any(), machine.readiness());
     let pending = awaiting_approval(machine).filter(|_| reason == "CertificateChanged");
     let pending = pending.with_context(|| format!("{name} has no new certificate to accept: {message}"))?;
     let finding = message.split(';').next().unwrap_or_default();

@@ -3,14 +3,14 @@
 use anyhow::{Result, bail};
 use ichor_api::machine::{ApprovalState, MachineSpec};
 use ichor_api::operation::{OperationType, Phase};
-use ichor_api::{ResourceExt, TalosMachine, TalosOperation};
+use ichor_api::{Reported, ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::actions;
 use ichor_plan::{ClusterPlan, awaiting_approval};
 
 use super::describe;
 use crate::connection::{self, Connection};
 use crate::operation::follow::Follower;
-use crate::operation::{Launch, Waiting, show};
+use crate::operation::{Launch, Waiting};
 use crate::output;
 use crate::prompt::Consent;
 
@@ -28,26 +28,9 @@ pub(crate) struct Add {
 }
 
 pub(super) async fn add(args: Add, connection: &Connection) -> Result<()> {
-    let api = connection.api::<TalosMachine>().await?;
-    let cluster = connection.cluster(args.cluster.as_deref()).await?;
-    if let Some(known) = connection::list(&api)
-        .await?
-        .iter()
-        .find(|machine| without_default_port(machine.address()) == without_default_port(&args.address))
-    {
-        bail!("TalosMachine {} already has the address {}", known.name_any(), args.address);
-    }
-    let name = args.name.unwrap_or_else(|| {
-        let words: Vec<_> =
-            args.address.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).collect();
-        format!("machine-{}", words.join("-").to_lowercase())
-    });
-    actions::add_machine(&connection.desk().await?, &name, &cluster.name_any(), &args.address).await?;
+    let cluster = connection.cluster(args.cluster.as_deref()).await?.name_any();
+    let name = actions::add_machine(&connection.desk().await?, args.name, &cluster, &args.address).await?;
     output::say(&format!("Added {name}. To join it: ichor machine approve {name} --role ROLE --install-disk PATH"))
-}
-
-fn without_default_port(endpoint: &str) -> &str {
-    endpoint.strip_suffix(":50000").unwrap_or(endpoint)
 }
 
 #[derive(clap::Args)]
@@ -98,8 +81,7 @@ pub(super) async fn release(args: Release, connection: &Connection) -> Result<()
             output::note(format!("{name} will be changed:\n{}", describe::change(&machine)).trim_end());
             return follower.follow(&follower.approve(operation, &launch).await?).await;
         }
-        let conditions = machine.status.as_ref().map(|status| &status.conditions);
-        let (_, message) = output::readiness(conditions, machine.metadata.generation);
+        let (_, message) = machine.readiness();
         bail!("no change on {name} awaits approval: {message}");
     };
     args.consent.ask(format!("{name} will be changed:\n{}", describe::change(&machine)).trim_end())?;
@@ -109,8 +91,8 @@ pub(super) async fn release(args: Release, connection: &Connection) -> Result<()
 
 async fn rollout_awaiting_approval(machine: &str, connection: &Connection) -> Result<Option<TalosOperation>> {
     let is_it = |operation: &TalosOperation| {
-        let takes_part = show::plan(operation).is_some_and(|plan| plan.machines.iter().any(|it| it.name == machine));
-        operation.spec.r#type == OperationType::ConfigRollout && show::phase(operation) == Phase::Pending && takes_part
+        let takes_part = operation.plan().is_some_and(|plan| plan.machines.iter().any(|it| it.name == machine));
+        operation.spec.r#type == OperationType::ConfigRollout && operation.phase() == Phase::Pending && takes_part
     };
     Ok(connection::list(&connection.api().await?).await?.into_iter().find(is_it))
 }

@@ -1,12 +1,9 @@
 //! `ichor machine describe`
 
 use anyhow::Result;
-use ichor_api::condition::{Condition, ConditionType};
-use ichor_api::machine::Impact;
+use ichor_api::condition::Condition;
 use ichor_api::{ResourceExt, TalosMachine};
-use ichor_engine::kubernetes::call;
-use k8s_openapi::api::core::v1::Event;
-use kube::api::ListParams;
+use ichor_engine::kubernetes::{Happening, events_of};
 
 use super::inspect;
 use crate::connection::Connection;
@@ -39,10 +36,10 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
 
 /// A table of an object's recent events.
 pub(crate) async fn recent_events(connection: &Connection, object: &impl ResourceExt) -> Result<String> {
-    let about_it = ListParams::default().fields(&format!("involvedObject.uid={}", object.uid().unwrap_or_default()));
+    let (namespace, uid) = (&connection.namespace, object.uid().unwrap_or_default());
     // Reading events is a right of its own, and the rest is worth showing without them.
-    let events = call("listing events", connection.api::<Event>().await?.list(&about_it)).await;
-    Ok(events.map_or_else(|error| ichor_engine::describe(&error), |list| event_table(list.items)))
+    let events = events_of(connection.client().await?, Some(namespace), &uid).await;
+    Ok(events.map_or_else(|error| ichor_engine::describe(&error), event_table))
 }
 
 /// The machine's pending change, indented to stand under a heading.
@@ -50,12 +47,8 @@ pub(crate) fn change(machine: &TalosMachine) -> String {
     let Some(pending) = machine.status.as_ref().and_then(|status| status.pending.as_ref()) else {
         return String::new();
     };
-    let erased = machine.spec.install.disk.as_ref().filter(|_| pending.impact == Impact::Install);
-    let erasing = erased.map(|disk| format!("Talos will be installed on {}, erasing {disk}.", machine.address()));
-    let ready = machine.status.as_ref().and_then(|status| status.conditions.get(ConditionType::Ready));
-    let doubt = ready.filter(|ready| ready.reason == "CertificateChanged").and_then(|it| it.message.split(';').next());
-    let erasing = erasing.into_iter().chain(doubt.map(str::to_owned)).collect::<Vec<_>>();
-    let lines: String = pending.paths.iter().chain(&erasing).map(|line| format!("  {line}\n")).collect();
+    let stakes = ichor_plan::consent::at_stake(machine);
+    let lines: String = pending.paths.iter().chain(&stakes).map(|line| format!("  {line}\n")).collect();
     format!("  plan {}, impact {}\n{lines}", pending.plan, pending.impact)
 }
 
@@ -88,15 +81,9 @@ fn condition_table(conditions: &[Condition]) -> String {
     output::headed(["CONDITION", "STATUS", "SINCE", "REASON", "MESSAGE"], conditions.iter().map(row))
 }
 
-fn event_table(mut events: Vec<Event>) -> String {
-    let last_seen = |event: &Event| {
-        let repeated = event.series.as_ref().and_then(|series| series.last_observed_time.as_ref());
-        repeated.or(event.event_time.as_ref()).map(|time| time.0)
-    };
-    events.sort_by_key(last_seen);
-    let row = |event: Event| {
-        let time = optional(last_seen(&event).map(|time| format!("{time:.0}")));
-        [time, optional(event.type_), optional(event.reason), optional(event.message)]
+fn event_table(mut events: Vec<Happening>) -> String {
+    let row = |Happening { at, is_warning, reason, message }| {
+        [format!("{at:.0}"), if is_warning { "Warning" } else { "Normal" }.into(), reason, message]
     };
     let recent = events.split_off(events.len().saturating_sub(RECENT_EVENTS));
     output::headed(["EVENT", "TYPE", "REASON", "MESSAGE"], recent.into_iter().map(row))

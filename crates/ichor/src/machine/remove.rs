@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ichor_api::condition::ConditionType;
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, REPLACES, Role};
 use ichor_api::operation::{OperationSpec, OperationType};
-use ichor_api::{ResourceExt, TalosConfigPatch, TalosMachine};
+use ichor_api::{Reported, ResourceExt, TalosConfigPatch, TalosMachine};
 use ichor_engine::actions::{self, Approval};
 use ichor_engine::gitops::change_of;
 use tokio::time::sleep;
@@ -165,6 +165,7 @@ impl Replace {
             install_disk: self.install_disk.clone(),
             install_image: new.spec.install.image.clone().or(old.spec.install.image.clone()),
             hostname: self.hostname.clone(),
+            link: None,
             node_labels: old.spec.node_labels.clone().into_iter().chain(new.spec.node_labels.clone()).collect(),
         };
         let spec = approval.applied_to(new.spec.clone());
@@ -181,7 +182,7 @@ async fn until_ready(name: &str, follower: &Follower) -> Result<()> {
     let wait = async |progress: &Progress| loop {
         if let Some(machine) = follower.get::<TalosMachine>(name, progress).await? {
             let conditions = machine.status.as_ref().map(|status| &status.conditions);
-            let (reason, message) = output::readiness(conditions, machine.metadata.generation);
+            let (reason, message) = machine.readiness();
             let stalled =
                 conditions.and_then(|it| it.get(ConditionType::Stalled)).is_some_and(|it| it.reason == reason);
             match &*reason {

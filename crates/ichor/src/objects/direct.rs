@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use ichor_api::condition::ConditionType;
 use ichor_api::machine::ApprovalState;
 use ichor_api::operation::{OperationPlan, Phase};
-use ichor_api::{APPROVE, ResourceExt, TalosMachine, TalosOperation};
+use ichor_api::{APPROVE, Reported, ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::actions::Word;
 use ichor_plan::{Foreseen, Inputs, Outlook, Preview, Verdict};
 use jiff::{SignedDuration, Timestamp};
@@ -18,7 +18,7 @@ use super::source::Source;
 use super::{Workspace, plan};
 use crate::local_loop::LocalLoop;
 use crate::operation::follow::Deadline;
-use crate::operation::show::{self, phase};
+use crate::operation::show;
 use crate::output::{self, counted};
 use crate::progress::Progress;
 use crate::prompt::Consent;
@@ -45,11 +45,11 @@ impl Workspace {
             // An upgrade changes the configs that a rollout was planned on, so that is planned anew, once.
             let is_expected = |operation: &&TalosOperation| {
                 let is_of_its_type = |foreseen: &&Foreseen| foreseen.r#type == operation.spec.r#type;
-                show::state(operation).0 == "ApprovalRequired" && expected.iter().any(is_of_its_type)
+                operation.readiness().0 == "ApprovalRequired" && expected.iter().any(is_of_its_type)
             };
             let has_failed = left.operations.iter().any(TalosOperation::has_halted);
             let next = left.operations.iter().find(is_expected).filter(|_| !has_failed);
-            let Some((operation, plan)) = next.and_then(|it| Some((it, show::plan(it)?))) else {
+            let Some((operation, plan)) = next.and_then(|it| Some((it, it.plan()?))) else {
                 return conclude(&left);
             };
 
@@ -89,7 +89,7 @@ impl Workspace {
     /// Calls off the operations that earlier runs have begun, and starts nothing.
     pub(crate) async fn abort(mut self, consent: Consent, deadline: Deadline) -> Result<()> {
         let lock = self.lock()?;
-        let is_begun = |operation: &TalosOperation| !phase(operation).is_over() && phase(operation) != Phase::Pending;
+        let is_begun = |operation: &TalosOperation| !operation.phase().is_over() && operation.phase() != Phase::Pending;
         let (inputs, _) = self.look().await?;
         let names: Vec<_> = inputs.operations.iter().filter(|it| is_begun(it)).map(ResourceExt::name_any).collect();
         ensure!(!names.is_empty(), "no operation has been begun and left unfinished from here");
@@ -149,7 +149,7 @@ async fn until(local: &mut LocalLoop, progress: &Progress, is_done: impl Fn(&Inp
             return Ok(pass.inputs);
         }
         let running = pass.inputs.operations.iter().filter(|operation| operation.is_under_way());
-        if let Some(operation) = running.min_by_key(|operation| show::state(operation).0 == "Queued") {
+        if let Some(operation) = running.min_by_key(|operation| operation.readiness().0 == "Queued") {
             show::report(progress, operation);
             continue;
         }
@@ -166,7 +166,7 @@ async fn until(local: &mut LocalLoop, progress: &Progress, is_done: impl Fn(&Inp
 
 fn conclude(Inputs { machines, operations, .. }: &Inputs) -> Result<()> {
     if let Some(failed) = operations.iter().find(|operation| operation.has_halted()) {
-        bail!("{} failed: {}", failed.name_any(), without_operator(&show::state(failed).1, operations));
+        bail!("{} failed: {}", failed.name_any(), without_operator(&failed.readiness().1, operations));
     }
     let approved: Vec<_> = machines.iter().filter(|it| it.spec.approval_state == ApprovalState::Approved).collect();
     let trouble = |machine: &&TalosMachine| {
@@ -182,7 +182,7 @@ fn conclude(Inputs { machines, operations, .. }: &Inputs) -> Result<()> {
 /// A message with the commands that need an operator replaced by those that do the same here.
 fn without_operator(message: &str, operations: &[TalosOperation]) -> String {
     let mut message = message.replace("ichor machine release ", "ichor apply --direct --release ");
-    for name in operations.iter().filter(|it| !phase(it).is_over()).map(ResourceExt::name_any) {
+    for name in operations.iter().filter(|it| !it.phase().is_over()).map(ResourceExt::name_any) {
         let retry = "run the command again, with --abort to give up";
         message = message.replace(&format!("ichor operation resume|abort {name}"), retry);
         message = message.replace(&format!("ichor operation approve {name}"), "run ichor apply --direct again");

@@ -6,19 +6,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use ichor_api::condition::ConditionType;
 use ichor_api::operation::{ABORT, OperationType, Phase, RETRY};
-use ichor_api::{APPROVE, ResourceExt, TalosMachine, TalosOperation};
+use ichor_api::{APPROVE, Reported, ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::actions::{self, Word};
 use ichor_engine::gitops::Desk;
-use ichor_engine::kubernetes::{Kind, call};
+use ichor_engine::kubernetes::{Kind, call, has_operator};
 use ichor_plan::Contact;
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::coordination::v1::Lease;
+use jiff::SignedDuration;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::show::{self, phase};
+use super::show;
 use super::{Launch, Waiting};
 use crate::connection::Connection;
 use crate::output::{self, some_of};
@@ -134,15 +133,8 @@ impl Follower {
         found.map(|mut found| found.pop().with_context(|| format!("{} {name} was deleted", K::kind(&())))).transpose()
     }
 
-    /// Whether any operator holds its Lease. One who may not read Leases is given the benefit of the doubt.
     async fn has_operator(&self) -> bool {
-        let (leases, which) = (Api::<Lease>::all(self.client()), named("ichor-operator"));
-        let Ok(Ok(leases)) = timeout(REPLY_PATIENCE, leases.list(&which)).await else { return true };
-        leases.into_iter().filter_map(|lease| lease.spec).any(|spec| {
-            let lasts = i64::from(spec.lease_duration_seconds.unwrap_or_default());
-            let is_fresh = spec.renew_time.is_some_and(|it| Timestamp::now().as_second() - it.0.as_second() < lasts);
-            is_fresh && spec.holder_identity.is_some_and(|holder| !holder.is_empty())
-        })
+        has_operator(self.client()).await
     }
 
     /// Fails once there has been no operator for longer than a handover takes.
@@ -174,8 +166,8 @@ impl Follower {
     pub(crate) async fn planned(&self, name: &str) -> Result<TalosOperation> {
         let wait = async |progress: &Progress| loop {
             if let Some(operation) = self.get::<TalosOperation>(name, progress).await? {
-                let (reason, message) = show::state(&operation);
-                if phase(&operation) != Phase::Pending || reason == "ApprovalRequired" {
+                let (reason, message) = operation.readiness();
+                if operation.phase() != Phase::Pending || reason == "ApprovalRequired" {
                     return Ok(operation);
                 } else if is_stalled(&operation) || reason == "Unreachable" {
                     bail!(message);
@@ -190,10 +182,10 @@ impl Follower {
 
     /// Shows the plan, asks, and approves that very plan. One that needs no approval is only shown.
     pub(crate) async fn approve(&self, operation: TalosOperation, launch: &Launch) -> Result<TalosOperation> {
-        let Some(plan) = show::plan(&operation) else { return Ok(operation) };
+        let Some(plan) = operation.plan() else { return Ok(operation) };
         let skipped = actions::with_gates(&operation.spec.skip_gates, &launch.skip_gate);
         let proposal = show::proposal(&operation.name_any(), operation.spec.r#type, plan) + &show::skipping(&skipped);
-        if phase(&operation) == Phase::Pending || skipped != operation.spec.skip_gates {
+        if operation.phase() == Phase::Pending || skipped != operation.spec.skip_gates {
             launch.consent.ask_until_interrupted(proposal).await?;
             Ok(actions::tell_operation(&self.desk(), &operation, Word::Approve(&plan.hash), &launch.skip_gate).await?)
         } else {
@@ -226,7 +218,7 @@ impl Follower {
                 match self.check_operator().await {
                     // Its own machine may be rebooting, or its pod moving.
                     Err(absent) => progress.report(&format!("waiting, since {absent}")),
-                    Ok(()) if matches!(phase(&last), Phase::Running | Phase::Paused) => show::report(progress, &last),
+                    Ok(()) if matches!(last.phase(), Phase::Running | Phase::Paused) => show::report(progress, &last),
                     Ok(()) => progress.report("waiting for the operator to take it up"),
                 }
             } else if !going_down.is_empty() && answered.elapsed() > REPLY_PATIENCE && are_silent(&going_down).await {
@@ -239,7 +231,7 @@ impl Follower {
     /// The machines that a shutdown powers off. The API may go with them.
     async fn going_down(&self, operation: &TalosOperation, progress: &Progress) -> Vec<TalosMachine> {
         let is_shutdown = matches!(operation.spec.r#type, OperationType::Shutdown | OperationType::ClusterShutdown);
-        let Some(plan) = show::plan(operation).filter(|_| is_shutdown) else { return vec![] };
+        let Some(plan) = operation.plan().filter(|_| is_shutdown) else { return vec![] };
         let mut machines: Vec<TalosMachine> = self.list(&ListParams::default(), progress).await.unwrap_or_default();
         machines.retain(|machine| plan.machines.iter().any(|planned| planned.name == machine.name_any()));
         machines
@@ -252,13 +244,12 @@ fn named(name: &str) -> ListParams {
 
 /// Whether the operator has said, of the operation as it is now, that it needs a person.
 pub(crate) fn is_stalled(operation: &TalosOperation) -> bool {
-    let stalled = operation.status.as_ref().and_then(|status| status.conditions.get(ConditionType::Stalled));
-    stalled.is_some_and(|stalled| stalled.observed_generation == operation.metadata.generation.unwrap_or_default())
+    operation.current(ConditionType::Stalled).is_some()
 }
 
 /// What to tell of an operation that there is no more point in waiting for.
 fn ending(asked: &TalosOperation, operation: &TalosOperation) -> Option<Result<String>> {
-    let (name, status, (reason, message)) = (operation.name_any(), operation.status.as_ref()?, show::state(operation));
+    let (name, status, (reason, message)) = (operation.name_any(), operation.status.as_ref()?, operation.readiness());
     let retry = operation.annotations().get(RETRY);
     let is_to_retry = retry.is_some() && retry != status.last_retry.as_ref();
     let is_as_approved = status.plan.as_ref().map(|plan| &plan.hash) == operation.annotations().get(APPROVE);
@@ -285,7 +276,7 @@ async fn are_silent(machines: &[TalosMachine]) -> bool {
 
 /// All that can be known of a shutdown that took the API with it.
 fn last_word(last: &TalosOperation, machines: &[TalosMachine]) -> Result<String> {
-    let (name, (reason, message)) = (last.name_any(), show::state(last));
+    let (name, (reason, message)) = (last.name_any(), last.readiness());
     if !["Progressing", "ApprovalRequired", "Unknown"].contains(&&*reason) {
         bail!("neither the Kubernetes API nor the machines answer, and {name} was last seen held up: {message}");
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use ichor_api::operation::{Gate, OperationSpec, Phase};
-use ichor_api::{ResourceExt, TalosOperation};
+use ichor_api::{Reported, ResourceExt, TalosOperation};
 use ichor_engine::actions::{self, Word};
 use ichor_plan::{Foreseen, Inputs};
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use crate::objects::Workspace;
 use crate::operation::Launch;
 use crate::operation::follow::is_stalled;
 use crate::operation::request::NotBegun;
-use crate::operation::show::{self, phase};
+use crate::operation::show;
 use crate::output;
 use crate::progress::Progress;
 
@@ -50,17 +50,17 @@ impl Workspace {
         let mut local = self.start(&lock)?;
         local.edit_operations(|all| drop(all.insert(name.clone(), operation)))?;
         let ended = |inputs: &Inputs| {
-            let is_ended = |it: &&TalosOperation| phase(it).is_over() || is_stalled(it);
+            let is_ended = |it: &&TalosOperation| it.phase().is_over() || is_stalled(it);
             inputs.operations.iter().filter(is_ended).find(|it| it.name_any() == name).cloned()
         };
         let wait = async |progress: &Progress| until(&mut local, progress, |inputs, _| ended(inputs).is_some()).await;
         let left = launch.waiting.deadline().watch(RESUME_OR_ABORT, wait).await?;
 
         let operation = ended(&left).context("the operation is gone")?;
-        if phase(&operation).is_over() || phase(&operation) == Phase::Pending {
+        if operation.phase().is_over() || operation.phase() == Phase::Pending {
             local.edit_operations(|all| drop(all.remove(&name)))?;
         }
-        match (phase(&operation), show::state(&operation)) {
+        match (operation.phase(), operation.readiness()) {
             (Phase::Completed, _) => output::say(&format!("{name} is complete.")),
             (_, (reason, _)) if reason == "ApprovalRequired" => {
                 bail!("a machine has rebooted since the plan was shown")
@@ -76,6 +76,6 @@ fn take_up(inputs: &Inputs, spec: OperationSpec) -> Result<TalosOperation> {
     if let Some(other) = inputs.operations.iter().find(|it| it.is_under_way() && !is_same(it)) {
         bail!("{} is unfinished; repeat the command that began it, or add --abort", other.name_any());
     }
-    let earlier = inputs.operations.iter().filter(is_same).find(|it| !phase(it).is_over()).cloned();
+    let earlier = inputs.operations.iter().filter(is_same).find(|it| !it.phase().is_over()).cloned();
     Ok(earlier.unwrap_or_else(|| actions::new_operation(spec, Timestamp::now())))
 }

@@ -51,27 +51,16 @@ fn of_operation(Foreseen { name, r#type, phase, plan, held }: &Foreseen) -> Sect
         _ => ", which has begun",
     };
     let details = plan.iter().flat_map(show::plan_lines).chain(held.iter().map(|why| format!("! held: {why}")));
-    Section { subject: name.clone(), headline: format!("{}{stands}", show::title(*r#type)), details: details.collect() }
+    Section { subject: name.clone(), headline: format!("{}{stands}", r#type.title()), details: details.collect() }
 }
 
 fn headline(verdict: &Verdict) -> &'static str {
     match verdict {
         Verdict::Install { .. } => "install",
-        Verdict::Change { impact, .. } => described(*impact),
+        Verdict::Change { impact, .. } => impact.described(),
         Verdict::Leave => "no longer among the objects, and left untouched",
         Verdict::Unknown { .. } => "cannot be compared",
         Verdict::Same => "no change",
-    }
-}
-
-fn described(impact: Impact) -> &'static str {
-    match impact {
-        Impact::InstallOnly => "no effect until the next install",
-        Impact::Live => "applies live",
-        Impact::Network => "applies live, and may cut the network",
-        Impact::ApiServerRestart => "restarts the API server",
-        Impact::Reboot => "needs a reboot",
-        Impact::Install => "install",
     }
 }
 
@@ -93,7 +82,7 @@ fn sides(Delta { path, old, new, impact }: &Delta, greatest: Impact) -> impl Ite
     let remark = if *impact == Impact::Live && greatest == Impact::Live {
         String::new()
     } else {
-        format!("  # {}", described(*impact))
+        format!("  # {}", impact.described())
     };
     let side = move |(sign, value): (char, &Option<String>)| {
         Some(format!("{sign} {path}: {}{remark}", shortened(value.as_ref()?)))

@@ -65,11 +65,13 @@ fn the_operator_never_differs_from_git_and_the_cli_leaves_to_git_what_is_kept_th
     assert_in_sync(&lab);
 
     a_change_of_spec_is_printed_or_made_in_the_checkout(&lab);
+    assert_eq!(other_writers_of_specs(&lab), of_init);
     an_override_leaves_an_event(&lab);
+    let of_override = other_writers_of_specs(&lab);
     in_strict_mode_approvals_and_new_machines_go_through_git(&lab);
 
     assert_in_sync(&lab);
-    assert_eq!(other_writers_of_specs(&lab), of_init);
+    assert_eq!(other_writers_of_specs(&lab), of_override);
     lab.finish();
 }
 

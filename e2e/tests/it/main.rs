@@ -25,4 +25,5 @@ mod rotation;
 mod storage;
 mod support;
 mod tuppr;
+mod ui;
 mod upgrades;

@@ -49,6 +49,7 @@ impl Lab {
             ("a status", objects),
             ("an event", self.kubectl("get events --all-namespaces --output json").ok()),
             ("a log", self.pod_files("log") + &self.read("ichor.log")),
+            ("a page", self.read("pages.log")),
             ("the terminal", self.transcript.take()),
         ];
         let secrets = self.secrets();

@@ -63,7 +63,7 @@ async function aPatchIsPreviewedAndSaved(page) {
   await page.getByRole("combobox", { name: "For" }).selectOption("role");
   const text = page.getByLabel("Patch, as talosctl takes it");
   await text.fill(`# Less swapping\nmachine:\n  '${MARKUP}': 1\n`);
-  await sees(page, MARKUP.slice(0, 10), "#outcome .bad");
+  await sees(page, MARKUP.slice(0, 8), "#outcome .bad");
   assert.equal(await page.locator(".gutter .bad").innerText(), "3");
   assert.equal(await page.locator("#save").count(), 0);
   await inspect(page, "patch-error");

@@ -66,7 +66,18 @@ impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
-            other => Self::Transport(causes(&other).last().map(ToString::to_string).unwrap_or_default()),
+            other => {
+                let cause = causes(&other).last().map(ToString::to_string).unwrap_or_default();
+                let is_other_ca = cause.ends_with("BadSignature") || cause.ends_with("UnknownIssuer");
+                Self::Transport(
+                    cause
+                        + if is_other_ca {
+                            "; if the CA has been rotated, `ichor kubeconfig` makes a new kubeconfig"
+                        } else {
+                            ""
+                        },
+                )
+            }
         }
     }
 }

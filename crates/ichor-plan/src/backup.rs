@@ -77,7 +77,8 @@ pub fn check(backup: &TalosEtcdBackup) -> Result<(), Fault> {
 
 fn schedule_of(backup: &TalosEtcdBackup) -> Result<Schedule, Fault> {
     let (name, spec) = (ObjectName::Backup(backup.name_any()), &backup.spec);
-    let (destination, refuse) = (&spec.destination, |field, problem: &str| Err(Fault::in_spec(&name, field, problem)));
+    let (destination, refuse) =
+        (&spec.destination, |field: &str, problem: &str| Err(Fault::in_spec(&name, field, problem)));
     let has_credentials = [destination.credentials_ref.is_some(), destination.ambient_credentials];
     match destination.url.split_once("://") {
         Some(("file", path)) if path.starts_with('/') => {}
@@ -90,8 +91,15 @@ fn schedule_of(backup: &TalosEtcdBackup) -> Result<Schedule, Fault> {
     if destination.ambient_credentials && (destination.endpoint.is_some() || destination.ca_bundle.is_some()) {
         return refuse("destination", "the operator's own credentials go to no endpoint that an object names");
     }
+    if let Some(index) = spec.recipients.iter().position(|key| !is_age_key(key)) {
+        return refuse(&format!("recipients[{index}]"), "is not an age public key, or is mistyped");
+    }
     let zone = Schedule::zone(&spec.time_zone).map_err(|why| Fault::in_spec(&name, "timeZone", why))?;
     Schedule::new(&spec.schedule, zone).map_err(|why| Fault::in_spec(&name, "schedule", why))
+}
+
+fn is_age_key(text: &str) -> bool {
+    bech32::decode(text).is_ok_and(|(prefix, key)| prefix.as_str() == "age" && key.len() == 32)
 }
 
 /// What the backups have to show an operation that must be preceded by one.
@@ -186,13 +194,16 @@ impl<'a> Duty<'a> {
             return Ok(State::WaitingForControlPlane);
         }
 
+        // A snapshot holds the very attempt that took it.
+        let restored_at = inputs.cluster.status.as_ref().and_then(|status| status.restored_at);
+        self.status.running.take_if(|attempt| Some(attempt.started_at) < restored_at.filter(|at| *at <= now));
         if self.status.running.is_none() && has_seen_machines {
             self.status.running = self.next_attempt(inputs, last, now);
         }
         if let Some(attempt) = &self.status.running {
-            let is_restored = inputs.cluster.status.as_ref().is_some_and(|status| status.restored_at.is_some());
             // The files that are newer than a restore may be the ones that someone wants after all.
-            let retention = if is_restored || !has_seen_machines { Default::default() } else { spec.retention };
+            let retention =
+                if restored_at.is_some() || !has_seen_machines { Default::default() } else { spec.retention };
             self.job = Some(Job {
                 id: (self.object.name_any(), attempt.started_at),
                 spec: spec.clone(),

@@ -23,7 +23,7 @@ export function followLog(box) {
       // Each stream begins with the last lines, which the one before has shown.
       if (isFresh) lines.replaceChildren();
       isFresh = false;
-      lines.append(JSON.parse(event.data).replace(/\n?$/, "\n"));
+      lines.append(JSON.parse(event.data).replace(/(.)$/, "$1\n"));
       while (lines.childNodes.length > MOST_RUNS) lines.firstChild?.remove();
       if (isAtEnd) lines.scrollTop = lines.scrollHeight;
       status.textContent = "Following";

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use maud::{Markup, Render, html};
 use serde_json::json;
 
-use crate::words::{self, sentence};
+use crate::words;
 
 const MOST_NAMES: usize = 24;
 
@@ -104,8 +104,9 @@ pub(crate) fn code(value: &str) -> Markup {
     html! { @if !value.is_empty() { code { (value) } } }
 }
 
+/// As a status has it, since it may begin with a name or end with a command.
 pub(crate) fn message(text: &str) -> Markup {
-    html! { span.message { (sentence(text)) } }
+    html! { span.message { (text) } }
 }
 
 pub(crate) fn when(time: Timestamp) -> Markup {

@@ -131,6 +131,9 @@ async fn list(stored: &Stored, connection: &Connection) -> Result<()> {
         all.extend(place.list(bundle.as_ref()).await?);
     }
     all.sort();
+    if all.is_empty() {
+        output::note(&format!("warning: no backup was found; {}", place::NAMED));
+    }
     let fields = |(Entry { name, size }, url): &(Entry, String)| json!({"takenAt": name.taken_at, "cluster": name.cluster, "backup": name.backup, "size": size, "url": url});
     let row = |(Entry { name: FileName { taken_at, cluster, .. }, size }, url): &(Entry, String)| {
         [taken_at.to_string(), cluster.clone(), output::bytes(*size), url.clone()]

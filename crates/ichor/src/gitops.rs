@@ -45,7 +45,13 @@ impl Args {
         }
         let state =
             if files.is_empty() { "The checkout has this change already" } else { "The cluster is not changed yet" };
-        output::say(&format!("{state}. Commit and push it. To go on once it is applied, run the command again."))?;
+        let is_approval =
+            |it: &Kept| !it.change.new.is_null() && it.change.fields().iter().all(|(path, _)| path[0] != "spec");
+        let next = match changes.iter().all(is_approval) {
+            true => "The approval takes effect once it is applied",
+            false => "To go on once it is applied, run the command again",
+        };
+        output::say(&format!("{state}. Commit and push it. {next}."))?;
         Ok(ExitCode::SUCCESS)
     }
 }

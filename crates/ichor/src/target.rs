@@ -31,7 +31,7 @@ impl Objects {
         if let Some(files) = self.files() {
             return files.inputs(&connection.namespace);
         }
-        ensure!(self.secrets.is_none(), "--secrets is for objects that are given with -f");
+        ensure!(self.secrets.is_none(), "--secrets is for objects that are given with -f, or for --node");
         connection.inputs(self.cluster.as_deref()).await
     }
 

@@ -115,6 +115,9 @@ fn the_age_cli_opens_a_saved_backup(lab: &Lab) {
     lab.ichor(&format!("backup seal plain.db {KEYS} --out sealed.age")).ok();
     shell(lab, "age --decrypt --identity derived.key sealed.age | zstd --decompress | cmp - plain.db").ok();
     lab.ichor(&format!("backup seal truncated.db {KEYS} --out short.age")).fails(1, &["does not match its SHA-256"]);
+    lab.ichor("secrets generate --out stranger.yaml").ok();
+    lab.ichor("backup seal plain.db --secrets stranger.yaml --out short.age").fails(1, &["another cluster's"]);
+    assert!(!lab.path("short.age").exists());
     let plain =
         shell(lab, "age --decrypt --identity own.key saved.age > saved.zst; tail -c +9 saved.zst | head -c 60").ok();
     assert!(plain.starts_with(r#"{"format":1,"cluster":"demo""#), "{plain}");

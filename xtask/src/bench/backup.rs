@@ -76,13 +76,16 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
     Ok(fs::remove_dir_all(stage.path("volume"))?)
 }
 
-/// A real snapshot's pages again and again, with every tenth replaced by noise, as encrypted Secrets are. No run of
+/// A real snapshot, and then its pages again and again, with every tenth replaced by noise, as encrypted Secrets are. No run of
 /// pages repeats within zstd's reach, since each round shifts all bytes by another number.
 fn enlarge(small: &[u8], path: &Path) -> Result<()> {
     ensure!(small.len() > 4096, "the snapshot is empty");
     let (mut file, mut hasher, mut noise) = (BufWriter::new(File::create(path)?), Sha256::new(), 1_u64);
     let used: Vec<_> = small.chunks_exact(4096).filter(|page| page.iter().any(|&byte| byte != 0)).collect();
-    for (index, page) in used.iter().cycle().take(SIZE / 4096).enumerate() {
+    let database = &small[..small.len() / 4096 * 4096];
+    hasher.update(database);
+    file.write_all(database)?;
+    for (index, page) in used.iter().cycle().take((SIZE - database.len()) / 4096).enumerate() {
         let shift = (index / used.len()) as u8;
         let mut page: Vec<u8> = page.iter().map(|byte| byte.wrapping_add(shift)).collect();
         for word in page.chunks_exact_mut(8).filter(|_| index % 10 == 9) {

@@ -8,7 +8,7 @@ use std::io::{self, BufReader, Read, Write};
 use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 use ichor_plan::Inputs;
-use ichor_plan::backup::{Checksum, Inspection, Objects};
+use ichor_plan::backup::{Checksum, Flaw, Inspection, Objects};
 use ichor_plan::restore::newest_keys;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,40 @@ pub(super) fn seal(
     bundle: &SecretsBundle,
     recipients: &[String],
 ) -> Result<Pieces, BackupError> {
+    seal_after(Scrutiny::Whole(Checksum::default()), manifest, snapshot, bundle, recipients)
+}
+
+/// What must hold of a snapshot for its file to be finished.
+enum Scrutiny {
+    /// Enough for one that a machine of the cluster has just sent.
+    Whole(Checksum),
+    WholeAndOwn(Box<(Inspection, SecretsBundle)>),
+}
+
+impl Scrutiny {
+    fn feed(&mut self, bytes: &[u8]) -> Result<(), Flaw> {
+        match self {
+            Self::Whole(checksum) => checksum.feed(bytes),
+            Self::WholeAndOwn(both) => both.0.feed(bytes)?,
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<(), Flaw> {
+        match self {
+            Self::Whole(checksum) => checksum.check().map(drop),
+            Self::WholeAndOwn(both) => both.0.finish(&both.1).map(drop),
+        }
+    }
+}
+
+fn seal_after(
+    scrutiny: Scrutiny,
+    manifest: &Manifest,
+    snapshot: Pieces,
+    bundle: &SecretsBundle,
+    recipients: &[String],
+) -> Result<Pieces, BackupError> {
     let (encryptor, outlet) = (keys::encryptor(bundle, recipients)?, Outlet::default());
     let start = || {
         let manifest = serde_json::to_vec(&Versioned { format: FORMAT, rest: manifest })?;
@@ -81,11 +115,11 @@ pub(super) fn seal(
         [&SKIPPABLE_FRAME[..], &length.to_le_bytes(), &manifest].iter().try_for_each(|it| encrypted.write_all(it))?;
         zstd::Encoder::new(encrypted, LEVEL)
     };
-    let sealing = Some((start().map_err(BackupError::Sealing)?, Checksum::default(), Vec::new()));
+    let sealing = Some((start().map_err(BackupError::Sealing)?, scrutiny, Vec::new()));
     let parts =
         stream::try_unfold((snapshot.fuse(), sealing, outlet), |(mut snapshot, mut sealing, outlet)| async move {
             // One batch is compressed on a thread while the next arrives and is hashed.
-            while let Some((mut encoder, mut checksum, batch)) = sealing.take_if(|_| outlet.len() < PART) {
+            while let Some((mut encoder, mut scrutiny, batch)) = sealing.take_if(|_| outlet.len() < PART) {
                 let write = blocking(move || {
                     batch
                         .iter()
@@ -93,12 +127,12 @@ pub(super) fn seal(
                         .map(|()| encoder)
                         .map_err(BackupError::Sealing)
                 });
-                match try_join!(write, next_batch(&mut snapshot, &mut checksum))? {
+                match try_join!(write, next_batch(&mut snapshot, &mut scrutiny))? {
                     (encoder, next) if next.is_empty() => {
-                        checksum.check()?;
+                        scrutiny.finish()?;
                         encoder.finish().and_then(|encrypted| encrypted.finish()).map_err(BackupError::Sealing)?;
                     }
-                    (encoder, next) => sealing = Some((encoder, checksum, next)),
+                    (encoder, next) => sealing = Some((encoder, scrutiny, next)),
                 }
             }
             let part = outlet.take(PART);
@@ -108,23 +142,26 @@ pub(super) fn seal(
 }
 
 /// Empty at the end of the snapshot.
-async fn next_batch(snapshot: &mut Fuse<Pieces>, checksum: &mut Checksum) -> Result<Vec<Vec<u8>>, BackupError> {
+async fn next_batch(snapshot: &mut Fuse<Pieces>, scrutiny: &mut Scrutiny) -> Result<Vec<Vec<u8>>, BackupError> {
     let (mut batch, mut size) = (Vec::new(), 0);
     while size < PIECE
         && let Some(piece) = snapshot.try_next().await?
     {
-        checksum.feed(&piece);
+        scrutiny.feed(&piece)?;
         size += piece.len() as u64;
         batch.push(piece);
     }
     Ok(batch)
 }
 
-/// A backup as it is, or a plain snapshot made into one.
+/// A backup as it is, or a plain snapshot made into one if it is this bundle's.
 pub async fn into_sealed(file: Pieces, bundle: &SecretsBundle) -> Result<Pieces, BackupError> {
     match sniff(file).await? {
         (true, backup) => Ok(backup),
-        (false, snapshot) => seal(&Manifest::default(), snapshot, bundle, &[]),
+        (false, snapshot) => {
+            let scrutiny = Scrutiny::WholeAndOwn(Box::new((Inspection::default(), bundle.clone())));
+            seal_after(scrutiny, &Manifest::default(), snapshot, bundle, &[])
+        }
     }
 }
 

@@ -26,7 +26,9 @@ pub fn secret_keys(bundle: &SecretsBundle) -> Result<Vec<String>, Error> {
 
 /// Whether backups can be encrypted to this key.
 pub fn check_recipient(text: &str) -> Result<String, &'static str> {
-    text.parse::<Recipient>().map(|_| text.to_owned()).map_err(|_| "expected an age public key, which starts with age1")
+    text.parse::<Recipient>()
+        .map(|_| text.to_owned())
+        .map_err(|_| "it is not an age public key (age1…), or is mistyped")
 }
 
 pub(super) fn identities(bundle: &SecretsBundle) -> Result<Vec<Identity>, Error> {

@@ -71,7 +71,11 @@ fn make(files: &mut Files, Kept { change, keeper }: &Kept) -> Result<(), String>
     let (path, document) = match find(files, &object["kind"], &object["metadata"]["name"], object)? {
         Some(found) => found,
         None if *keeper == Keeper::Strict => return add(files, change),
-        None => return Err("is in no plain YAML file of the checkout".into()),
+        None => {
+            return Err(
+                "is in no plain YAML file of the checkout, as a document of its own and in its namespace".into()
+            );
+        }
     };
     let (text, file) = (&files[&path], path.display());
     if document.get("sops").is_some() {

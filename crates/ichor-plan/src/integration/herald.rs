@@ -7,13 +7,16 @@ use ichor_api::condition::ConditionType;
 use ichor_api::operation::{OperationStatus, Phase};
 use ichor_api::run::NodeStep;
 use ichor_api::{ResourceExt, TalosOperation};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::{Post, blocked_after, endpoints};
 use crate::inputs::Inputs;
 use crate::report::{Event, ObjectName, one_line};
 use crate::run::few;
+
+/// Whoever has asked for an operation is about to approve it.
+const TIME_TO_APPROVE: SignedDuration = SignedDuration::from_mins(1);
 
 /// A message. It holds no secret, and is what a generic webhook gets.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -37,7 +40,8 @@ pub struct Notification {
 pub struct Herald(BTreeMap<String, Standstill>);
 
 struct Standstill {
-    place: (u32, usize, u32, Vec<NodeStep>),
+    /// How far its run has come, once it is approved.
+    place: Option<(u32, usize, u32, Vec<NodeStep>)>,
     since: Timestamp,
     /// The integrations that have heard of it.
     told: BTreeSet<String>,
@@ -65,20 +69,24 @@ impl Herald {
     fn follow(&mut self, inputs: &Inputs, now: Timestamp) {
         let mut earlier = std::mem::take(&mut self.0);
         for (name, status) in inputs.operations.iter().filter_map(|it| Some((it.name_any(), it.status.as_ref()?))) {
-            let Some(run) = status.run.as_ref().filter(|_| should_move(status)) else { continue };
-            let place =
-                (run.leg, run.done.len(), run.pre_hooks + run.post_hooks, run.working().map(|it| it.step).collect());
+            if !should_move(status) && !awaits_approval(status) {
+                continue;
+            }
+            let place = status.run.as_ref().map(|run| {
+                (run.leg, run.done.len(), run.pre_hooks + run.post_hooks, run.working().map(|it| it.step).collect())
+            });
             let same = earlier.remove(&name).filter(|it| it.place == place);
             self.0.insert(name, same.unwrap_or(Standstill { place, since: now, told: BTreeSet::new() }));
         }
     }
 
     fn blocked(&mut self, inputs: &Inputs, integration: &Integration, now: Timestamp) -> Vec<Notification> {
-        let limit = blocked_after(integration);
         let news = |operation: &TalosOperation| {
+            let (status, limit) = (operation.status.as_ref()?, blocked_after(integration));
+            let limit = if awaits_approval(status) { limit.min(TIME_TO_APPROVE) } else { limit };
             let standstill =
                 self.0.get_mut(&operation.name_any()).filter(|it| now.duration_since(it.since) >= limit)?;
-            let message = format!("it has not moved for {limit:#}: {}", message_of(operation.status.as_ref()?));
+            let message = format!("it has not moved for {limit:#}: {}", message_of(status));
             standstill
                 .told
                 .insert(integration.name.clone())
@@ -88,7 +96,12 @@ impl Herald {
     }
 }
 
-/// A wait that was asked for is not a standstill, and one for a person has been told of at once.
+fn awaits_approval(status: &OperationStatus) -> bool {
+    status.run.is_none()
+        && status.conditions.get(ConditionType::Ready).is_some_and(|it| it.reason == "ApprovalRequired")
+}
+
+/// A wait that was asked for is not a standstill, and a stall has been told of at once.
 fn should_move(status: &OperationStatus) -> bool {
     let reason = status.conditions.get(ConditionType::Ready).map_or("", |ready| &ready.reason);
     let is_graceful = status.run.iter().flat_map(|run| run.working()).any(|node| node.step == NodeStep::Waiting);
@@ -124,7 +137,7 @@ fn of_event(inputs: &Inputs, event: &Event) -> Option<Notification> {
         true if status.phase.is_over() && status.run.is_some() => {
             (Occasion::OperationEnded, format!("{name}: {}", event.note))
         }
-        true if event.is_warning => (Occasion::OperationBlocked, event.note.clone()),
+        true if event.is_warning && !awaits_approval(status) => (Occasion::OperationBlocked, event.note.clone()),
         _ => return None,
     };
     Some(of_operation(inputs, operation, occasion, &message))

@@ -42,11 +42,7 @@ impl<'a> Engine<'a> {
         pending: &[Assignment],
         (asked_at, shut_since): (Option<Timestamp>, Option<Timestamp>),
     ) -> Result<Vec<Assignment<'a>>, Wait> {
-        let policy = &self.order.policy.storage;
-        // The stop of a lone Node is that of all its storage, and one that is down has cost what it can.
-        let is_lone = self.fleet.kubernetes.is_some_and(|kubernetes| kubernetes.nodes.len() == 1);
-        let is_harmless = |it: &Assignment| !it.task.disturbs_storage() || it.member.is_down();
-        if policy.longhorn.is_none() && policy.ceph.is_none() || is_lone || batch.iter().all(is_harmless) {
+        if !batch.iter().any(|it| self.is_gated(*it)) {
             return Ok(batch);
         }
         let asked_at = *self.run.storage_asked_at.insert(asked_at.unwrap_or(self.now));
@@ -61,6 +57,30 @@ impl<'a> Engine<'a> {
             Err(other) => return Err(other),
         }
         Ok(batch)
+    }
+
+    /// The stop of a lone Node is that of all its storage, and one that is down has cost what it can.
+    fn is_gated(&self, Assignment { member, task }: Assignment) -> bool {
+        let StoragePolicy { longhorn, ceph, .. } = &self.order.policy.storage;
+        let is_lone = self.fleet.kubernetes.is_some_and(|kubernetes| kubernetes.nodes.len() == 1);
+        (longhorn.is_some() || ceph.is_some()) && !is_lone && task.disturbs_storage() && !member.is_down()
+    }
+
+    /// The last look before a machine goes down, since its drain may have taken hours.
+    ///
+    /// The drain has stopped Ceph's daemons there, which makes warnings, so only an error counts.
+    pub(super) fn recheck_storage(&mut self, assignment: Assignment) -> Result<(), Wait> {
+        if !self.is_gated(assignment) {
+            return Ok(());
+        }
+        let StoragePolicy { longhorn, ceph, .. } = &self.order.policy.storage;
+        self.turn.questions.ceph |= ceph.is_some();
+        if let Some(gate) = longhorn {
+            let needed = self.longhorn()?.why_needed(&node_names(&[assignment]), gate.tolerates_single_replicas);
+            needed.map_or(Ok(()), |why| Err(Wait::Storage(why)))?;
+        }
+        let clusters = if ceph.is_some() { &answer(&self.fleet.answers.ceph, "Ceph")?[..] } else { &[] };
+        clusters.iter().find_map(CephCluster::failure).map_or(Ok(()), |why| Err(Wait::Storage(why)))
     }
 
     /// Has the run clean up and stop, if it has been waiting for too long.

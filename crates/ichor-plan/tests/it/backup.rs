@@ -90,6 +90,7 @@ fn a_backup_at_fault_names_its_field_and_a_cluster_at_fault_is_still_backed_up()
     for (fields, expected) in [
         (json!({"schedule": "0 3 31 2 *"}), "schedule"),
         (json!({"timeZone": "Mars"}), "timeZone"),
+        (json!({"recipients": ["age1foo"]}), "recipients[0]"),
         (json!({"destination": {"url": "s3://a"}}), "exactly one of"),
         (json!({"destination": {"url": "s3://a", "credentialsRef": {"name": "b"}}}), "Secret b not found"),
         (

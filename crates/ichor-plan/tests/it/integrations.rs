@@ -46,7 +46,8 @@ fn each_turn_of_an_operations_fate_is_told_once() {
     let (mut world, herald) = (with_webhook(json!({"blockedAfter": "30s"})), &mut Herald::default());
     world.fleet.fault("unhealthy checks");
     world.request("reboot", json!({"type": "reboot", "machines": ["w1"]}));
-    assert_eq!(heard(&mut world, herald, 5), ["demo: reboot is blocked"]);
+    assert_eq!(heard(&mut world, herald, 25).len(), 0, "whoever asked for it may be about to approve it");
+    assert_eq!(heard(&mut world, herald, 45), ["demo: reboot is blocked"]);
     world.approve_operation();
     assert_eq!((heard(&mut world, herald, 25).len(), disturbed_since(&world.inputs)), (0, None));
     assert_eq!(heard(&mut world, herald, 45), ["demo: reboot is blocked"]);

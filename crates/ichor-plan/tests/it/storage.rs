@@ -185,6 +185,30 @@ fn ceph_must_be_seen_healthy_anew_before_each_single_machine() {
 }
 
 #[test]
+fn storage_that_fails_during_a_drain_keeps_the_machine_up() {
+    let mut ceph = with_storage(json!({"preset": "rook-ceph"}));
+    ceph.start_on("reboot", &["w1"]);
+    ceph.report_ceph("HEALTH_OK", &[]);
+    ceph.until_message("Rook has yet to check");
+    ceph.report_ceph("HEALTH_OK", &[]);
+    ceph.until(|world| !world.cordoned().is_empty());
+    ceph.report_ceph("HEALTH_ERR", &["PG_DAMAGED"]);
+    let mut longhorn = with_longhorn(&["w1", "w2"]);
+    longhorn.start_on("reboot", &["w1"]);
+    longhorn.until(|world| !world.cordoned().is_empty());
+    longhorn.place_replicas(&["w1"]);
+
+    for (mut world, why) in [(ceph, "PG_DAMAGED"), (longhorn, "no healthy replica but that on w1")] {
+        world.until_message(why);
+        world.run(10);
+        assert_eq!(world.fleet.did("reboot"), NOTHING);
+        world.place_replicas(&["w1", "w2"]);
+        world.report_ceph("HEALTH_WARN", &["OSD_DOWN"]);
+        world.until_phase(Phase::Completed);
+    }
+}
+
+#[test]
 fn a_shut_gate_pauses_the_operation_in_time_and_can_be_skipped() {
     let mut world = with_storage(json!({"preset": "rook-ceph", "timeout": "10s"}));
     world.report_ceph("HEALTH_ERR", &[]);

@@ -2,8 +2,8 @@
 
 use axum::Form;
 use axum::response::{IntoResponse, Response};
-use ichor_api::condition::ConditionType;
-use ichor_api::machine::{ApprovalState, Disk, DiskSelector, Inventory, NetworkLink, Role, SeenLink};
+use ichor_api::condition::{ConditionType, Truth};
+use ichor_api::machine::{ApprovalState, Disk, DiskSelector, Family, Inventory, NetworkLink, Role, SeenLink};
 use ichor_api::{Reported, ResourceExt, TalosMachine};
 use ichor_engine::actions::{self, Approval};
 use ichor_plan::{choose_disk, consent};
@@ -65,6 +65,7 @@ impl Choices {
             link: given(&self.link).map(|mac| NetworkLink {
                 name: "lan".into(),
                 mac: Some(mac),
+                dhcp: Vec::from_iter(given(&self.address).is_none().then_some(Family::Ipv4)),
                 addresses: Vec::from_iter(given(&self.address)),
                 gateways: Vec::from_iter(given(&self.gateway)),
                 ..NetworkLink::default()
@@ -79,7 +80,7 @@ pub(crate) async fn ask(One(scope, machine): One<TalosMachine>) -> Result<Page, 
     if machine.spec.approval_state == ApprovalState::Approved {
         return Err(Problem::Refused(format!("{name} is approved already")));
     }
-    let is_unseen = machine.conditions().is_none_or(|conditions| conditions.get(ConditionType::Reachable).is_none());
+    let is_unseen = machine.current(ConditionType::Reachable).is_none_or(|it| it.status == Truth::Unknown);
     if is_unseen && machine.spec.approval_state == ApprovalState::Pending {
         let title = format!("Approve {name}");
         let waiting = html! { div.card { (loading("Waiting for the operator to look at its disks and links")) } };

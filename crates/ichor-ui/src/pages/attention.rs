@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use futures::try_join;
 use ichor_api::condition::ConditionType;
-use ichor_api::machine::ApprovalState;
 use ichor_api::{Reported, ResourceExt, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage};
 use maud::{Markup, html};
 
 use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::widgets::state::{Tone, badge};
+use crate::widgets::state::{self, Tone, badge};
 use crate::widgets::{self, message};
-use crate::words::{capitalised, counted, natural, spaced};
+use crate::words::{counted, natural, spaced};
 
 /// More machines than this in one state are told of as one.
 const MOST_ALIKE: usize = 2;
@@ -80,7 +79,7 @@ fn of_cluster(scope: &Scope) -> Vec<Item> {
 fn of_operation(scope: &Scope, operation: &TalosOperation) -> Item {
     Item {
         tone: Tone::of_phase(operation.phase()),
-        subject: capitalised(&spaced(&operation.spec.r#type.to_string())),
+        subject: super::operations::title(operation),
         ..Item::about(operation, "", scope.operation_url(&operation.name_any(), ""))
     }
 }
@@ -94,16 +93,13 @@ fn of_machines(scope: &Scope, machines: &[Arc<TalosMachine>]) -> Vec<Item> {
     for ((tone, state), alike) in by_state {
         if alike.len() > MOST_ALIKE {
             let url = scope.url(&format!("/machines?{}", widgets::query(&[("q", &spaced(&state))])));
-            let message = format!("{}, for one: {}", alike[0].name_any(), alike[0].readiness().1);
+            let message = format!("{}, for one: {}", alike[0].name_any(), state::why(alike[0]));
             items.push(Item { tone, subject: counted(alike.len(), "machine"), url, state, message });
             continue;
         }
         for machine in alike {
-            let mut item = Item { tone, ..Item::about(machine, "", scope.machine_url(&machine.name_any(), "")) };
-            if machine.spec.approval_state == ApprovalState::Pending && state == "Pending" {
-                item.message = format!("the machine at {} awaits approval", machine.address());
-            }
-            items.push(item);
+            let about = Item::about(machine, "", scope.machine_url(&machine.name_any(), ""));
+            items.push(Item { tone, message: state::why(machine), ..about });
         }
     }
     items

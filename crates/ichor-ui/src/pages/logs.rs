@@ -81,7 +81,9 @@ async fn open(
     let (name, (bundle, censor)) = (machine.name_any(), keys.map_err(|fault| fault.to_string())?);
     let visited = Visited::open(&bundle, machine).await?;
     let runs = visited.logs(service, Some(FIRST_LINES), true).await?;
-    Ok(runs.map(move |run| run.map(|text| censor.clean(&name, &visited.config, &text))).boxed())
+    let runs = runs.map(move |run| run.map(|text| censor.clean(&name, &visited.config, &text)));
+    // A log may be empty, and its reader is to know that it is open.
+    Ok(stream::iter([Ok(String::new())]).chain(runs).boxed())
 }
 
 async fn until_forbidden(scope: Scope) {

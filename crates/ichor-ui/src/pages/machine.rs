@@ -53,7 +53,7 @@ pub(crate) async fn show(One(scope, machine): One<TalosMachine>) -> Result<Page,
 /// The top of each of a machine's pages. `here` is the path of that page below the machine's.
 pub(super) async fn header(scope: &Scope, machine: &TalosMachine, here: &str) -> Markup {
     let name = machine.name_any();
-    let lead = html! { (state::of_machine(machine)) (message(&machine.readiness().1)) };
+    let lead = html! { (state::of_machine(machine)) (message(&state::why(machine))) };
     let tabs = [("Summary", ""), ("Config", "/config"), ("Logs", "/logs")];
     html! {
         (heading(html! { (name) (widgets::git_mark(machine)) }, lead, actions(scope, machine).await))

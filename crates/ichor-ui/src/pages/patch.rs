@@ -23,7 +23,7 @@ use crate::right::Right;
 use crate::scope::{One, Scope, go_to};
 use crate::widgets::state::{self, Tone};
 use crate::widgets::{self, card, empty, facts, form, heading, message, note};
-use crate::words::fingerprint;
+use crate::words::{fingerprint, sentence};
 
 pub(crate) async fn blank(scope: Scope) -> Result<Page, Problem> {
     scope.require(Right::EDIT_PATCHES).await?;
@@ -40,7 +40,7 @@ pub(crate) async fn show(One(scope, patch): One<TalosConfigPatch>) -> Page {
                 (card("About", facts([("Layer", layer(spec)), ("For", target(spec)), ("Priority", html! { (spec.priority) })])))
                 @match text {
                     Ok(text) => (widgets::to_copy("Patch", &text)),
-                    Err(why) => div.card { (empty("Its text is not shown", html! { (message(&why.to_string())) " Edit it with kubectl, or in Git." })) },
+                    Err(why) => div.card { (empty("Its text is not shown", html! { (sentence(&why.to_string())) " Edit it with kubectl, or in Git." })) },
                 }
             };
             Page::live(&patch.name_any(), body)

@@ -86,6 +86,12 @@ pub(crate) fn of_machine(machine: &TalosMachine) -> Markup {
     badge(Tone::of_machine(machine), &spaced(&machine.readiness().0))
 }
 
+/// Its message, unless that only says how to approve it at a terminal.
+pub(crate) fn why(machine: &TalosMachine) -> String {
+    let (reason, message) = machine.readiness();
+    if reason == "Pending" { format!("awaits approval at {}", machine.address()) } else { message }
+}
+
 pub(crate) fn of_phase(phase: Phase) -> Markup {
     badge(Tone::of_phase(phase), &phase.to_string())
 }

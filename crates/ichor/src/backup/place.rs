@@ -31,6 +31,9 @@ pub(crate) struct Store {
     ambient_credentials: bool,
 }
 
+pub(super) const NAMED: &str =
+    "a folder is searched only for files that the operator has named, so name any other itself";
+
 /// A backup, or a folder of them.
 pub(crate) struct Place {
     name: String,
@@ -106,7 +109,7 @@ impl Place {
         let file = bucket
             .as_file()
             .await?
-            .with_context(|| format!("{} is neither a file nor a folder with backups", self.name))?;
+            .with_context(|| format!("{} is neither a file nor a folder with backups; {NAMED}", self.name))?;
         Ok((self.name.clone(), file))
     }
 }

@@ -89,6 +89,14 @@ impl How {
     }
 
     async fn remove(&self, names: &[String], connection: &Connection) -> Result<()> {
+        let api = connection.api::<TalosMachine>().await?;
+        for name in names {
+            if let Some(keeper) = ichor_plan::gitops::owner(&serde_json::json!(connection.get(&api, name).await?)) {
+                output::note(&format!(
+                    "warning: {name} {keeper}. It is wiped first, and its object is then to be deleted in Git"
+                ));
+            }
+        }
         self.reset(names, connection).await?;
         if self.launch.waiting.no_wait {
             return output::say("Run this command again once it is over, to delete the objects.");

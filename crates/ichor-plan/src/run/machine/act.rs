@@ -103,6 +103,9 @@ impl Visit<'_, '_> {
         if Deed::takes_down(deed.name()) || matches!(deed, Deed::RunInstaller(_)) {
             self.engine.check_quorum(self.assignment()).map_err(|wait| Stop::wait(step, wait.to_string()))?;
         }
+        if Deed::takes_down(deed.name()) && step != NodeStep::RollingBack && !self.node.before.was_down {
+            self.engine.recheck_storage(self.assignment()).map_err(|wait| Stop::wait(step, wait.to_string()))?;
+        }
         self.node.call = Some(self.engine.call(member, live, deed, error));
         self.node.changes += 1;
         Err(waiting)

@@ -41,7 +41,14 @@ impl CephCluster {
             }
             "HEALTH_OK" | "HEALTH_WARN" => (!checked_at.as_ref().is_some_and(is_new))
                 .then(|| format!("Rook has yet to check CephCluster {name} again")),
-            _ => Some(format!("CephCluster {name} is {health} ({})", few(&Vec::from_iter(codes)))),
+            _ => self.failure(),
         }
+    }
+
+    /// What it reports, if that is worse than a warning.
+    pub(super) fn failure(&self) -> Option<String> {
+        let Self { name, health, codes, .. } = self;
+        let is_bearable = ["HEALTH_OK", "HEALTH_WARN"].contains(&health.as_str());
+        (!is_bearable).then(|| format!("CephCluster {name} is {health} ({})", few(&Vec::from_iter(codes))))
     }
 }

@@ -42,7 +42,7 @@ async function aMachineIsApproved(page) {
   await page.getByLabel("Zone").fill("rack-a");
   await page.getByLabel("Host name").fill(MARKUP);
   await confirm(page, "w-1", "Approve");
-  await sees(page, "hostname", "[role=alert]");
+  await sees(page, /<img src=x.*is no host name/, "[role=alert]");
   assert.equal(await page.getByLabel("Host name").inputValue(), MARKUP);
   await inspect(page, "approve");
 
@@ -197,7 +197,6 @@ async function anUpgradeIsFollowedToItsEnd(page) {
   await sees(page, "Running", ".lead");
   await page.evaluate("window.isSameLoad = true");
   await edit("taloscluster/demo", { spec: { upgradeStrategy: { windows: null } } });
-  await sees(page, "does not answer", "#connection");
   await sees(page, "Completed", ".lead");
   assert(await page.evaluate("window.isSameLoad"));
   await page.locator("#turns-w-1 rect.good").waitFor();
@@ -214,8 +213,13 @@ async function whatGitOwnsIsOfferedToCopy(page) {
   assert(!(await get("taloscluster/demo")).spec.suspend);
 }
 
-async function aLostServerIsShown(page) {
+async function aLostApiAndALostServerAreShown(page) {
   await page.goto(cluster);
+  await page.locator("#pulse").waitFor();
+  await fault(0, "power-off");
+  await sees(page, "The Kubernetes API does not answer", "#connection");
+  await sees(page, "Needs attention");
+  await fault(0, "power-on");
   await page.locator("#pulse").waitFor();
   server.kill();
   await sees(page, "Disconnected", "#connection");
@@ -235,7 +239,7 @@ await withBrowser(async (open) => {
     aRebootThatIsDeclinedLeavesNothingOpen,
     anUpgradeIsFollowedToItsEnd,
     whatGitOwnsIsOfferedToCopy,
-    aLostServerIsShown,
+    aLostApiAndALostServerAreShown,
   ]) {
     await step(part.name, () => part(page, stranger));
   }

@@ -3,7 +3,9 @@
 mod backup;
 mod cluster_api;
 mod config;
+mod curl;
 mod discovery;
+mod ui;
 mod upgrade;
 
 use anyhow::Result;
@@ -22,6 +24,8 @@ pub(crate) enum Benchmark {
     Discovery,
     /// A backup of a 2 GiB snapshot, beside `zstd | age`
     Backup,
+    /// The web UI's list of 1,000 machines, beside the API server's own
+    Ui,
 }
 
 pub(crate) fn run(only: Option<Benchmark>) -> Result<()> {
@@ -41,6 +45,9 @@ pub(crate) fn run(only: Option<Benchmark>) -> Result<()> {
     }
     if is_wanted(Benchmark::Backup) {
         backup::run(&tools, &binaries)?;
+    }
+    if is_wanted(Benchmark::Ui) {
+        ui::run(&tools, &binaries)?;
     }
     Ok(())
 }

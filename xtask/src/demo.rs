@@ -25,6 +25,9 @@ pub(crate) fn run(exit: bool) -> Result<()> {
     let stage = Stage::set_up("demo", &tools, &binaries, 5, "v1.14.3")?;
 
     let shown = show(&stage, began).and_then(|()| {
+        heading("The web UI shows the same, and follows it live.");
+        let (_ui, link) = stage.serve_ui()?;
+        println!("\n$ ichor ui\n{link}");
         if exit {
             return Ok(());
         }

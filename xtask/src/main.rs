@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod demo;
 mod dist;
+mod npm;
 mod process;
 mod schema_check;
 mod stage;
@@ -65,6 +66,7 @@ fn main() -> Result<()> {
         Task::SchemaCheck { file } => schema_check::run(&file),
         Task::Test { .. } => {
             let tools = tools::ensure()?;
+            npm::ensure()?;
             cargo::build_binaries()?;
             // As typed: the parser swallows a leading `--`, which cargo needs.
             cargo::test(std::env::args_os().skip(2), &tools)

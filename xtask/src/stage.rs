@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::process;
+use crate::process::{self, Running};
 use crate::tools::Tools;
 
 pub(crate) struct Stage {
@@ -78,6 +78,16 @@ impl Stage {
 
     pub(crate) fn read(&self, line: &str) -> Result<String> {
         process::read(&mut self.command(line))
+    }
+
+    /// Starts the web UI, and returns its link. Later links go to `ui.log`.
+    pub(crate) fn serve_ui(&self) -> Result<(Running, String)> {
+        let log = self.path("ui.log");
+        let server = Running(self.command("ichor ui").stdout(File::create(&log)?).spawn()?);
+        let (server, said) = (RefCell::new(server), || fs::read_to_string(&log).unwrap_or_default());
+        self.wait_until(|| said().contains('\n') || !matches!(server.borrow_mut().0.try_wait(), Ok(None)))?;
+        let link = said().split_whitespace().find(|word| word.starts_with("http://")).map(str::to_owned);
+        Ok((server.into_inner(), link.context("`ichor ui` printed no link")?))
     }
 
     /// The lines that give another shell the demo's programs and credentials.

@@ -31,6 +31,14 @@ pub fn of_approval(machine: &TalosMachine, spec: &MachineSpec) -> Result<Option<
         let why = format!("{name} is configured as a {installed}, and a role cannot change until the machine is reset");
         return Err(Unapprovable::Other(why));
     }
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-._".contains(letter);
+    if let Some(odd) =
+        spec.hostname.as_ref().filter(|it| !it.chars().all(is_plain) && spec.hostname != machine.spec.hostname)
+    {
+        return Err(Unapprovable::Other(format!(
+            "{odd:?} is no host name: it takes letters, digits, hyphens and dots"
+        )));
+    }
     if status.applied.is_some() {
         return Ok(None);
     }

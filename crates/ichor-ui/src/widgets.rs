@@ -109,6 +109,11 @@ pub(crate) fn message(text: &str) -> Markup {
     html! { span.message { (text) } }
 }
 
+/// The same without what it advises to type, where there is a button for that.
+pub(crate) fn gist(text: &str) -> Markup {
+    message(&words::without_commands(text))
+}
+
 pub(crate) fn when(time: Timestamp) -> Markup {
     let exact = format!("{time:.0}");
     html! { time datetime=(exact) title=(exact) { (words::relative(time, Timestamp::now())) } }

@@ -21,6 +21,12 @@ pub(crate) fn sentence(message: &str) -> String {
     if text.is_empty() || text.ends_with('.') { text } else { text + "." }
 }
 
+pub(crate) fn without_commands(message: &str) -> String {
+    let mut clauses = message.split("; ");
+    let first = clauses.next().and_then(|first| first.split(": ichor ").next());
+    Vec::from_iter(first.into_iter().chain(clauses.filter(|clause| !clause.contains(": ichor ")))).join("; ")
+}
+
 pub(crate) fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
@@ -90,6 +96,12 @@ mod tests {
     fn reasons_become_words() {
         let words = ["CNIMissing", "ApprovalRequired", "Ready", "NoVIP", "healthChecks", ""].map(spaced);
         assert_eq!(words, ["CNI missing", "Approval required", "Ready", "No VIP", "Health checks", ""]);
+    }
+
+    #[test]
+    fn advice_for_a_terminal_is_left_out() {
+        let messages = ["paused: ichor operation resume a", "w-1: edited; it may reboot; to keep that: ichor adopt"];
+        assert_eq!(messages.map(without_commands), ["paused", "w-1: edited; it may reboot"]);
     }
 
     #[test]

@@ -4,8 +4,6 @@
 //! reading of every object, while curl's includes only reading its requests from a file; and curl goes second, on an
 //! API server that is warmer but holds more. The keys exist beforehand, since making an RSA key takes a random time.
 
-mod curl;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -14,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, ensure};
 use serde_json::{Value, json};
 
-use self::curl::{AT_ONCE, Curl, Request};
+use super::curl::{AT_ONCE, Curl, Request};
 use crate::process::Running;
 use crate::stage::Stage;
 use crate::tools::Tools;

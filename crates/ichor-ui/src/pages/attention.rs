@@ -10,8 +10,8 @@ use maud::{Markup, html};
 
 use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::widgets::state::{self, Tone, badge};
-use crate::widgets::{self, message};
+use crate::widgets::state::{Tone, badge};
+use crate::widgets::{self, gist};
 use crate::words::{counted, natural, spaced};
 
 /// More machines than this in one state are told of as one.
@@ -93,13 +93,12 @@ fn of_machines(scope: &Scope, machines: &[Arc<TalosMachine>]) -> Vec<Item> {
     for ((tone, state), alike) in by_state {
         if alike.len() > MOST_ALIKE {
             let url = scope.url(&format!("/machines?{}", widgets::query(&[("q", &spaced(&state))])));
-            let message = format!("{}, for one: {}", alike[0].name_any(), state::why(alike[0]));
+            let message = format!("{}, for one: {}", alike[0].name_any(), alike[0].readiness().1);
             items.push(Item { tone, subject: counted(alike.len(), "machine"), url, state, message });
             continue;
         }
         for machine in alike {
-            let about = Item::about(machine, "", scope.machine_url(&machine.name_any(), ""));
-            items.push(Item { tone, message: state::why(machine), ..about });
+            items.push(Item { tone, ..Item::about(machine, "", scope.machine_url(&machine.name_any(), "")) });
         }
     }
     items
@@ -112,7 +111,7 @@ pub(super) fn list(items: &[Item]) -> Markup {
                 li {
                     a href=(item.url) { (item.subject) }
                     (badge(item.tone, &spaced(&item.state)))
-                    (message(&item.message))
+                    (gist(&item.message))
                 }
             }
         }

@@ -19,7 +19,7 @@ use crate::problem::Problem;
 use crate::right::Right;
 use crate::scope::Scope;
 use crate::widgets::state::{self, Tone};
-use crate::widgets::{self, card, code, empty, facts, form, heading, icon, message, note};
+use crate::widgets::{self, card, code, empty, facts, form, gist, heading, icon, note};
 use crate::words::counted;
 
 pub(crate) async fn show(scope: Scope) -> Result<Page, Problem> {
@@ -39,7 +39,7 @@ pub(crate) async fn show(scope: Scope) -> Result<Page, Problem> {
             a.button.primary href=(scope.url("/upgrade")) { "Upgrade" }
         }
     };
-    let lead = html! { (state::of(cluster)) (message(&cluster.readiness().1)) };
+    let lead = html! { (state::of(cluster)) (gist(&cluster.readiness().1)) };
     let body = html! {
         (heading(html! { (scope.name) (widgets::git_mark(cluster)) }, lead, actions))
         @if !has_operator { (note(Tone::Bad, "No operator is running, so what is shown may be old and nothing will be done.")) }
@@ -48,7 +48,7 @@ pub(crate) async fn show(scope: Scope) -> Result<Page, Problem> {
         div.columns {
             div {
                 (card("Needs attention", html! {
-                    @if items.is_empty() { (empty("Nothing", html! { "Nothing is amiss, and nothing waits for you." })) }
+                    @if items.is_empty() { (empty("All is well", html! { "Nothing is amiss, and nothing waits for you." })) }
                     @else { (attention::list(&items)) }
                     @if may_edit && cluster.status.as_ref().is_some_and(|status| status.plan.is_some()) {
                         a.button href=(scope.url("/release")) { "Review the changes that await approval" }
@@ -107,11 +107,11 @@ fn about(scope: &Scope) -> Markup {
         @for (name, url) in links { a.outward href=(url) target="_blank" rel="noreferrer" { (name) (icon::outward()) } }
     };
     facts([
-        ("Endpoint", code(&spec.endpoint.url())),
+        ("Endpoint", code(spec.endpoint.url().trim_start_matches("https://"))),
         ("Namespace", html! { (scope.namespace) }),
-        ("Config contract", code(&spec.version_contract)),
+        ("Contract", code(&spec.version_contract)),
         ("CNI", html! { (spec.cni.preset.to_string()) }),
-        ("Maintenance window", widgets::window(&spec.upgrade_strategy.windows)),
+        ("Window", widgets::window(&spec.upgrade_strategy.windows)),
         ("Links", links),
     ])
 }

@@ -13,6 +13,8 @@ use crate::right::Right;
 use crate::scope::{One, Scope};
 use crate::widgets::{self, diff, empty, form};
 
+/// The heading of the values that are in no section.
+const TOP: &str = "Config";
 const LAYERS: [&str; 6] = ["base", "system", "cluster", "role", "selector", "machine"];
 
 #[derive(Default, Deserialize)]
@@ -50,7 +52,8 @@ fn values(scope: &Scope, all: Vec<Explained>, View { q, layer }: &View) -> Marku
         [Some(&it.path), it.effective.value.as_ref()].iter().flatten().any(|text| text.to_lowercase().contains(&wanted))
     };
     let found: Vec<_> = all.iter().filter(has_text).collect();
-    let shown: Vec<_> = found.iter().filter(|it| layer.is_empty() || it.effective.layer == *layer).collect();
+    let mut shown: Vec<_> = found.iter().filter(|it| layer.is_empty() || it.effective.layer == *layer).collect();
+    shown.sort_by_key(|it| document(&it.path).0 == TOP);
     let filter = |name: &str, title: &str| {
         let count = found.iter().filter(|it| name.is_empty() || it.effective.layer == name).count();
         html! {
@@ -81,7 +84,7 @@ fn document(path: &str) -> (&str, &str) {
         depth += i32::from(letter == '[') - i32::from(letter == ']');
         letter == '.' && depth == 0
     });
-    dot.map_or((path, ""), |dot| (&path[..dot], &path[dot + 1..]))
+    dot.map_or((TOP, path), |dot| (&path[..dot], &path[dot + 1..]))
 }
 
 fn value(scope: &Scope, Explained { path, effective, overrode, .. }: &Explained) -> Markup {

@@ -16,7 +16,7 @@ use crate::right::Right;
 use crate::scope::{One, Scope, go_to};
 use crate::widgets::form::{Answer, Question};
 use crate::widgets::state::{self, Tone};
-use crate::widgets::{diff, message, note};
+use crate::widgets::{diff, gist, note};
 use crate::words::{fingerprint, sentence};
 
 fn pending(machine: &TalosMachine) -> Result<&PendingChange, Problem> {
@@ -32,7 +32,7 @@ pub(crate) async fn ask_to_release(One(scope, machine): One<TalosMachine>) -> Re
     scope.require(Right::EDIT_MACHINES).await?;
     let (name, pending) = (machine.name_any(), pending(&machine)?);
     let change = html! {
-        p { (state::of_impact(pending.impact)) " " (message(&machine.readiness().1)) }
+        p { (state::of_impact(pending.impact)) " " (gist(&machine.readiness().1)) }
         @match differences_now(&scope, &machine, &pending.plan).await {
             Some(differences) => (diff::deltas(&differences)),
             None => (diff::paths(&pending.paths)),

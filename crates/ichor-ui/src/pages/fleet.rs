@@ -15,7 +15,7 @@ use crate::problem::Problem;
 use crate::scope::Scope;
 use crate::visit::Visit;
 use crate::widgets::state::{self, Tone};
-use crate::widgets::{self, code, empty, facts, heading, message};
+use crate::widgets::{self, code, empty, facts, gist, heading};
 use crate::words::counted;
 
 const AT_ONCE: usize = 8;
@@ -65,7 +65,7 @@ async fn card(scope: Scope) -> Markup {
                 h2 { a href=(scope.url("")) { (scope.name) } (widgets::git_mark(cluster)) }
                 (state::of(cluster))
             }
-            p.quiet { (message(&cluster.readiness().1)) }
+            @if Tone::of(cluster) != Tone::Good { p.quiet { (gist(&cluster.readiness().1)) } }
             (facts(versions.into_iter().chain([("Namespace", html! { (scope.namespace) })])))
             @match survey {
                 Ok(survey) => (health(&scope, &survey)),

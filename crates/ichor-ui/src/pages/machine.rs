@@ -15,7 +15,7 @@ use crate::problem::Problem;
 use crate::right::Right;
 use crate::scope::{One, Scope};
 use crate::widgets::state::{self, Tone, badge};
-use crate::widgets::{self, card, code, diff, events, facts, form, heading, loading, message, text, unavailable};
+use crate::widgets::{self, card, code, diff, events, facts, form, gist, heading, loading, text, unavailable};
 
 pub(crate) async fn show(One(scope, machine): One<TalosMachine>) -> Result<Page, Problem> {
     let (name, status) = (machine.name_any(), machine.status.clone().unwrap_or_default());
@@ -53,7 +53,7 @@ pub(crate) async fn show(One(scope, machine): One<TalosMachine>) -> Result<Page,
 /// The top of each of a machine's pages. `here` is the path of that page below the machine's.
 pub(super) async fn header(scope: &Scope, machine: &TalosMachine, here: &str) -> Markup {
     let name = machine.name_any();
-    let lead = html! { (state::of_machine(machine)) (message(&state::why(machine))) };
+    let lead = html! { (state::of_machine(machine)) (gist(&machine.readiness().1)) };
     let tabs = [("Summary", ""), ("Config", "/config"), ("Logs", "/logs")];
     html! {
         (heading(html! { (name) (widgets::git_mark(machine)) }, lead, actions(scope, machine).await))

@@ -9,7 +9,7 @@ use crate::page::Page;
 use crate::right::Right;
 use crate::scope::{One, Scope};
 use crate::widgets::timeline::Timeline;
-use crate::widgets::{self, card, code, date, events, facts, form, heading, message, plan, state, text};
+use crate::widgets::{self, card, code, date, events, facts, form, gist, heading, plan, state, text};
 use crate::words::spaced;
 
 pub(crate) async fn show(One(scope, operation): One<TalosOperation>) -> Page {
@@ -34,7 +34,7 @@ pub(crate) async fn show(One(scope, operation): One<TalosOperation>) -> Page {
         ("Skips", html! { (skipped.join(", ")) }),
     ]);
 
-    let lead = html! { (state::of_phase(status.phase)) (message(&operation.readiness().1)) };
+    let lead = html! { (state::of_phase(status.phase)) (gist(&operation.readiness().1)) };
     let body = html! {
         (heading(&title, lead, controls(&scope, &operation).await))
         div.columns {

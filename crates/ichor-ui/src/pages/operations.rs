@@ -11,7 +11,7 @@ use crate::page::Page;
 use crate::problem::Problem;
 use crate::right::Right;
 use crate::scope::Scope;
-use crate::widgets::{self, empty, heading, message, state, table, text, when};
+use crate::widgets::{self, empty, gist, heading, state, table, text, when};
 use crate::words::spaced;
 
 pub(crate) async fn list(scope: Scope) -> Result<Page, Problem> {
@@ -23,8 +23,7 @@ pub(crate) async fn list(scope: Scope) -> Result<Page, Problem> {
         let name = operation.name_any();
         let link = html! { a href=(scope.operation_url(&name, "")) { (title(operation)) } small { (name) } };
         let created = operation.creation_timestamp().and_then(|time| Timestamp::from_second(time.0.as_second()).ok());
-        let cells =
-            [link, state::of_phase(operation.phase()), message(&operation.readiness().1), text(created.map(when))];
+        let cells = [link, state::of_phase(operation.phase()), gist(&operation.readiness().1), text(created.map(when))];
         (format!("operation-{name}"), cells)
     };
     let upgrade = html! { @if may_edit { a.button.primary href=(scope.url("/upgrade")) { "Upgrade" } } };

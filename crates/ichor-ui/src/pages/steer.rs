@@ -19,7 +19,7 @@ use crate::right::Right;
 use crate::scope::{One, Scope, go_to};
 use crate::widgets::form::{self, Answer, Question};
 use crate::widgets::state::Tone;
-use crate::widgets::{heading, loading, message, note, plan};
+use crate::widgets::{gist, heading, loading, note, plan};
 use crate::words::{fingerprint, sentence, spaced};
 
 const GATES: [Gate; 6] = [Gate::Window, Gate::HealthChecks, Gate::Hooks, Gate::Drain, Gate::Backup, Gate::Storage];
@@ -136,7 +136,7 @@ pub(crate) async fn ask_to_abort(One(scope, operation): One<TalosOperation>) -> 
     scope.require(Right::OPERATE).await?;
     check_open(&operation)?;
     let consequences = html! {
-        p { (title(&operation)) ": " (message(&operation.readiness().1)) }
+        p { (title(&operation)) ": " (gist(&operation.readiness().1)) }
         p { "It will be called off, and its cordons lifted. The machines that it has changed stay as they are." }
     };
     let (to_type, back) = (

@@ -18,7 +18,7 @@ pub(crate) fn outline(plan: &OperationPlan, run: Option<&Run>) -> Markup {
     };
     html! {
         @if !plan.hops.is_empty() {
-            ol.hops aria-label="Path" { @for hop in &plan.hops { li { (capitalised(&hop.of.to_string())) " " strong { (hop.version) } } } }
+            ol.hops aria-label="Path" { @for hop in &plan.hops { li { span.chip { (capitalised(&hop.of.to_string())) " " strong { (hop.version) } } } } }
         }
         ol.legs {
             @for (index, leg) in (0..).zip(&plan.legs).filter(|(_, leg)| leg.machines > 0) {
@@ -29,7 +29,7 @@ pub(crate) fn outline(plan: &OperationPlan, run: Option<&Run>) -> Markup {
                 }
             }
         }
-        p.quiet { (counted(plan.machines.len(), "machine")) ", " (counted(reboots, "reboot")) ". Plan " code { (plan.hash) } }
+        p.quiet { (counted(plan.machines.len(), "machine")) ", " (counted(reboots, "reboot")) " " small { "(plan\u{a0}" (plan.hash) ")" } }
         @for caution in &plan.cautions { (note(Tone::Warn, sentence(caution))) }
     }
 }

@@ -86,12 +86,6 @@ pub(crate) fn of_machine(machine: &TalosMachine) -> Markup {
     badge(Tone::of_machine(machine), &spaced(&machine.readiness().0))
 }
 
-/// Its message, unless that only says how to approve it at a terminal.
-pub(crate) fn why(machine: &TalosMachine) -> String {
-    let (reason, message) = machine.readiness();
-    if reason == "Pending" { format!("awaits approval at {}", machine.address()) } else { message }
-}
-
 pub(crate) fn of_phase(phase: Phase) -> Markup {
     badge(Tone::of_phase(phase), &phase.to_string())
 }
@@ -125,7 +119,12 @@ pub(crate) fn conditions(all: &Conditions) -> Markup {
             Truth::False => (if is_wanted { Tone::Warn } else { Tone::Idle }, "No"),
         };
         let (name, since) = (html! { (spaced(&condition.r#type)) }, when(condition.last_transition_time));
-        let why = if condition.message.is_empty() { spaced(&condition.reason) } else { condition.message.clone() };
+        let repeats_ready = matches!(&*condition.r#type, "Reconciling" | "Stalled");
+        let why = if condition.message.is_empty() || repeats_ready {
+            spaced(&condition.reason)
+        } else {
+            condition.message.clone()
+        };
         (format!("condition-{}", condition.r#type), [name, badge(tone, word), message(&why), since])
     });
     table(["Condition", "Holds", "Why", "Since"], rows)

@@ -42,7 +42,7 @@ impl<'a> Curl<'a> {
         Ok(Self { stage, server: view(r#"{{index .clusters 0 "cluster" "server"}}"#.into())? })
     }
 
-    fn get(&self, path: &str) -> Command {
+    pub(super) fn get(&self, path: &str) -> Command {
         let mut command =
             self.stage.command("curl --disable --silent --show-error --fail --no-buffer --config access.curl");
         command.arg(format!("{}{path}", self.server));

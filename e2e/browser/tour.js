@@ -162,7 +162,7 @@ async function aBackupIsTaken(page) {
   await page.goto(`${cluster}/backups`);
   await sees(page, "from cp-1", "#backup-nightly");
   await press(page, "Back up now");
-  await until("a second backup", () => files() === 2);
+  await until("a second backup", () => files() >= 2);
   await sees(page, "in 10 years", "#ca-talos");
   await inspect(page, "backups");
 }

@@ -138,7 +138,7 @@ impl Setup {
             ("service-account.key", cluster.service_account_key.clone()),
             (
                 "token-keys.pem",
-                [&[cluster.service_account_key.clone()], &cluster.accepted_token_keys[..]].concat().join("\n"),
+                [std::slice::from_ref(&cluster.service_account_key), &cluster.accepted_token_keys].concat().join("\n"),
             ),
             ("encryption.json", encryption.to_string()),
             ("admission.json", admission.to_string()),

@@ -205,7 +205,7 @@ fn links(machine: &TalosMachine, links: &[SeenLink], choices: &Choices) -> Marku
                 (form::choice("link", &link.mac, choices.link == link.mac, html! { strong { "Only " code { (link.name) } } small { (link.mac) " " (state) } }))
             }
             div.inline {
-                (form::field("Static address", "address", &choices.address, "by DHCP, or 192.0.2.20/24"))
+                (form::field("Static address/prefix", "address", &choices.address, "by DHCP"))
                 (form::field("Gateway", "gateway", &choices.gateway, ""))
             }
         }

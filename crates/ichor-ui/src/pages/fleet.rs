@@ -65,7 +65,7 @@ async fn card(scope: Scope) -> Markup {
                 h2 { a href=(scope.url("")) { (scope.name) } (widgets::git_mark(cluster)) }
                 (state::of(cluster))
             }
-            @if Tone::of(cluster) != Tone::Good { p.quiet { (gist(&cluster.readiness().1)) } }
+            @if Tone::of(cluster) != Tone::Good && !survey.as_ref().is_ok_and(|it| !it.items.is_empty()) { p.quiet { (gist(&cluster.readiness().1)) } }
             (facts(versions.into_iter().chain([("Namespace", html! { (scope.namespace) })])))
             @match survey {
                 Ok(survey) => (health(&scope, &survey)),

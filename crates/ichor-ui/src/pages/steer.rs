@@ -79,7 +79,7 @@ pub(crate) async fn ask_to_approve(One(scope, operation): One<TalosOperation>) -
         return Ok(Page::live(&title, body));
     };
     let consequences = html! {
-        p { "This is a" @if operation.spec.r#type == OperationType::Upgrade { "n" } " " (operation.spec.r#type.title()) "." }
+        @if operation.spec.r#type == OperationType::Reset { (note(Tone::Bad, html! { "This is a " (operation.spec.r#type.title()) "." })) }
         (plan::outline(planned, None))
         (gates(&operation.spec.skip_gates))
     };

@@ -44,7 +44,7 @@ impl Api {
         let (store, api) =
             (KubeStore::new(client.clone(), namespace, &name), Self { desk: connection.desk().await?, client, server });
         let bundle = api.secret(namespace, &bundle_secret(&name)).await?;
-        let mut known = Known::new(name, namespace.clone(), Origin::Api(api));
+        let mut known = Known::new(name, namespace.clone(), Origin::Api(api.into()));
         let foreign = machines.iter().filter(|machine| machine.spec.cluster_ref.name != known.name);
         known.foreign_machines = foreign.map(ResourceExt::name_any).collect();
         known.existing = store.load().await?;

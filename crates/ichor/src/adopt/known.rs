@@ -35,7 +35,7 @@ pub(super) enum Origin {
     /// The folder that is written to.
     Folder,
     Files,
-    Api(Api),
+    Api(Box<Api>),
 }
 
 impl Known {

@@ -221,7 +221,7 @@ fn hardware(machine: &Machine) -> Vec<Content> {
             label: "EPHEMERAL".into(),
         };
         let yaml = json!({"name": proto.name, "uuid": proto.uuid, "partition_label": proto.partition_label, "dev_path": proto.dev_path});
-        all.push(Content::new(&kinds::VOLUME, &format!("{}6", disk.name), &proto, yaml));
+        all.push(Content::new(&kinds::VOLUME, format!("{}6", disk.name), &proto, yaml));
         let proto = spec::SystemDiskSpec { disk_id: disk.name.into(), dev_path: disk.path() };
         all.push(Content::new(
             &kinds::SYSTEM_DISK,

@@ -4363,3 +4363,195 @@ spec:
   paramRef:
     selector: {}
     parameterNotFoundAction: Allow
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ichor-viewer
+  labels:
+    app.kubernetes.io/name: ichor
+rules:
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosclusters
+  - talosmachines
+  - talosconfigpatches
+  - talosoperations
+  - talosetcdbackups
+  - talosstorages
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosmachines/live
+  verbs:
+  - get
+- apiGroups:
+  - tuppr.home-operations.com
+  resources:
+  - talosupgrades
+  - kubernetesupgrades
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ichor-operator
+  labels:
+    app.kubernetes.io/name: ichor
+rules:
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosclusters
+  - talosmachines
+  - talosconfigpatches
+  - talosoperations
+  - talosetcdbackups
+  - talosstorages
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosmachines/live
+  verbs:
+  - get
+- apiGroups:
+  - tuppr.home-operations.com
+  resources:
+  - talosupgrades
+  - kubernetesupgrades
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosoperations
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosmachines/log
+  verbs:
+  - get
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ichor-admin
+  labels:
+    app.kubernetes.io/name: ichor
+rules:
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosclusters
+  - talosmachines
+  - talosconfigpatches
+  - talosoperations
+  - talosetcdbackups
+  - talosstorages
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosmachines/live
+  verbs:
+  - get
+- apiGroups:
+  - tuppr.home-operations.com
+  resources:
+  - talosupgrades
+  - kubernetesupgrades
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosoperations
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosmachines/log
+  verbs:
+  - get
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosclusters
+  - talosmachines
+  - talosconfigpatches
+  - talosoperations
+  - talosetcdbackups
+  - talosstorages
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - tuppr.home-operations.com
+  resources:
+  - talosupgrades
+  - kubernetesupgrades
+  verbs:
+  - create
+  - update
+  - patch
+  - delete

@@ -46,6 +46,9 @@ async function aMachineIsApproved(page) {
   assert.equal(await page.getByLabel("Host name").inputValue(), MARKUP);
   await inspect(page, "approve");
 
+  await page.getByLabel("Host name").fill("cp-1");
+  await confirm(page, "w-1", "Approve");
+  await sees(page, "cp-1 is taken by TalosMachine cp-1", "[role=alert]");
   await page.getByLabel("Host name").fill("w-1");
   await confirm(page, "w-2", "Approve");
   assert.equal((await get("talosmachine/w-1")).spec.approvalState, "pending");
@@ -189,6 +192,9 @@ async function anUpgradeIsFollowedToItsEnd(page) {
   await sees(page, /Running.*window/, "tr");
   await inspect(page, "operations");
 
+  await press(page, "Overview");
+  await sees(page, "Waiting", "#tile-w-1");
+  await inspect(page, "cluster-upgrading");
   await press(page, "Upgrade to Talos v1.14.4");
   await sees(page, /opens in \d+ days/, "#about");
   await press(page, "Pause");

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use ichor_api::backup::REQUEST;
 use ichor_api::cluster::{ClusterSpec, RESUME};
 use ichor_api::machine::{ApprovalState, DiskSelector, MachineSpec, NetworkLink, REPLACES, Role};
-use ichor_api::operation::{ABORT, Gate, KEYS_HELD, OperationSpec, PAUSE, RETRY};
+use ichor_api::operation::{ABORT, Gate, KEYS_HELD, OperationSpec, PAUSE, Phase, RETRY};
 use ichor_api::patch::PatchSpec;
 use ichor_api::tuppr::{self, KubernetesUpgrade, TalosUpgrade, Upgrade};
 use ichor_api::{
@@ -73,18 +73,19 @@ pub async fn add_machine(desk: &Desk, name: Option<String>, cluster: &str, endpo
     Ok(name)
 }
 
-/// Refuses these new specs if they make too many control planes. The operator counts again, since two people may
-/// approve at once.
-pub async fn check_control_planes(desk: &Desk, approved: &[(&TalosMachine, MachineSpec)]) -> Result<(), Error> {
-    let mut joining = BTreeMap::<&str, usize>::new();
+/// Refuses these new specs if they take another's name or address, or make too many control planes. The operator
+/// counts again, since two people may approve at once.
+pub async fn check_approvals(desk: &Desk, approved: &[(&TalosMachine, MachineSpec)]) -> Result<(), Error> {
+    let (all, mut joining) = (machines(desk).await?, BTreeMap::<&str, usize>::new());
     for (machine, spec) in approved {
+        consent::check_unique(machine, spec, &all)?;
         if consent::is_control_plane(spec) && !consent::is_control_plane(&machine.spec) {
             *joining.entry(&spec.cluster_ref.name).or_default() += 1;
         }
     }
     for (name, more) in joining {
         let cluster = call(format!("reading TalosCluster {name}"), desk.api::<TalosCluster>().get(name)).await?;
-        consent::check_room(&cluster, &machines(desk).await?, more)?;
+        consent::check_room(&cluster, &all, more)?;
     }
     Ok(())
 }
@@ -219,10 +220,18 @@ pub fn new_operation(spec: OperationSpec, now: Timestamp) -> TalosOperation {
     TalosOperation::new(&format!("{cluster}-{kind}-{:x}", now.as_millisecond()), spec.clone())
 }
 
-/// Adds an operation.
-pub async fn add_operation(api: &Api<TalosOperation>, operation: &TalosOperation) -> Result<(), Error> {
+/// Adds an operation and returns its name, unless the same one still awaits approval, as from Git or an earlier try.
+pub async fn request_operation(api: &Api<TalosOperation>, spec: OperationSpec) -> Result<String, Error> {
+    let earlier = call("listing talosoperations", api.list(&ListParams::default())).await?;
+    let is_open = |it: &TalosOperation| {
+        it.phase() == Phase::Pending && !it.is_asked_to(ABORT) && !it.annotations().contains_key(APPROVE)
+    };
+    if let Some(same) = earlier.iter().find(|it| it.spec == spec && is_open(it)) {
+        return Ok(same.name_any());
+    }
+    let operation = new_operation(spec, Timestamp::now());
     let what = format!("creating TalosOperation {}", operation.name_any());
-    call(what, api.create(&PostParams::default(), operation)).await.map(drop)
+    Ok(call(what, api.create(&PostParams::default(), &operation)).await?.name_any())
 }
 
 /// Deletes an operation. One that is under way is aborted first.

@@ -1,7 +1,9 @@
 //! What a person must be told before they say yes, and what they may not ask for. The CLI and the UI both ask here.
 
+use std::collections::BTreeSet;
+
 use ichor_api::condition::ConditionType;
-use ichor_api::machine::{ApprovalState, Impact, MachineSpec, Role};
+use ichor_api::machine::{ApprovalState, Impact, MachineSpec, Role, host_of};
 use ichor_api::operation::{OperationType, Phase};
 use ichor_api::strategy::Start;
 use ichor_api::{Reported, ResourceExt, TalosCluster, TalosMachine, TalosOperation};
@@ -56,11 +58,41 @@ pub fn of_approval(machine: &TalosMachine, spec: &MachineSpec) -> Result<Option<
     }))
 }
 
+/// Refuses a host name or a static address that `spec` newly gives a machine, and that one of `others` has.
+pub fn check_unique(machine: &TalosMachine, spec: &MachineSpec, others: &[TalosMachine]) -> Result<(), Unapprovable> {
+    let claims = |spec: &MachineSpec| {
+        let addresses =
+            spec.network.links.iter().flat_map(|link| &link.addresses).filter_map(|it| it.split('/').next());
+        addresses.chain(spec.hostname.as_deref()).map(str::to_lowercase).collect::<BTreeSet<_>>()
+    };
+    let new = &claims(spec) - &claims(&machine.spec);
+    let is_neighbour = |it: &&TalosMachine| {
+        let is_gone =
+            it.spec.approval_state == ApprovalState::Rejected || it.status.as_ref().is_some_and(|it| it.is_removed);
+        it.spec.cluster_ref == spec.cluster_ref && it.metadata.name != machine.metadata.name && !is_gone
+    };
+    for other in others.iter().filter(is_neighbour) {
+        let (held, node) = (claims(&other.spec), other.status.as_ref().and_then(|status| status.node_name.as_ref()));
+        if let Some(taken) =
+            new.iter().find(|it| held.contains(*it) || node == Some(it) || *it == host_of(other.address()))
+        {
+            return Err(Unapprovable::Other(format!("{taken} is taken by TalosMachine {}", other.name_any())));
+        }
+    }
+    Ok(())
+}
+
 /// What approving a machine's pending change risks, beyond the paths that it changes.
 pub fn at_stake(machine: &TalosMachine) -> Vec<String> {
     let installs = machine.status.iter().flat_map(|status| &status.pending).any(|it| it.impact == Impact::Install);
     let erased = machine.spec.install.disk.as_ref().filter(|_| installs);
-    let erasing = erased.map(|disk| format!("Talos will be installed on {}, erasing {disk}.", machine.address()));
+    let erasing = erased.map(|selector| {
+        let disks = machine.status.as_ref().and_then(|status| status.hardware.as_ref()).map_or(&[][..], |it| &it.disks);
+        let found = choose_disk(selector, disks).ok().filter(|disk| disk.dev_path != selector.to_string());
+        let found =
+            found.map(|disk| format!(" ({}, {} GB)", disk.dev_path, disk.size / 1_000_000_000)).unwrap_or_default();
+        format!("Talos will be installed on {}, erasing {selector}{found}.", machine.address())
+    });
     let ready = machine.conditions().and_then(|conditions| conditions.get(ConditionType::Ready));
     let doubt = ready.filter(|ready| ready.reason == "CertificateChanged").and_then(|it| it.message.split(';').next());
     erasing.into_iter().chain(doubt.map(str::to_owned)).collect()
@@ -101,4 +133,34 @@ pub fn freed_by_resuming(cluster: &TalosCluster, operations: &[TalosOperation]) 
     let is_automatic = cluster.spec.upgrade_strategy.start == Start::Automatic;
     let may_go_on = |it: &&TalosOperation| it.is_under_way() || is_automatic && it.phase() == Phase::Pending;
     operations.iter().filter(|it| !it.phase().is_over()).filter(may_go_on).cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn machine(name: &str, endpoint: &str, hostname: Option<&str>, address: Option<&str>) -> TalosMachine {
+        let links = Vec::from_iter(address.map(|address| json!({"name": "lan", "addresses": [address]})));
+        let spec = json!({"clusterRef": {"name": "c"}, "endpoint": endpoint, "hostname": hostname, "network": {"links": links}});
+        TalosMachine::new(name, serde_json::from_value(spec).unwrap())
+    }
+
+    #[test]
+    fn an_approval_takes_no_name_or_address_that_another_machine_has() {
+        let (new, old) = (
+            machine("new", "192.0.2.2", None, None),
+            machine("old", "192.0.2.1:50000", Some("a"), Some("192.0.2.9/24")),
+        );
+        for (hostname, address, is_free) in [
+            ("b", "192.0.2.2/24", true),
+            ("A", "192.0.2.2/24", false),
+            ("b", "192.0.2.1/24", false),
+            ("b", "192.0.2.9/25", false),
+        ] {
+            let spec = machine("new", "192.0.2.2", Some(hostname), Some(address)).spec;
+            assert_eq!(check_unique(&new, &spec, &[new.clone(), old.clone()]).is_ok(), is_free, "{hostname} {address}");
+        }
+    }
 }

@@ -43,7 +43,11 @@ export function attachForms(main, onNewAddress) {
   document.addEventListener("keydown", (event) => {
     const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
     const field = main.querySelector("input[type=search]");
-    if (event.key === "Escape") main.querySelector("details.menu[open]")?.removeAttribute("open");
+    const menu = main.querySelector("details.menu[open]");
+    if (event.key === "Escape" && menu) {
+      menu.removeAttribute("open");
+      menu.querySelector("summary")?.focus();
+    }
     if (event.key === "/" && !isTyping && field instanceof HTMLInputElement) {
       event.preventDefault();
       field.focus();

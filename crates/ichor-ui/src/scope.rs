@@ -6,6 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect, Response};
 use futures::try_join;
+use ichor_api::cluster::GitOpsMode;
 use ichor_api::machine::{ApprovalState, Role};
 use ichor_api::{
     ResourceExt, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage,
@@ -13,8 +14,10 @@ use ichor_api::{
 use ichor_engine::gitops::Desk;
 use ichor_engine::kubernetes::{Kind, KubeStore, call};
 use ichor_plan::Inputs;
+use ichor_plan::gitops::Keeper;
 use kube::api::ListParams;
 use kube::{Api, Client};
+use maud::Markup;
 
 use crate::app::App;
 use crate::problem::Problem;
@@ -69,6 +72,11 @@ impl Scope {
 
     pub(crate) fn desk(&self) -> Desk {
         Desk::new(self.visit.client(), &self.namespace, None)
+    }
+
+    /// Marks an object whose changes belong in Git, as all do under the strict mode.
+    pub(crate) fn git_mark<K: Kind>(&self, object: &K) -> Markup {
+        widgets::git_mark_or(object, (self.cluster.spec.gitops.mode == GitOpsMode::Strict).then_some(Keeper::Strict))
     }
 
     pub(crate) async fn may(&self, right: Right) -> bool {

@@ -11,6 +11,7 @@ pub(crate) mod timeline;
 use ichor_api::ResourceExt;
 use ichor_api::strategy::Window;
 use ichor_plan::Opening;
+use ichor_plan::gitops::Keeper;
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
 use serde_json::json;
@@ -152,7 +153,12 @@ pub(crate) fn to_copy(title: &str, text: &str) -> Markup {
 
 /// Marks an object that Flux or Argo CD applies.
 pub(crate) fn git_mark<K: kube::Resource<DynamicType = ()>>(object: &K) -> Markup {
-    let keeper = ichor_plan::gitops::owner(&json!({"kind": K::kind(&()), "metadata": object.meta()}));
+    git_mark_or(object, None)
+}
+
+/// The same, with who keeps it if neither does.
+pub(crate) fn git_mark_or<K: kube::Resource<DynamicType = ()>>(object: &K, otherwise: Option<Keeper>) -> Markup {
+    let keeper = ichor_plan::gitops::owner(&json!({"kind": K::kind(&()), "metadata": object.meta()})).or(otherwise);
     html! {
         @if let Some(keeper) = keeper {
             " " span.git title={(object.name_any()) " " (keeper.to_string())} { (icon::git()) "Git" }

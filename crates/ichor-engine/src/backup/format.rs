@@ -259,7 +259,7 @@ mod tests {
     fn parts_are_of_one_size_and_a_snapshot_that_ends_early_has_no_last_part() {
         let bundle = SecretsBundle::generate(Contract::new(1, 6), Timestamp::now()).unwrap();
         let mut noise: Vec<u8> =
-            (0..(PART as u32 / 30)).flat_map(|number| Sha256::digest(number.to_le_bytes())).collect();
+            (0..(PART as u32 / 24)).flat_map(|number| Sha256::digest(number.to_le_bytes())).collect();
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let parts = |bytes: &[u8]| {
             let pieces = stream::iter(bytes.chunks(1 << 15).map(|piece| Ok(piece.to_vec())).collect::<Vec<_>>());

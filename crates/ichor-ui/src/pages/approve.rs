@@ -17,7 +17,7 @@ use crate::right::Right;
 use crate::scope::{One, Scope, go_to};
 use crate::widgets::form::{self, Answer, Question};
 use crate::widgets::state::{self, Tone};
-use crate::widgets::{self, code, facts, heading, loading, note, text};
+use crate::widgets::{code, facts, heading, loading, note, text};
 use crate::words::{bytes, fingerprint, sentence};
 
 /// What the form holds.
@@ -105,7 +105,7 @@ async fn carry_out(scope: &Scope, machine: &TalosMachine, choices: &Choices) -> 
         .check(&machine.name_any(), &shown(machine))?;
     let spec = choices.approval(scope)?.applied_to(machine.spec.clone());
     consent::of_approval(machine, &spec)?;
-    actions::check_control_planes(&scope.desk(), &[(machine, spec.clone())]).await?;
+    actions::check_approvals(&scope.desk(), &[(machine, spec.clone())]).await?;
 
     let approved = TalosMachine { spec: spec.clone(), ..machine.clone() };
     let findings = ichor_plan::render_all(&scope.inputs_for(Right::EDIT_MACHINES, &approved).await?).findings;
@@ -148,7 +148,8 @@ fn page(scope: &Scope, machine: &TalosMachine, choices: &Choices, error: Option<
             (form::field("Host name", "hostname", &choices.hostname, "from DHCP"))
             (form::field("Zone", "zone", &choices.zone, "none"))
         }
-        @if ichor_plan::gitops::owner(&serde_json::json!(machine)).is_some() { p.quiet { (widgets::git_mark(machine)) " You will be given the change to commit." } }
+        @let mark = scope.git_mark(machine);
+        @if !mark.0.is_empty() { p.quiet { (mark) " You will be given the change to commit." } }
     };
     let (title, back) = (format!("Approve {name}"), scope.machine_url(&name, ""));
     Question { title: &title, to_type: Some(&name), shown: &shown(machine), button: "Approve", back: &back }

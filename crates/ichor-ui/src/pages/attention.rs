@@ -5,22 +5,25 @@ use std::sync::Arc;
 
 use futures::try_join;
 use ichor_api::condition::ConditionType;
+use ichor_api::machine::ApprovalState;
 use ichor_api::{Reported, ResourceExt, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage};
 use maud::{Markup, html};
 
 use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::widgets::state::{Tone, badge};
-use crate::widgets::{self, gist};
+use crate::widgets::state::{self, Tone, badge};
+use crate::widgets::{self, gist, timeline};
 use crate::words::{counted, natural, spaced};
 
 /// More machines than this in one state are told of as one.
 const MOST_ALIKE: usize = 2;
+const IN_OPERATION: &str = "InOperation";
 
 pub(super) struct Survey {
     /// By name.
     pub(super) machines: Vec<Arc<TalosMachine>>,
     pub(super) items: Vec<Item>,
+    pub(super) under_way: Option<TalosOperation>,
 }
 
 pub(super) struct Item {
@@ -58,7 +61,30 @@ impl Survey {
         items.extend(storages.iter().map(|storage| Item::about(storage, "Storage ", scope.url("/machines"))));
         items.retain(|item| item.tone < Tone::Idle);
         items.sort_by_key(|item| item.tone);
-        Ok(Self { machines, items })
+        Ok(Self { machines, items, under_way: operations.into_iter().find(TalosOperation::is_under_way) })
+    }
+
+    /// A status says only that a machine is in an operation. The run says whether its turn has come.
+    pub(super) fn standing(&self, machine: &TalosMachine) -> (Tone, String) {
+        let run = self.under_way.as_ref().and_then(|operation| operation.status.as_ref()?.run.as_ref());
+        match (machine.readiness().0, run) {
+            (reason, Some(run)) if reason == IN_OPERATION => timeline::standing(run, &machine.name_any()),
+            (reason, _) => (Tone::of_machine(machine), spaced(&reason)),
+        }
+    }
+
+    /// Those of the approved machines.
+    pub(super) fn tones(&self) -> Vec<Tone> {
+        let approved = self.machines.iter().filter(|machine| machine.spec.approval_state == ApprovalState::Approved);
+        approved.map(|machine| self.standing(machine).0).collect()
+    }
+
+    /// The operation that is under way, or else the cluster's own word.
+    pub(super) fn badge(&self, scope: &Scope) -> Markup {
+        match &self.under_way {
+            Some(operation) => badge(Tone::of_phase(operation.phase()), &spaced(&operation.spec.r#type.to_string())),
+            None => state::of(&scope.cluster),
+        }
     }
 }
 
@@ -86,7 +112,7 @@ fn of_operation(scope: &Scope, operation: &TalosOperation) -> Item {
 
 fn of_machines(scope: &Scope, machines: &[Arc<TalosMachine>]) -> Vec<Item> {
     let mut by_state = BTreeMap::<_, Vec<_>>::new();
-    for machine in machines {
+    for machine in machines.iter().filter(|machine| machine.readiness().0 != IN_OPERATION) {
         by_state.entry((Tone::of_machine(machine), machine.readiness().0)).or_default().push(&**machine);
     }
     let mut items = Vec::new();

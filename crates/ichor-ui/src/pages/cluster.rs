@@ -6,6 +6,7 @@ mod quorum;
 use std::collections::BTreeMap;
 
 use ichor_api::cluster::IntegrationType;
+use ichor_api::condition::ConditionType;
 use ichor_api::machine::{ApprovalState, MachineStatus};
 use ichor_api::{Reported, TalosMachine};
 use ichor_engine::kubernetes::has_operator;
@@ -28,8 +29,8 @@ pub(crate) async fn show(scope: Scope) -> Result<Page, Problem> {
         has_operator(scope.visit.app.own_client.clone()),
         scope.may(Right::EDIT_CLUSTER)
     );
-    let (Survey { machines, items }, cluster) = (survey?, &scope.cluster);
-    let machines: Vec<_> = machines.iter().map(|machine| &**machine).collect();
+    let (survey, cluster) = (survey?, &scope.cluster);
+    let machines: Vec<_> = survey.machines.iter().map(|machine| &**machine).collect();
     let is_held = cluster.spec.suspend || cluster.status.as_ref().is_some_and(|status| status.restored_at.is_some());
 
     let actions = html! {
@@ -39,22 +40,23 @@ pub(crate) async fn show(scope: Scope) -> Result<Page, Problem> {
             a.button.primary href=(scope.url("/upgrade")) { "Upgrade" }
         }
     };
-    let lead = html! { (state::of(cluster)) (gist(&cluster.readiness().1)) };
+    let (_, why) = survey.under_way.as_ref().map_or_else(|| cluster.readiness(), Reported::readiness);
+    let lead = html! { (survey.badge(&scope)) (gist(&why)) };
     let body = html! {
-        (heading(html! { (scope.name) (widgets::git_mark(cluster)) }, lead, actions))
+        (heading(html! { (scope.name) (scope.git_mark(cluster)) }, lead, actions))
         @if !has_operator { (note(Tone::Bad, "No operator is running, so what is shown may be old and nothing will be done.")) }
         @if cluster.spec.suspend { (note(Tone::Warn, "This cluster is suspended. Ichor starts nothing on its machines.")) }
-        (figures(&scope, &machines))
+        (figures(&scope, &survey))
         div.columns {
             div {
                 (card("Needs attention", html! {
-                    @if items.is_empty() { (empty("All is well", html! { "Nothing is amiss, and nothing waits for you." })) }
-                    @else { (attention::list(&items)) }
+                    @if survey.items.is_empty() { (empty("All is well", html! { "Nothing is amiss, and nothing waits for you." })) }
+                    @else { (attention::list(&survey.items)) }
                     @if may_edit && cluster.status.as_ref().is_some_and(|status| status.plan.is_some()) {
                         a.button href=(scope.url("/release")) { "Review the changes that await approval" }
                     }
                 }))
-                (card("Machines", map::by_zone(&scope, &machines)))
+                (card("Machines", map::by_zone(&scope, &survey)))
             }
             div {
                 (card("etcd", quorum::summary(&scope, &machines).await))
@@ -65,9 +67,13 @@ pub(crate) async fn show(scope: Scope) -> Result<Page, Problem> {
     Ok(Page::live(&scope.name, body))
 }
 
-fn figures(scope: &Scope, machines: &[&TalosMachine]) -> Markup {
-    let approved: Vec<_> = machines.iter().filter(|it| it.spec.approval_state == ApprovalState::Approved).collect();
-    let tones: Vec<_> = approved.iter().map(|machine| Tone::of_machine(machine)).collect();
+fn figures(scope: &Scope, survey: &Survey) -> Markup {
+    let approved: Vec<_> =
+        survey.machines.iter().filter(|it| it.spec.approval_state == ApprovalState::Approved).collect();
+    let tones = survey.tones();
+    let is_up = |it: &TalosMachine| it.conditions().is_some_and(|all| all.is_true(ConditionType::Reachable));
+    let (ready, up) =
+        (tones.iter().filter(|tone| **tone == Tone::Good).count(), approved.iter().filter(|it| is_up(it)).count());
     let version = |title: &str, wanted: &str, of: fn(&MachineStatus) -> &Option<String>| {
         let mut running = BTreeMap::<_, usize>::new();
         for version in approved.iter().filter_map(|machine| of(machine.status.as_ref()?).as_deref()) {
@@ -89,7 +95,7 @@ fn figures(scope: &Scope, machines: &[&TalosMachine]) -> Markup {
         div.figures {
             div.card {
                 span { "Machines ready" }
-                strong { (tones.iter().filter(|tone| **tone == Tone::Good).count()) " of " (tones.len()) }
+                strong { (ready) " of " (tones.len()) @if ready < tones.len() { " " small { (up) " up" } } }
                 (state::spread(&tones))
             }
             (version("Talos", &scope.cluster.spec.talos_version, |status| &status.talos_version))

@@ -2,7 +2,7 @@
 
 use axum::Form;
 use axum::response::Response;
-use ichor_api::machine::{ApprovalState, MachineSpec, PendingChange, RESET_ON_DELETE};
+use ichor_api::machine::{ApprovalState, Impact, MachineSpec, PendingChange, RESET_ON_DELETE};
 use ichor_api::{Reported, ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::actions;
 use ichor_plan::{ClusterPlan, awaiting_approval, consent};
@@ -31,15 +31,18 @@ fn stakes(machine: &TalosMachine) -> Markup {
 pub(crate) async fn ask_to_release(One(scope, machine): One<TalosMachine>) -> Result<Page, Problem> {
     scope.require(Right::EDIT_MACHINES).await?;
     let (name, pending) = (machine.name_any(), pending(&machine)?);
+    let certificate = machine.status.as_ref().and_then(|status| status.certificate.as_ref());
     let change = html! {
-        p { (state::of_impact(pending.impact)) " " (gist(&machine.readiness().1)) }
+        p { (state::of_machine(&machine)) " " (gist(&machine.readiness().1)) }
         @match differences_now(&scope, &machine, &pending.plan).await {
             Some(differences) => (diff::deltas(&differences)),
-            None => (diff::paths(&pending.paths)),
+            None => { (diff::paths(&pending.paths)) div { (state::of_impact(pending.impact)) } }
         }
+        @if let Some(certificate) = certificate.filter(|_| pending.impact == Impact::Install) { p { "Its certificate is " code { (certificate) } } }
         (stakes(&machine))
     };
-    let (title, back) = (format!("Change {name}"), scope.machine_url(&name, ""));
+    let verb = if pending.impact == Impact::Install { "Install Talos on" } else { "Change" };
+    let (title, back) = (format!("{verb} {name}"), scope.machine_url(&name, ""));
     Ok(Question { title: &title, to_type: Some(&name), shown: &pending.plan, button: "Apply", back: &back }
         .page(change))
 }

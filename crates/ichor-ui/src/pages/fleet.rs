@@ -1,7 +1,6 @@
 //! Every cluster that the person may see.
 
 use futures::{StreamExt, stream};
-use ichor_api::machine::ApprovalState;
 use ichor_api::{Reported, TalosCluster};
 use ichor_engine::kubernetes::call;
 use kube::Api;
@@ -62,8 +61,8 @@ async fn card(scope: Scope) -> Markup {
     html! {
         section.card id={"cluster-" (scope.namespace) "-" (scope.name)} {
             div.title {
-                h2 { a href=(scope.url("")) { (scope.name) } (widgets::git_mark(cluster)) }
-                (state::of(cluster))
+                h2 { a href=(scope.url("")) { (scope.name) } (scope.git_mark(cluster)) }
+                (survey.as_ref().map_or_else(|_| state::of(cluster), |survey| survey.badge(&scope)))
             }
             @if Tone::of(cluster) != Tone::Good && !survey.as_ref().is_ok_and(|it| !it.items.is_empty()) { p.quiet { (gist(&cluster.readiness().1)) } }
             (facts(versions.into_iter().chain([("Namespace", html! { (scope.namespace) })])))
@@ -75,9 +74,8 @@ async fn card(scope: Scope) -> Markup {
     }
 }
 
-fn health(scope: &Scope, Survey { machines, items }: &Survey) -> Markup {
-    let approved = machines.iter().filter(|machine| machine.spec.approval_state == ApprovalState::Approved);
-    let tones: Vec<_> = approved.map(|machine| Tone::of_machine(machine)).collect();
+fn health(scope: &Scope, survey: &Survey) -> Markup {
+    let (tones, items) = (survey.tones(), &survey.items);
     let (first, rest) = items.split_at(items.len().min(MOST_ITEMS));
     html! {
         (state::spread(&tones))

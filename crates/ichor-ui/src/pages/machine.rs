@@ -3,7 +3,7 @@
 mod hardware;
 mod sight;
 
-use ichor_api::machine::{ApprovalState, MachineStatus};
+use ichor_api::machine::{ApprovalState, Impact, MachineStatus};
 use ichor_api::{Reported, ResourceExt, TalosMachine};
 use ichor_plan::{Service, awaiting_approval};
 use maud::{Markup, html};
@@ -56,7 +56,7 @@ pub(super) async fn header(scope: &Scope, machine: &TalosMachine, here: &str) ->
     let lead = html! { (state::of_machine(machine)) (gist(&machine.readiness().1)) };
     let tabs = [("Summary", ""), ("Config", "/config"), ("Logs", "/logs")];
     html! {
-        (heading(html! { (name) (widgets::git_mark(machine)) }, lead, actions(scope, machine).await))
+        (heading(html! { (name) (scope.git_mark(machine)) }, lead, actions(scope, machine).await))
         nav.tabs aria-label="Machine" {
             @for (title, path) in tabs {
                 a href=(scope.machine_url(&name, path)) aria-current=[(path == here).then_some("page")] { (title) }
@@ -96,6 +96,9 @@ async fn changes(scope: &Scope, machine: &TalosMachine, sight: Option<&Sight>) -
     let Some(status) = &machine.status else { return html! {} };
     let (title, about, paths) = match (&status.drift, &status.pending) {
         (Some(drift), _) => ("Drift", "This machine was edited by hand. Putting it back would do this:", &drift.paths),
+        (None, Some(pending)) if pending.impact == Impact::Install => {
+            ("Pending install", "Talos is to be installed on this machine.", &pending.paths)
+        }
         (None, Some(pending)) => ("Pending change", "The objects ask for this change:", &pending.paths),
         (None, None) => return html! {},
     };
@@ -123,7 +126,7 @@ fn about(scope: &Scope, machine: &TalosMachine, status: &MachineStatus) -> Marku
         ("Talos", some_code(&status.talos_version)),
         ("Kubernetes", some_code(&status.kubernetes_version)),
         ("Extensions", html! { (status.extensions.join(", ")) }),
-        ("Labels", html! { @for (key, value) in &spec.node_labels { code.line { (key) "=" (value) } } }),
+        ("Labels", html! { @for (key, value) in &spec.node_labels { code.line { (key) wbr; "=" (value) } } }),
         (
             "Patches",
             html! { @if !patches.is_empty() { (widgets::names(patches, |name| scope.url(&format!("/patches/{name}")))) } },

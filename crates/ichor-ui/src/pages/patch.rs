@@ -130,7 +130,7 @@ fn top(scope: &Scope, patch: &TalosConfigPatch, may_edit: bool) -> Markup {
     let name = patch.name_any();
     let delete = html! { @if may_edit { a.button href=(scope.url(&format!("/patches/{name}/delete"))) { "Delete…" } } };
     heading(
-        html! { (name) (widgets::git_mark(patch)) },
+        html! { (name) (scope.git_mark(patch)) },
         html! { (state::of(patch)) (message(&patch.readiness().1)) },
         delete,
     )

@@ -14,7 +14,7 @@ use crate::right::Right;
 use crate::scope::{One, Scope, go_to};
 use crate::widgets::form::{Answer, Question};
 use crate::widgets::state::{self, Tone};
-use crate::widgets::{self, code, empty, heading, message, table};
+use crate::widgets::{self, code, empty, gist, heading, table};
 use crate::words::fingerprint;
 
 pub(crate) async fn list(scope: Scope) -> Result<Page, Problem> {
@@ -24,8 +24,7 @@ pub(crate) async fn list(scope: Scope) -> Result<Page, Problem> {
         let name = patch.name_any();
         let link = html! { a href=(scope.url(&format!("/patches/{name}"))) { (name) } (widgets::git_mark(patch)) };
         let applied = html! { @if let Some(status) = &patch.status { (status.applied) " of " (status.targeted) } };
-        let standing =
-            html! { (state::of(patch)) @if Tone::of(patch) != Tone::Good { (message(&patch.readiness().1)) } };
+        let standing = html! { (state::of(patch)) @if Tone::of(patch) != Tone::Good { (gist(&patch.readiness().1)) } };
         let cells = [link, layer(&patch.spec), target(&patch.spec), html! { (patch.spec.priority) }, applied, standing];
         (format!("patch-{name}"), cells)
     };

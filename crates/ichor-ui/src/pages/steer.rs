@@ -1,14 +1,13 @@
 //! Asking for an operation, and what a person can say to one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use axum::Form;
 use axum::response::Response;
 use ichor_api::condition::ConditionType;
-use ichor_api::operation::{Gate, OperationSpec, OperationType, PROPOSED, Phase};
+use ichor_api::operation::{Gate, OperationPlan, OperationSpec, OperationType, PROPOSED, Phase};
 use ichor_api::{Reported, ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::actions::{self, Word};
-use jiff::Timestamp;
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -19,7 +18,7 @@ use crate::right::Right;
 use crate::scope::{One, Scope, go_to};
 use crate::widgets::form::{self, Answer, Question};
 use crate::widgets::state::Tone;
-use crate::widgets::{gist, heading, loading, note, plan};
+use crate::widgets::{diff, gist, heading, loading, names, note, plan};
 use crate::words::{fingerprint, sentence, spaced};
 
 const GATES: [Gate; 6] = [Gate::Window, Gate::HealthChecks, Gate::Hooks, Gate::Drain, Gate::Backup, Gate::Storage];
@@ -37,9 +36,8 @@ pub(crate) async fn request(
 ) -> Result<Response, Problem> {
     let spec = OperationSpec::new(&scope.name, request.r#type);
     let spec = OperationSpec { machines: vec![machine.name_any()], service: request.service, ..spec };
-    let operation = actions::new_operation(spec, Timestamp::now());
-    actions::add_operation(&scope.desk().api(), &operation).await?;
-    go_to(&scope.operation_url(&operation.name_any(), "/approve"))
+    let name = actions::request_operation(&scope.desk().api(), spec).await?;
+    go_to(&scope.operation_url(&name, "/approve"))
 }
 
 /// The name of what is at stake.
@@ -80,6 +78,7 @@ pub(crate) async fn ask_to_approve(One(scope, operation): One<TalosOperation>) -
     };
     let consequences = html! {
         @if operation.spec.r#type == OperationType::Reset { (note(Tone::Bad, html! { "This is a " (operation.spec.r#type.title()) "." })) }
+        (changes(&scope, planned).await?)
         (plan::outline(planned, None))
         (gates(&operation.spec.skip_gates))
     };
@@ -87,7 +86,7 @@ pub(crate) async fn ask_to_approve(One(scope, operation): One<TalosOperation>) -
         title: &title,
         to_type: Some(name_to_type(&scope, &operation)),
         shown: &shown(&operation),
-        button: "Approve",
+        button: if operation.spec.r#type == OperationType::Reset { "Erase and reset" } else { "Approve" },
         back: &back,
     };
     let is_proposed = operation.labels().contains_key(PROPOSED);
@@ -95,6 +94,21 @@ pub(crate) async fn ask_to_approve(One(scope, operation): One<TalosOperation>) -
         question.page(consequences)
     } else {
         question.page_undone_by(&format!("{back}/abort"), consequences)
+    })
+}
+
+/// The paths that a rollout changes, for each set of machines that share them.
+async fn changes(scope: &Scope, plan: &OperationPlan) -> Result<Markup, Problem> {
+    let configured: HashSet<_> = plan.machines.iter().filter(|it| it.config.is_some()).map(|it| &it.name).collect();
+    let machines = if configured.is_empty() { vec![] } else { scope.all::<TalosMachine>().await? };
+    let mut by_paths = BTreeMap::<_, Vec<_>>::new();
+    for machine in machines.iter().filter(|machine| configured.contains(&machine.name_any())) {
+        let pending = machine.status.as_ref().and_then(|status| status.pending.as_ref());
+        by_paths.entry(pending.map_or(&[][..], |pending| &pending.paths)).or_default().push(machine.name_any());
+    }
+    Ok(html! {
+        @for (paths, alike) in &by_paths { div.impact { (names(alike, |name| scope.machine_url(name, ""))) (diff::paths(paths)) } }
+        @if !by_paths.is_empty() { p.quiet { "Each machine's page has the values." } }
     })
 }
 

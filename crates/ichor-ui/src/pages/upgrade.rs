@@ -2,9 +2,9 @@
 
 use axum::Form;
 use axum::response::{IntoResponse, Response};
+use ichor_api::TalosMachine;
 use ichor_api::cluster::ClusterSpec;
 use ichor_api::operation::{OperationPlan, OperationType};
-use ichor_api::{ResourceExt, TalosMachine};
 use ichor_engine::actions;
 use ichor_engine::talos::examine;
 use ichor_plan::{Foreseen, Kubernetes, Observed, consent};
@@ -49,12 +49,12 @@ impl Wish {
 pub(crate) async fn ask(scope: Scope) -> Result<Page, Problem> {
     scope.require(Right::EDIT_CLUSTER).await?;
     let ClusterSpec { talos_version: talos, kubernetes_version: kubernetes, .. } = scope.cluster.spec.clone();
-    Ok(page(&scope, &Wish { talos, kubernetes, ..Wish::default() }, html! {}))
+    Ok(page(&scope, &Wish { talos, kubernetes, ..Wish::default() }, None))
 }
 
 pub(crate) async fn submit(scope: Scope, Form(wish): Form<Wish>) -> Result<Response, Problem> {
     match show_or_start(&scope, &wish).await {
-        Err(Problem::Refused(why)) => Ok(page(&scope, &wish, form::error(Some(&why))).refusing(true).into_response()),
+        Err(Problem::Refused(why)) => Ok(page(&scope, &wish, Some(&why)).refusing(true).into_response()),
         other => other,
     }
 }
@@ -66,18 +66,18 @@ async fn show_or_start(scope: &Scope, wish: &Wish) -> Result<Response, Problem> 
     if !wish.shown.is_empty() {
         Answer { confirm: wish.confirm.clone(), shown: wish.shown.clone() }.check(&scope.name, &shown)?;
         actions::start_upgrade(&scope.desk(), &scope.cluster, &spec, &planned.hash).await?;
-        return go_to(&scope.url(&format!("/operations#operation-{name}")));
+        return go_to(&scope.url(&format!("/operations?awaited={name}")));
     }
     let question = Question {
         title: "",
         to_type: Some(&scope.name),
         shown: &shown,
         button: "Start the upgrade",
-        back: &scope.url(""),
+        back: &scope.url("/upgrade"),
     };
     let proposal = html! {
         form.card.stack method="post" {
-            h2 { "The path" }
+            h2 { "The path to Talos " (spec.talos_version) " with Kubernetes " (spec.kubernetes_version) }
             (plan::outline(&planned, None))
             p.quiet { "Maintenance window: " (widgets::window(&spec.upgrade_strategy.windows)) }
             (form::hidden("talos", &wish.talos))
@@ -85,7 +85,7 @@ async fn show_or_start(scope: &Scope, wish: &Wish) -> Result<Response, Problem> 
             (question.ending())
         }
     };
-    Ok(page(scope, wish, proposal).into_response())
+    Ok(framed(scope, proposal).into_response())
 }
 
 /// The name and plan of the upgrade that the operator would propose for this spec.
@@ -114,19 +114,21 @@ async fn foresee(scope: &Scope, spec: &ClusterSpec) -> Result<(String, Operation
     }
 }
 
-fn page(scope: &Scope, wish: &Wish, below: Markup) -> Page {
-    let title = format!("Upgrade {}", scope.cluster.name_any());
-    let lead = html! { "Ichor goes a minor release at a time. Nothing starts before you have seen the path." };
-    let body = html! {
-        div.narrow {
-            (heading(html! { (title) (widgets::git_mark(&scope.cluster)) }, lead, html! {}))
-            form.card.inline method="post" {
-                (form::field("Talos", "talos", &wish.talos, ""))
-                (form::field("Kubernetes", "kubernetes", &wish.kubernetes, ""))
-                button { "Show the path" }
-            }
-            (below)
+fn page(scope: &Scope, wish: &Wish, error: Option<&str>) -> Page {
+    let fields = html! {
+        (form::error(error))
+        form.card.inline method="post" {
+            (form::field("Talos", "talos", &wish.talos, ""))
+            (form::field("Kubernetes", "kubernetes", &wish.kubernetes, ""))
+            button.primary { "Show the path" }
         }
     };
+    framed(scope, fields)
+}
+
+fn framed(scope: &Scope, content: Markup) -> Page {
+    let title = format!("Upgrade {}", scope.name);
+    let lead = html! { "Ichor goes a minor release at a time. Nothing starts before you have seen the path." };
+    let body = html! { div.narrow { (heading(html! { (title) (scope.git_mark(&scope.cluster)) }, lead, html! {})) (content) } };
     Page::still(&title, body)
 }

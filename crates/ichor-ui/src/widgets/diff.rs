@@ -38,5 +38,5 @@ pub(crate) fn deltas(all: &[Delta]) -> Markup {
 
 /// For where only a status is at hand, which holds no values.
 pub(crate) fn paths(all: &[String]) -> Markup {
-    html! { div.diff { @for path in all { div.hunk { div.path { code { (path) } } } } } }
+    html! { @if !all.is_empty() { div.diff { @for path in all { div.hunk { div.path { code { (path) } } } } } } }
 }

@@ -25,11 +25,14 @@ pub(crate) fn outline(plan: &OperationPlan, run: Option<&Run>) -> Markup {
                 li.(tone(index).class()) {
                     strong { (capitalised(&leg.title)) }
                     @match tone(index) { Tone::Good => " (done)", Tone::Busy => " (now)", _ => {} }
-                    small { (leg.batches.join(" → ")) }
+                    small { (leg.batches.join(" | ")) }
                 }
             }
         }
-        p.quiet { (counted(plan.machines.len(), "machine")) ", " (counted(reboots, "reboot")) " " small { "(plan\u{a0}" (plan.hash) ")" } }
+        @if run.is_none() && plan.legs.iter().any(|leg| leg.batches.len() > 1) {
+            p.quiet { "The order within a step is settled as it runs, by etcd's leader and the machines' health." }
+        }
+        p.quiet { (counted(plan.machines.len(), "machine")) @if reboots > 0 { ", " (counted(reboots, "reboot")) } " " small { "(plan\u{a0}" (plan.hash) ")" } }
         @for caution in &plan.cautions { (note(Tone::Warn, sentence(caution))) }
     }
 }

@@ -103,14 +103,18 @@ impl Timeline<'_> {
         let Some(run) = self.run.filter(|_| !self.is_complete) else {
             return if self.is_complete { badge(Tone::Good, "Done") } else { badge(Tone::Idle, "Waiting") };
         };
-        match run.nodes.iter().find(|node| node.name == name) {
-            Some(node) if node.is_working() => {
-                html! { (badge(Tone::Busy, &spaced(&node.step.to_string()))) (message(&node.doing())) }
-            }
-            Some(node) => html! { (badge(Tone::Bad, "Failed")) (message(&node.doing())) },
-            None if run.done.iter().any(|done| done == name) => badge(Tone::Good, "Done"),
-            None => badge(Tone::Idle, if run.end.is_some() { "Left" } else { "Waiting" }),
-        }
+        let ((tone, word), node) = (standing(run, name), run.nodes.iter().find(|node| node.name == name));
+        html! { (badge(tone, &word)) @if let Some(node) = node { (message(&node.doing())) } }
+    }
+}
+
+/// Where a machine stands in the present leg.
+pub(crate) fn standing(run: &Run, name: &str) -> (Tone, String) {
+    match run.nodes.iter().find(|node| node.name == name) {
+        Some(node) if node.is_working() => (Tone::Busy, spaced(&node.step.to_string())),
+        Some(_) => (Tone::Bad, "Failed".into()),
+        None if run.done.iter().any(|done| done == name) => (Tone::Good, "Done".into()),
+        None => (Tone::Idle, if run.end.is_some() { "Not finished" } else { "Waiting" }.into()),
     }
 }
 

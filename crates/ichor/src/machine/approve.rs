@@ -72,7 +72,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let approved: Vec<_> = machines.iter().map(|it| (it, approval.clone().applied_to(it.spec.clone()))).collect();
 
     let consequences = approved.iter().map(|(machine, spec)| consequence(machine, spec)).collect::<Result<Vec<_>>>()?;
-    actions::check_control_planes(&desk, &approved).await?;
+    actions::check_approvals(&desk, &approved).await?;
     if let Some(lines) = consequences.into_iter().flatten().reduce(|all, line| format!("{all}\n{line}")) {
         consent.ask(&lines)?;
     }

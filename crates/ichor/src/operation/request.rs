@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use ichor_api::operation::{OperationSpec, OperationType, Phase};
+use ichor_api::operation::{OperationSpec, OperationType};
 use ichor_api::{ResourceExt, TalosMachine, TalosOperation};
 use ichor_engine::actions;
-use jiff::Timestamp;
 
 use super::Launch;
 use super::follow::Follower;
-use crate::connection::{self, Connection};
+use crate::connection::Connection;
 use crate::objects::{Files, Workspace};
 use crate::{gitops, output};
 
@@ -132,13 +131,8 @@ pub(crate) async fn ask_operator(spec: OperationSpec, launch: &Launch, connectio
 
 /// An operation that is not approved here is not left behind for someone to approve by mistake.
 pub(crate) async fn propose(spec: OperationSpec, launch: &Launch, follower: &Follower) -> Result<TalosOperation> {
-    let (api, operation) = (follower.api(), actions::new_operation(spec, Timestamp::now()));
-    // One may be left from an earlier run, for Git to approve.
-    let is_same = |it: &TalosOperation| it.spec == operation.spec && it.phase() == Phase::Pending;
-    let name = match connection::list(&api).await?.into_iter().find(is_same) {
-        Some(earlier) => earlier.name_any(),
-        None => actions::add_operation(&api, &operation).await.map(|()| operation.name_any())?,
-    };
+    let api = follower.api();
+    let name = actions::request_operation(&api, spec).await?;
     let approved = async { follower.approve(follower.planned(&name).await?, launch).await }.await;
     // Its approval is on its way through Git.
     if approved.as_ref().is_err_and(|error| gitops::kept(error).is_some()) {

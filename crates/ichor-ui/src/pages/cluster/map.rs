@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use ichor_api::machine::{ApprovalState, Role};
-use ichor_api::{Reported, ResourceExt, TalosCluster, TalosMachine};
+use ichor_api::{ResourceExt, TalosCluster};
 use maud::{Markup, html};
 
+use crate::pages::attention::Survey;
 use crate::scope::Scope;
 use crate::widgets::empty;
 use crate::widgets::state::Tone;
-use crate::words::spaced;
 
 /// Beyond this many, a machine is a dot.
 const MOST_TILES: usize = 48;
@@ -19,9 +19,9 @@ pub(crate) fn zone_key(cluster: &TalosCluster) -> &str {
     cluster.spec.upgrade_strategy.topology_key.as_deref().unwrap_or("topology.kubernetes.io/zone")
 }
 
-pub(super) fn by_zone(scope: &Scope, machines: &[&TalosMachine]) -> Markup {
+pub(super) fn by_zone(scope: &Scope, survey: &Survey) -> Markup {
     let mut zones = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-    for machine in machines {
+    for machine in &survey.machines {
         let group = match (machine.spec.approval_state, machine.spec.role) {
             (ApprovalState::Rejected, _) => continue,
             (ApprovalState::Approved, Some(Role::ControlPlane)) => (0, "Control planes"),
@@ -29,9 +29,9 @@ pub(super) fn by_zone(scope: &Scope, machines: &[&TalosMachine]) -> Markup {
             (ApprovalState::Pending, _) => (2, "Awaiting approval"),
         };
         let zone = machine.spec.node_labels.get(zone_key(&scope.cluster));
-        zones.entry((zone.is_none(), zone)).or_default().entry(group).or_default().push(*machine);
+        zones.entry((zone.is_none(), zone)).or_default().entry(group).or_default().push(machine);
     }
-    let (has_zones, is_dense) = (zones.keys().any(|(_, zone)| zone.is_some()), machines.len() > MOST_TILES);
+    let (has_zones, is_dense) = (zones.keys().any(|(_, zone)| zone.is_some()), survey.machines.len() > MOST_TILES);
     html! {
         @if zones.is_empty() { (empty("No machine yet", html! { a href=(scope.url("/machines")) { "Add one" } })) }
         div.map {
@@ -40,7 +40,7 @@ pub(super) fn by_zone(scope: &Scope, machines: &[&TalosMachine]) -> Markup {
                     @if has_zones { h3 { (zone.map_or("No zone", String::as_str)) } }
                     @for ((_, title), members) in groups {
                         p.label { (title) }
-                        div.tiles.dense[is_dense] { @for machine in members { (tile(scope, machine, is_dense)) } }
+                        div.tiles.dense[is_dense] { @for machine in members { (tile(scope, machine.name_any(), survey.standing(machine), is_dense)) } }
                     }
                 }
             }
@@ -48,11 +48,10 @@ pub(super) fn by_zone(scope: &Scope, machines: &[&TalosMachine]) -> Markup {
     }
 }
 
-fn tile(scope: &Scope, machine: &TalosMachine, is_dense: bool) -> Markup {
-    let (name, state) = (machine.name_any(), spaced(&machine.readiness().0));
+fn tile(scope: &Scope, name: String, (tone, state): (Tone, String), is_dense: bool) -> Markup {
     let label = is_dense.then(|| format!("{name}: {state}"));
     html! {
-        a.tile.(Tone::of_machine(machine).class()) id={"tile-" (name)} href=(scope.machine_url(&name, "")) title=[label] {
+        a.tile.(tone.class()) id={"tile-" (name)} href=(scope.machine_url(&name, "")) title=[label] {
             @if !is_dense { strong { (name) } small { (state) } }
         }
     }

@@ -18,7 +18,7 @@ use self::connect::Credentials;
 use super::{BackupError, Pieces};
 use crate::error::causes;
 
-/// With the part that is being made, this bounds the memory.
+/// With the few parts that wait their turn, this bounds the memory.
 const PARTS_IN_FLIGHT: usize = 2;
 /// A part is given up on below about 30 kB/s.
 const PART_DEADLINE: Duration = Duration::from_secs(600);

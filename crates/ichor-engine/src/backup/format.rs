@@ -6,13 +6,14 @@ mod bridge;
 use std::io::{self, BufReader, Read, Write};
 
 use futures::stream::Fuse;
-use futures::{StreamExt, TryStreamExt, stream, try_join};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use ichor_plan::Inputs;
 use ichor_plan::backup::{Checksum, Flaw, Inspection, Objects};
 use ichor_plan::restore::newest_keys;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use talos_config::SecretsBundle;
+use tokio::sync::mpsc;
 
 use self::bridge::{Outlet, Reading};
 use super::{BackupError, Pieces, keys};
@@ -23,9 +24,13 @@ const AGE: &[u8] = b"age-encryption.org/";
 const LARGEST_MANIFEST: u64 = 256 << 20;
 /// etcd's pages are mostly empty or repeated, and higher levels gain little on them.
 const LEVEL: i32 = 1;
-/// Some stores want all parts but the last of one size. With their 10,000 parts, this allows for 80 GiB.
-const PART: usize = 8 << 20;
+/// The least that S3 takes. Some stores want all parts but the last of one size; their 10,000 parts allow for 48 GiB.
+const PART: usize = 5 << 20;
 const PIECE: u64 = 1 << 20;
+/// With less slack, hashing and compressing take turns instead of a core each.
+const BATCHES_AHEAD: usize = 4;
+
+type Batch = Vec<Vec<u8>>;
 
 /// What a backup says of itself.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -107,42 +112,65 @@ fn seal_after(
     bundle: &SecretsBundle,
     recipients: &[String],
 ) -> Result<Pieces, BackupError> {
-    let (encryptor, outlet) = (keys::encryptor(bundle, recipients)?, Outlet::default());
-    let start = || {
-        let manifest = serde_json::to_vec(&Versioned { format: FORMAT, rest: manifest })?;
-        let length = u32::try_from(manifest.len()).map_err(io::Error::other)?;
-        let mut encrypted = encryptor.wrap_output(outlet.clone())?;
-        [&SKIPPABLE_FRAME[..], &length.to_le_bytes(), &manifest].iter().try_for_each(|it| encrypted.write_all(it))?;
-        zstd::Encoder::new(encrypted, LEVEL)
-    };
-    let sealing = Some((start().map_err(BackupError::Sealing)?, scrutiny, Vec::new()));
-    let parts =
-        stream::try_unfold((snapshot.fuse(), sealing, outlet), |(mut snapshot, mut sealing, outlet)| async move {
-            // One batch is compressed on a thread while the next arrives and is hashed.
-            while let Some((mut encoder, mut scrutiny, batch)) = sealing.take_if(|_| outlet.len() < PART) {
-                let write = blocking(move || {
-                    batch
-                        .iter()
-                        .try_for_each(|it: &Vec<u8>| encoder.write_all(it))
-                        .map(|()| encoder)
-                        .map_err(BackupError::Sealing)
-                });
-                match try_join!(write, next_batch(&mut snapshot, &mut scrutiny))? {
-                    (encoder, next) if next.is_empty() => {
-                        scrutiny.finish()?;
-                        encoder.finish().and_then(|encrypted| encrypted.finish()).map_err(BackupError::Sealing)?;
-                    }
-                    (encoder, next) => sealing = Some((encoder, scrutiny, next)),
+    let encryptor = keys::encryptor(bundle, recipients)?;
+    let frame = manifest_frame(manifest).map_err(BackupError::Sealing)?;
+    let ((batches, arriving), (leaving, mut parts)) = (mpsc::channel(BATCHES_AHEAD), mpsc::channel(1));
+    let encoding = blocking(move || {
+        let last = encode(encryptor, &frame, arriving, Outlet::new(PART, leaving.clone()));
+        let _wanted = leaving.blocking_send(last);
+        Ok(())
+    });
+    // The stream drives both halves, so dropping it ends them.
+    let work = future::join(scrutinise(snapshot, scrutiny, batches), encoding);
+    let crash = stream::once(work).filter_map(|((), ended)| future::ready(ended.err()));
+    Ok(stream::select(stream::poll_fn(move |context| parts.poll_recv(context)), crash.map(Err)).boxed())
+}
+
+fn manifest_frame(manifest: &Manifest) -> io::Result<Vec<u8>> {
+    let manifest = serde_json::to_vec(&Versioned { format: FORMAT, rest: manifest })?;
+    let length = u32::try_from(manifest.len()).map_err(io::Error::other)?;
+    Ok([&SKIPPABLE_FRAME[..], &length.to_le_bytes(), &manifest].concat())
+}
+
+/// Hands on the snapshot, and then an empty batch if it is sound, or else the error.
+async fn scrutinise(snapshot: Pieces, mut scrutiny: Scrutiny, batches: mpsc::Sender<Result<Batch, BackupError>>) {
+    let mut snapshot = snapshot.fuse();
+    let verdict = loop {
+        match next_batch(&mut snapshot, &mut scrutiny).await {
+            Err(error) => break Err(error),
+            Ok(batch) if batch.is_empty() => break scrutiny.finish().map_err(BackupError::from),
+            Ok(batch) => {
+                if batches.send(Ok(batch)).await.is_err() {
+                    return;
                 }
             }
-            let part = outlet.take(PART);
-            Ok((!part.is_empty()).then_some((part, (snapshot, sealing, outlet))))
-        });
-    Ok(parts.boxed())
+        }
+    };
+    let _wanted = batches.send(verdict.map(|()| Batch::new())).await;
+}
+
+/// Compresses and encrypts up to the empty batch that vouches for the snapshot, and returns the last part.
+fn encode(
+    encryptor: age::Encryptor,
+    frame: &[u8],
+    mut batches: mpsc::Receiver<Result<Batch, BackupError>>,
+    outlet: Outlet,
+) -> Result<Vec<u8>, BackupError> {
+    let mut encrypted = encryptor.wrap_output(outlet).map_err(BackupError::Sealing)?;
+    encrypted.write_all(frame).map_err(BackupError::Sealing)?;
+    let mut encoder = zstd::Encoder::new(encrypted, LEVEL).map_err(BackupError::Sealing)?;
+    while let Some(batch) = batches.blocking_recv().transpose()? {
+        if batch.is_empty() {
+            let outlet = encoder.finish().and_then(|encrypted| encrypted.finish());
+            return outlet.map(Outlet::into_last_part).map_err(BackupError::Sealing);
+        }
+        batch.iter().try_for_each(|piece| encoder.write_all(piece)).map_err(BackupError::Sealing)?;
+    }
+    Err(BackupError::Sealing(io::ErrorKind::UnexpectedEof.into()))
 }
 
 /// Empty at the end of the snapshot.
-async fn next_batch(snapshot: &mut Fuse<Pieces>, scrutiny: &mut Scrutiny) -> Result<Vec<Vec<u8>>, BackupError> {
+async fn next_batch(snapshot: &mut Fuse<Pieces>, scrutiny: &mut Scrutiny) -> Result<Batch, BackupError> {
     let (mut batch, mut size) = (Vec::new(), 0);
     while size < PIECE
         && let Some(piece) = snapshot.try_next().await?

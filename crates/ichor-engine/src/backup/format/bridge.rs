@@ -1,38 +1,38 @@
 //! Between streams, and the blocking readers and writers that age and zstd have.
 
 use std::io::{self, Cursor, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::TryStreamExt;
 use tokio::runtime::Handle;
+use tokio::sync::mpsc::Sender;
 
 use crate::backup::{BackupError, Pieces};
 
-/// Collects what is written, for another handle to take.
-#[derive(Clone, Default)]
-pub(super) struct Outlet(Arc<Mutex<Vec<u8>>>);
+/// Cuts what is written into parts of one size and sends them on, from a thread that may block.
+pub(super) struct Outlet {
+    size: usize,
+    part: Vec<u8>,
+    parts: Sender<Result<Vec<u8>, BackupError>>,
+}
 
 impl Outlet {
-    fn bytes(&self) -> MutexGuard<'_, Vec<u8>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn new(size: usize, parts: Sender<Result<Vec<u8>, BackupError>>) -> Self {
+        Self { size, part: Vec::with_capacity(size), parts }
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.bytes().len()
-    }
-
-    pub(super) fn take(&self, most: usize) -> Vec<u8> {
-        let mut bytes = self.bytes();
-        let (end, mut rest) = (most.min(bytes.len()), Vec::with_capacity(most + most / 4));
-        rest.extend_from_slice(&bytes[end..]);
-        bytes.truncate(end);
-        std::mem::replace(&mut bytes, rest)
+    /// Never empty once anything was written, since a full part leaves only when more follows.
+    pub(super) fn into_last_part(self) -> Vec<u8> {
+        self.part
     }
 }
 
 impl Write for Outlet {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bytes().write(bytes)
+        if self.part.len() == self.size && !bytes.is_empty() {
+            self.parts.blocking_send(Ok(std::mem::take(&mut self.part))).map_err(|_| io::ErrorKind::BrokenPipe)?;
+            self.part.reserve_exact(self.size);
+        }
+        self.part.write(&bytes[..bytes.len().min(self.size - self.part.len())])
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -48,7 +48,7 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
             MACHINES - 1,
         ),
         ("The UI's overview", browser(&cluster), "id=\"tile-", MACHINES),
-        ("The API server's list", curl.get(PATH), "\"kind\":\"TalosMachine\"", MACHINES),
+        ("The API server's list", curl.get(&format!("{PATH}?pretty=false")), "\"kind\":\"TalosMachine\"", MACHINES),
     ] {
         let [first, median, slowest] = milliseconds(command)?;
         let body = fs::read_to_string(stage.path("body"))?;

@@ -89,7 +89,7 @@ pub fn manifests(namespace: &str, image: Option<&str>, modules: Modules) -> Vec<
         objects.extend(ichor_api::capi::admission_policies());
     }
     if modules.clusters || modules.upgrades {
-        objects.extend(ui::roles());
+        objects.extend(ui::roles(modules));
     }
     if let Some(image) = image {
         objects.extend(operator::access(namespace, modules));

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::Modules;
 use super::operator::{READ, grant, rule, workload};
 
 const NAME: &str = "ichor-ui";
@@ -16,7 +17,7 @@ const KINDS: [&str; 6] =
 pub const CLIENT_SECRET: &str = "ICHOR_OIDC_CLIENT_SECRET";
 
 /// No role reads a Secret. `live` and `log` are subresources in name only: the UI asks whether a person may get them.
-pub(super) fn roles() -> [Value; 3] {
+pub(super) fn roles(modules: Modules) -> [Value; 3] {
     let viewer = vec![
         rule("ichor.dev", &KINDS, &READ),
         rule("ichor.dev", &["talosmachines/live"], &["get"]),
@@ -30,7 +31,13 @@ pub(super) fn roles() -> [Value; 3] {
     ];
     let operator = [viewer.clone(), operating].concat();
     let admin = [operator.clone(), vec![rule("ichor.dev", &KINDS, &WRITE), rule(TUPPR, &UPGRADES, &WRITE)]].concat();
-    [("ichor-viewer", viewer), ("ichor-operator", operator), ("ichor-admin", admin)].map(|(name, rules)| {
+    let is_enabled = |rule: &Value| match rule["apiGroups"][0].as_str() {
+        Some("ichor.dev") => modules.clusters,
+        Some(TUPPR) => modules.upgrades,
+        _ => true,
+    };
+    [("ichor-viewer", viewer), ("ichor-operator", operator), ("ichor-admin", admin)].map(|(name, mut rules)| {
+        rules.retain(is_enabled);
         json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules})
     })
 }

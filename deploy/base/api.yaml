@@ -4391,15 +4391,6 @@ rules:
   verbs:
   - get
 - apiGroups:
-  - tuppr.home-operations.com
-  resources:
-  - talosupgrades
-  - kubernetesupgrades
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
   - ""
   resources:
   - events
@@ -4432,15 +4423,6 @@ rules:
   - talosmachines/live
   verbs:
   - get
-- apiGroups:
-  - tuppr.home-operations.com
-  resources:
-  - talosupgrades
-  - kubernetesupgrades
-  verbs:
-  - get
-  - list
-  - watch
 - apiGroups:
   - ""
   resources:
@@ -4496,15 +4478,6 @@ rules:
   verbs:
   - get
 - apiGroups:
-  - tuppr.home-operations.com
-  resources:
-  - talosupgrades
-  - kubernetesupgrades
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
   - ""
   resources:
   - events
@@ -4540,16 +4513,6 @@ rules:
   - talosoperations
   - talosetcdbackups
   - talosstorages
-  verbs:
-  - create
-  - update
-  - patch
-  - delete
-- apiGroups:
-  - tuppr.home-operations.com
-  resources:
-  - talosupgrades
-  - kubernetesupgrades
   verbs:
   - create
   - update

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use ichor_plan::backup::{FileName, Job, JobId, Stored};
 use jiff::Timestamp;
@@ -52,7 +53,10 @@ async fn take(
     let mut snapshot = Snapshot::of_healthiest(bundle, &members).await?;
     snapshot.manifest.objects = Some(objects);
     let machine = snapshot.manifest.member.clone().unwrap_or_default();
-    let name = FileName::new(&spec.cluster_ref.name, &backup, bundle, Timestamp::now());
+    let now = Timestamp::now();
+    let name = FileName::new(&spec.cluster_ref.name, &backup, bundle, now);
+    let rest_of_second = Duration::from_secs(1) - Duration::from_nanos(now.subsec_nanosecond().unsigned_abs().into());
+    let next_second = tokio::time::sleep(rest_of_second);
     let size = bucket.put(&name, snapshot.seal(bundle, &spec.recipients)?).await?;
 
     let prune = async {
@@ -63,5 +67,7 @@ async fn take(
         Ok::<_, BackupError>(())
     };
     let pruning_error = prune.await.err().map(|error| describe(&error));
+    // Names count whole seconds, so a backup that followed within this one would replace the file.
+    next_second.await;
     Ok(Stored { url: bucket.url_of(&name), size, machine, pruning_error })
 }

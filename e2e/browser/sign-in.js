@@ -64,7 +64,7 @@ async function wishes() {
 async function itIsInstalled() {
   await kubectl(`create secret generic ichor-ui --from-literal=client-secret=${client.client_secret}`);
   const modules = "--enable clusters,upgrades --talosconfig demo/talosconfig";
-  await ichor(`install ${modules} --image ${process.env.IMAGE} --public-url ${origin} --oidc-issuer ${issuer} --oidc-client-id ichor`);
+  await ichor(`install ${modules} --image ${process.env.IMAGE} --replicas 1 --public-url ${origin} --oidc-issuer ${issuer} --oidc-client-id ichor`);
   for (const role of ["viewer", "operator", "admin"]) {
     await kubectl(`create clusterrolebinding ${role}s --clusterrole=ichor-${role} --group=oidc:${role}s`);
   }

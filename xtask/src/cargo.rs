@@ -18,11 +18,20 @@ pub(crate) fn build_binaries() -> Result<PathBuf> {
     binaries_dir(&process::read(cargo().args(arguments)).context("building the binaries")?)
 }
 
-/// The same, optimised.
+/// Builds `ichor` as it is released, optimised and static, and returns its path.
+pub(crate) fn build_shipped() -> Result<PathBuf> {
+    // Given to the last crate alone, the flag keeps no macro from loading, and needs no second build of the rest.
+    let arguments =
+        ["rustc", "--release", "--locked", "--package", "ichor", "--message-format=json-render-diagnostics"];
+    let messages = process::read(cargo().args(arguments).args(["--", "-C", "target-feature=+crt-static"]));
+    executables(&messages.context("building the release binary")?).pop().context("cargo built no `ichor`")
+}
+
+/// The same with an optimised `talos-sim`, and returns the folder that holds both.
 pub(crate) fn build_release() -> Result<PathBuf> {
-    let packages = ["--package", "ichor", "--package", "talos-sim"];
-    let arguments = ["build", "--release", "--message-format=json-render-diagnostics"];
-    binaries_dir(&process::read(cargo().args(arguments).args(packages)).context("building the release binaries")?)
+    let ichor = build_shipped()?;
+    process::run(cargo().args(["build", "--release", "--package", "talos-sim"])).context("building the simulator")?;
+    Ok(ichor.with_file_name(""))
 }
 
 pub(crate) fn test(arguments: impl IntoIterator<Item = OsString>, tools: &Tools) -> Result<()> {

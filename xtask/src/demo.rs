@@ -65,7 +65,7 @@ fn show(stage: &Stage, began: Instant) -> Result<()> {
     stage.show("ichor machine describe w-1")
 }
 
-fn build_cluster(stage: &Stage, nodes: &[String]) -> Result<()> {
+pub(crate) fn build_cluster(stage: &Stage, nodes: &[String]) -> Result<()> {
     let first = &nodes[0];
     let vip = format!("{}.10", first.rsplit_once('.').context("the simulator gave no IPv4 address")?.0);
 

@@ -1,119 +1,99 @@
-//! `cargo xtask dist`: what `ichor install` prints, as a provider repository for clusterctl.
+//! `cargo xtask dist`: the files of a release, for the architecture that it runs on.
+
+mod archive;
+pub(crate) mod check;
+mod clusterctl;
+pub(crate) mod image;
 
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail};
 
-use crate::{cargo, process};
+use self::archive::Entry;
+use crate::{cargo, process, tools};
 
-const PROVIDER: &str = "bootstrap-talos";
+const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
+const CHECKSUMS: &str = "SHA256SUMS";
 
-pub(crate) fn run(image: &str, contract: &str) -> Result<()> {
-    let binaries = cargo::build_binaries()?;
-    let install = ["install", "--enable", "cluster-api", "--namespace", "ichor-system", "--print", "--image", image];
-    let components = components(&process::read(Command::new(binaries.join("ichor")).args(install))?, contract)?;
+/// Where the files are.
+pub(crate) struct Dist {
+    dir: PathBuf,
+    /// Such as `ichor-v0.1.0-linux-amd64`.
+    stem: String,
+}
 
-    let dir = binaries.with_file_name("dist").join(PROVIDER).join(concat!("v", env!("CARGO_PKG_VERSION")));
+impl Dist {
+    fn archive(&self) -> PathBuf {
+        self.dir.join(format!("{}.tar.gz", self.stem))
+    }
+
+    pub(crate) fn image(&self) -> PathBuf {
+        self.dir.join(format!("{}.oci.tar", self.stem))
+    }
+
+    fn chart(&self) -> PathBuf {
+        self.dir.join(concat!("ichor-", env!("CARGO_PKG_VERSION"), ".tgz"))
+    }
+}
+
+/// `provider` is an image and a contract, for which clusterctl's files are written too.
+pub(crate) fn run(provider: Option<(&str, &str)>) -> Result<Dist> {
+    let (tools, ichor) = (tools::ensure()?, cargo::build_shipped()?);
+    let dir = ichor.ancestors().nth(2).context("the binary is not in a target folder")?.join("dist");
+    if dir.exists() {
+        fs::remove_dir_all(&dir)?;
+    }
     fs::create_dir_all(&dir).with_context(|| format!("creating {}", dir.display()))?;
-    for (name, text) in [("bootstrap-components.yaml", components), ("metadata.yaml", metadata(contract))] {
-        let path = dir.join(name);
-        fs::write(&path, text).with_context(|| format!("writing {}", path.display()))?;
-        println!("{}", path.display());
+    let dist = Dist { dir, stem: format!("ichor-{VERSION}-linux-{}", architecture()?) };
+
+    let mut entries = contents(&ichor)?;
+    entries.push(Entry::new(CHECKSUMS, archive::checksums(&entries)));
+    entries.iter_mut().for_each(|entry| entry.path = format!("{}/{}", dist.stem, entry.path));
+    fs::write(dist.archive(), archive::gzip(&archive::tar(&entries)?)?)?;
+    fs::write(dist.image(), image::build(fs::read(&ichor)?, architecture()?)?)?;
+    let mut helm = Command::new(tools.bin_dir().join("helm"));
+    process::read(helm.arg("package").arg(checkout().join("deploy/chart")).arg("--destination").arg(&dist.dir))?;
+
+    let files = archive::read_folder(&dist.dir, "")?;
+    fs::write(dist.dir.join(CHECKSUMS), archive::checksums(&files))?;
+    for Entry { path, bytes, .. } in files {
+        println!("{} ({:.1} MiB)", dist.dir.join(path).display(), mebibytes(bytes.len()));
     }
-    Ok(())
-}
-
-fn metadata(contract: &str) -> String {
-    let (major, minor) = (env!("CARGO_PKG_VERSION_MAJOR"), env!("CARGO_PKG_VERSION_MINOR"));
-    format!(
-        "apiVersion: clusterctl.cluster.x-k8s.io/v1alpha3\nkind: Metadata\nreleaseSeries:\n\
-         - major: {major}\n  minor: {minor}\n  contract: {contract}\n"
-    )
-}
-
-/// Works on the lines of Ichor's own YAML, and fails if they are not laid out as it expects.
-fn components(printed: &str, contract: &str) -> Result<String> {
-    ensure!(!printed.contains("${"), "clusterctl would take a ${{ in the objects for a variable");
-    let objects = printed.split("\n---\n").map(|object| component(object, contract)).collect::<Result<Vec<_>>>()?;
-    Ok(objects.join("\n---\n") + "\n")
-}
-
-fn component(object: &str, contract: &str) -> Result<String> {
-    let mut lines: Vec<_> = object.lines().map(str::to_owned).collect();
-    let kind = object.lines().find_map(|line| line.strip_prefix("kind: ")).context("an object has no kind")?;
-    let labels = block(&lines, 0, "metadata:").and_then(|(start, end)| block(&lines[..end], start, "  labels:"));
-    let (start, end) = labels.with_context(|| format!("a {kind} has no labels"))?;
-
-    if kind == "CustomResourceDefinition" {
-        let label = format!("    cluster.x-k8s.io/{contract}: ");
-        let has_label = lines[start..end].iter().any(|line| line.starts_with(&label));
-        ensure!(has_label, "a {kind} is not labelled for the contract {contract}");
-    } else if kind == "Deployment" {
-        // Cluster API's tools find a provider's container by this name.
-        let name = lines.iter_mut().find(|line| line.trim_start_matches([' ', '-']) == "name: operator");
-        let name = name.context("the Deployment has no container named operator")?;
-        *name = name.replace("operator", "manager");
+    if let Some((image, contract)) = provider {
+        clusterctl::write(&ichor, &dist.dir, image, contract)?;
     }
-    lines.insert(end, format!("    cluster.x-k8s.io/provider: {PROVIDER}"));
-    Ok(lines.join("\n"))
+    Ok(dist)
 }
 
-/// Where the lines under the first line `key` from `from` on start and end.
-fn block(lines: &[String], from: usize, key: &str) -> Option<(usize, usize)> {
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let start = from + lines[from..].iter().position(|line| line == key)? + 1;
-    Some((start, start + lines[start..].iter().take_while(|line| indent(line) > indent(key)).count()))
+fn contents(ichor: &Path) -> Result<Vec<Entry>> {
+    let mut entries = vec![Entry::program("ichor", fs::read(ichor)?)];
+    for name in ["LICENSE", "README.md"] {
+        entries.push(Entry::new(name, fs::read(checkout().join(name))?));
+    }
+    for (shell, name) in [("bash", "ichor.bash"), ("zsh", "_ichor"), ("fish", "ichor.fish")] {
+        let script = process::read(Command::new(ichor).args(["completion", shell]))?;
+        entries.push(Entry::new(&format!("completions/{name}"), script));
+    }
+    let pages = tempfile::tempdir()?;
+    process::run(Command::new(ichor).args(["manual", "--out"]).arg(pages.path()))?;
+    entries.extend(archive::read_folder(pages.path(), "man/man1/")?);
+    Ok(entries)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const PRINTED: &str = "\
-kind: CustomResourceDefinition
-metadata:
-  labels:
-    cluster.x-k8s.io/v1beta2: v1beta1
-  name: talosconfigs
----
-kind: Deployment
-metadata:
-  name: ichor
-  labels:
-    app: ichor
-spec:
-  template:
-    metadata:
-      labels:
-        app: ichor
-    spec:
-      containers:
-      - name: operator
-        args:
-        - operator
-";
-
-    #[test]
-    fn each_object_gets_the_providers_label_and_the_container_its_name() {
-        let label = "    cluster.x-k8s.io/provider: bootstrap-talos\n";
-        let expected = PRINTED
-            .replace("  name: talosconfigs", &format!("{label}  name: talosconfigs"))
-            .replace("\nspec:", &format!("\n{label}spec:"))
-            .replace("name: operator", "name: manager");
-        assert_eq!(components(PRINTED, "v1beta2").unwrap(), expected);
+fn architecture() -> Result<&'static str> {
+    match std::env::consts::ARCH {
+        "x86_64" => Ok("amd64"),
+        "aarch64" => Ok("arm64"),
+        other => bail!("Talos does not run on {other}"),
     }
+}
 
-    #[test]
-    fn objects_that_clusterctl_would_misread_are_refused() {
-        for (from, to, words) in [
-            ("cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1", "not labelled for the contract v1beta2"),
-            ("  labels:\n    app: ichor\nspec:", "spec:\n  labels:", "a Deployment has no labels"),
-            ("name: operator", "name: other", "no container named operator"),
-            ("name: ichor", "name: ${NAME}", "for a variable"),
-        ] {
-            let error = components(&PRINTED.replace(from, to), "v1beta2").unwrap_err().to_string();
-            assert!(error.contains(words), "{error}");
-        }
-    }
+fn checkout() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
+}
+
+fn mebibytes(bytes: usize) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
 }

@@ -30,14 +30,28 @@ enum Task {
         #[arg(long)]
         exit: bool,
     },
-    /// Write a clusterctl provider repository to target/dist
+    /// Write a release to target/dist: the archive, the image, the chart and their checksums
     Dist {
-        /// The operator's container image
+        /// Also write a clusterctl provider repository, whose operator runs this image
         #[arg(long, value_name = "REF")]
-        image: String,
-        /// The Cluster API contract to declare; a release can name only one
-        #[arg(long, default_value = "v1beta2", value_parser = ["v1beta1", "v1beta2"])]
+        image: Option<String>,
+        /// The Cluster API contract for it to declare; a release can name only one
+        #[arg(long, default_value = "v1beta2", value_parser = ["v1beta1", "v1beta2"], requires = "image")]
         contract: String,
+        /// Then try the files out. It needs skopeo and docker-registry
+        #[arg(long)]
+        check: bool,
+        /// With --check, also try `cargo install --git` on the last commit
+        #[arg(long, requires = "check")]
+        from_git: bool,
+    },
+    /// Send the image to a registry, with skopeo and its logins
+    Image {
+        /// The name and tag to give it
+        #[arg(long, value_name = "REF")]
+        push: String,
+        /// The .oci.tar of each architecture [default: this machine's, made anew]
+        archives: Vec<std::path::PathBuf>,
     },
     /// List what the field table lacks against a Talos config.schema.json
     SchemaCheck {
@@ -62,7 +76,12 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench { only } => bench::run(only),
         Task::Demo { exit } => demo::run(exit),
-        Task::Dist { image, contract } => dist::run(&image, &contract),
+        Task::Dist { image, contract, check, from_git } => {
+            let dist = dist::run(image.as_deref().map(|image| (image, contract.as_str())))?;
+            if check { dist::check::run(&dist, from_git) } else { Ok(()) }
+        }
+        Task::Image { push, archives } if archives.is_empty() => dist::image::push(&[dist::run(None)?.image()], &push),
+        Task::Image { push, archives } => dist::image::push(&archives, &push),
         Task::SchemaCheck { file } => schema_check::run(&file),
         Task::Test { .. } => {
             let tools = tools::ensure()?;

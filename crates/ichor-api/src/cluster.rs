@@ -57,6 +57,9 @@ pub struct ClusterSpec {
     pub version_contract: String,
     /// The Secret whose key secrets.yaml holds the cluster's keys, as `talosctl gen secrets` writes them.
     pub secrets_ref: LocalRef,
+    /// Which Secrets the operator writes for the cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub credentials: Credentials,
     /// The control plane's size and use.
     pub control_plane: ControlPlane,
     /// The cluster's own address ranges.
@@ -109,6 +112,7 @@ impl ClusterSpec {
             kubernetes_version: String::new(),
             version_contract: String::new(),
             secrets_ref: secrets.into(),
+            credentials: Credentials::default(),
             control_plane: ControlPlane { count: 1, schedulable: false },
             network: Network::default(),
             cert_sans: vec![],
@@ -123,6 +127,22 @@ impl ClusterSpec {
             integrations: vec![],
             suspend: false,
         }
+    }
+}
+
+/// Which Secrets the operator writes for the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Credentials {
+    /// Whether it makes the Secret that secretsRef names, if that is missing and every machine is blank.
+    pub generate_bundle: bool,
+    /// Whether it keeps an administrator's client configs in the Secrets NAME-kubeconfig and NAME-talosconfig.
+    pub publish: bool,
+}
+
+impl Default for Credentials {
+    fn default() -> Self {
+        Self { generate_bundle: false, publish: true }
     }
 }
 

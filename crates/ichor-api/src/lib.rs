@@ -16,6 +16,7 @@ pub mod backup;
 pub mod capi;
 pub mod cluster;
 pub mod condition;
+pub mod installation;
 pub mod machine;
 pub mod operation;
 pub mod patch;
@@ -35,6 +36,7 @@ pub use admission::admission_policies;
 pub use backup::TalosEtcdBackup;
 pub use cluster::TalosCluster;
 pub use condition::Reported;
+pub use installation::IchorInstallation;
 pub use kube::core::ResourceExt;
 pub use machine::TalosMachine;
 pub use operation::TalosOperation;
@@ -54,7 +56,7 @@ pub const KNOWN_FAULTS: &str = "ichor.dev/known-faults";
 /// The key of the secrets bundle in the Secret that a cluster names.
 pub const BUNDLE_KEY: &str = "secrets.yaml";
 
-/// The definitions of all of Ichor's kinds.
+/// The definitions of a cluster's kinds.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
     let mut definitions = vec![
         TalosCluster::crd(),
@@ -115,6 +117,8 @@ spelled_as_in_objects!(
     cluster::Occasion,
     condition::ConditionType,
     condition::Truth,
+    installation::Manager,
+    installation::SelfUpgradePhase,
     machine::ApprovalState,
     machine::DiskRole,
     machine::ImageOf,

@@ -26,6 +26,11 @@ pub struct Silencer {
 }
 
 impl Silencer {
+    /// Another for the same server, which keeps no silence yet.
+    pub fn anew(&self) -> Self {
+        Self { server: self.server.clone(), keepers: BTreeMap::new() }
+    }
+
     /// Each file in `headers_dir` is a header of its name, read anew for every request. Nothing is dialled yet.
     pub fn new(address: Option<&str>, headers_dir: Option<PathBuf>) -> Result<Self, String> {
         let server = address.filter(|address| !address.is_empty()).map(|address| Server::new(address, headers_dir));
@@ -74,6 +79,7 @@ impl Silencer {
     }
 }
 
+#[derive(Clone)]
 struct Server {
     client: kube::Client,
     headers: HeaderMap,

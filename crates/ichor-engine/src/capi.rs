@@ -42,14 +42,16 @@ const RETRY: Duration = Duration::from_secs(2);
 const PAGE: u32 = 100;
 
 /// Serves every TalosConfig, or those with this value in the label [`WATCH_FILTER`], whenever Cluster API is installed
-/// and CABPT does not run.
-pub async fn serve(client: Client, watch_filter: Option<&str>) -> Infallible {
+/// and CABPT does not run. Each of the `scopes` is a namespace, or all of them.
+pub async fn serve(client: Client, scopes: &[Option<&str>], watch_filter: Option<&str>) -> Infallible {
     let mut surveyor = Surveyor::new(client.clone());
     let mut finding = surveyor.next_change(None).await;
     loop {
         let work = async {
             match &finding {
-                Finding::Served(served) => return work(&client, served, watch_filter).await,
+                Finding::Served(served) => {
+                    future::join_all(scopes.iter().map(|scope| work((&client, *scope), served, watch_filter))).await;
+                }
                 Finding::Missing(kind) => {
                     tracing::info!("waiting for Cluster API's CRDs: the API server does not serve {kind}");
                 }
@@ -64,17 +66,19 @@ pub async fn serve(client: Client, watch_filter: Option<&str>) -> Infallible {
     }
 }
 
-async fn work(client: &Client, served: &Served, watch_filter: Option<&str>) -> Infallible {
+type Scope<'a> = (&'a Client, Option<&'a str>);
+
+async fn work(scope @ (client, _): Scope<'_>, served: &Served, watch_filter: Option<&str>) -> Infallible {
     let cache = Shared::new(served.pools.is_some());
     let selector = watch_filter.map(|value| format!("{WATCH_FILTER}={value}"));
     let secrets = ApiResource::erase::<k8s_openapi::api::core::v1::Secret>(&());
     let mut watches = stream::select_all([
-        watch(client, &cache, &ApiResource::erase::<TalosConfig>(&()), selector, |it| &mut it.configs),
-        watch(client, &cache, &served.clusters, None, |it| &mut it.clusters),
-        watch(client, &cache, &served.machines, None, |it| &mut it.machines),
-        watch(client, &cache, &secrets, None, |it| &mut it.secrets),
+        watch(scope, &cache, &ApiResource::erase::<TalosConfig>(&()), selector, |it| &mut it.configs),
+        watch(scope, &cache, &served.clusters, None, |it| &mut it.clusters),
+        watch(scope, &cache, &served.machines, None, |it| &mut it.machines),
+        watch(scope, &cache, &secrets, None, |it| &mut it.secrets),
     ]);
-    watches.extend(served.pools.iter().map(|pools| watch(client, &cache, pools, None, |it| &mut it.pools)));
+    watches.extend(served.pools.iter().map(|pools| watch(scope, &cache, pools, None, |it| &mut it.pools)));
     while !cache.lock().is_synced() {
         watches.next().await;
     }
@@ -108,14 +112,18 @@ async fn work(client: &Client, served: &Served, watch_filter: Option<&str>) -> I
 
 /// Keeps one table of the cache up to date, and yields whenever it has done something.
 fn watch<T: View>(
-    client: &Client,
+    (client, namespace): Scope,
     cache: &Shared,
     resource: &ApiResource,
     label_selector: Option<String>,
     table: fn(&mut Cache) -> &mut Table<T>,
 ) -> BoxStream<'static, ()> {
     let config = watcher::Config { label_selector, ..watcher::Config::default().page_size(PAGE) };
-    let events = watcher(Api::<Seen<T>>::all_with(client.clone(), resource), config).default_backoff();
+    let api: Api<Seen<T>> = match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    };
+    let events = watcher(api, config).default_backoff();
     let (cache, plural) = (cache.clone(), resource.plural.clone());
     let absorb = move |event| {
         match event {

@@ -6,6 +6,7 @@ use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, T
 use ichor_plan::backup::Job;
 use ichor_plan::run::{Answers, Call, Edit, Questions, Work};
 use ichor_plan::{Contact, Errands, Event, Inputs, Kubernetes, Observed, Outcome, Step, Sweep};
+use talos_config::SecretsBundle;
 
 use crate::{Access, Error};
 
@@ -17,8 +18,8 @@ pub trait Store: Send + Sync {
     /// Whether an edit to several objects shows all at once, so that there is no need to wait for the rest of it.
     const ARRIVES_WHOLE: bool;
 
-    /// Whether it can take the objects of machines that are found. If not, none are looked for.
-    const TAKES_MACHINES: bool = false;
+    /// Whether it can take machines that are found, and a bundle. If not, none are looked for, and none is made.
+    const TAKES_OBJECTS: bool = false;
 
     /// The inputs as they are now, with every earlier `save`. `None` if the cluster does not exist.
     fn load(&self) -> impl Future<Output = Result<Option<Inputs>, Error>> + Send;
@@ -28,6 +29,10 @@ pub trait Store: Send + Sync {
     fn save_machine(&self, machine: &mut TalosMachine) -> impl Future<Output = Result<(), Error>> + Send;
     /// Adds a machine that was found, under a name that no other has.
     fn add_machine(&self, _: &TalosMachine) -> impl Future<Output = Result<(), Error>> + Send {
+        std::future::ready(Ok(()))
+    }
+    /// Adds the Secret that the cluster names. It fails if there is one.
+    fn add_bundle(&self, _: &TalosCluster, _: &SecretsBundle) -> impl Future<Output = Result<(), Error>> + Send {
         std::future::ready(Ok(()))
     }
     /// Has a machine outlast its deletion, or no longer.

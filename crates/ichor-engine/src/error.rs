@@ -32,6 +32,12 @@ pub enum Error {
     /// The cluster lock could not be taken.
     #[error("the cluster lock is held by {0}")]
     Locked(String),
+    /// Another operator runs the cluster, or is to.
+    #[error("the cluster is not this operator's")]
+    OtherShard,
+    /// Ichor's own installation was left as it is, for this reason.
+    #[error("{0}")]
+    Installation(String),
     /// What was asked for would not do, and nothing was written.
     #[error(transparent)]
     Unapprovable(#[from] Unapprovable),

@@ -4,6 +4,7 @@ pub(crate) mod admin;
 
 mod alarms;
 mod checks;
+mod claims;
 mod clients;
 mod edits;
 mod events;
@@ -12,20 +13,23 @@ mod gate_tests;
 mod kinds;
 mod lease;
 mod managed;
+mod publisher;
 mod storage;
 mod store;
 mod views;
 
 use std::time::Duration;
 
+pub use self::claims::{Claimant, Tenure};
 pub use self::clients::admin_client;
 pub(crate) use self::clients::{admin_kubeconfig, client_from, client_through};
 pub(crate) use self::events::Chronicle;
 pub use self::events::{Happening, events_of};
-pub use self::lease::{LeaseHolder, OPERATOR_LEASE, has_operator};
+pub use self::lease::{LeaseHolder, has_operator};
 pub use self::managed::KubeCluster;
+pub use self::publisher::Publisher;
 pub use self::store::{Kind, KubeStore};
-pub(crate) use self::views::{list, nodes};
+pub(crate) use self::views::{list, node, nodes};
 use crate::error::{ApiError, Error};
 
 const DEADLINE: Duration = Duration::from_secs(30);

@@ -9,6 +9,7 @@ use ichor_api::{ResourceExt, TalosMachine};
 use ichor_plan::run::{Call, Deed, Work};
 use ichor_plan::{Clock, Contact, Event, Inputs, ObjectName, Observed, Outcome, Plan, Step, Sweep};
 use jiff::{SignedDuration, Timestamp};
+use talos_config::{Contract, SecretsBundle};
 
 use crate::Access;
 use crate::drivers::{Drivers, Machines, ManagedCluster, Store, Target};
@@ -29,6 +30,8 @@ pub struct Reconciler<S, M, K> {
     now: fn() -> Timestamp,
     /// The inputs' digest, and since when it has been that.
     still: Option<(String, Timestamp)>,
+    /// The keys that a cluster without any is to get. Until then they serve to ask its machines whether they are blank.
+    candidate: Option<(Contract, SecretsBundle)>,
 }
 
 /// What one turn of the loop left behind.
@@ -48,7 +51,7 @@ pub struct Pass {
 impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
     /// A loop over these drivers and this clock.
     pub fn new(store: S, machines: M, managed: K, now: fn() -> Timestamp) -> Self {
-        Self { store, drivers: Drivers::new(machines, managed), now, still: None }
+        Self { store, drivers: Drivers::new(machines, managed), now, still: None, candidate: None }
     }
 
     /// The store that it works on.
@@ -65,15 +68,16 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
             return Ok(None);
         };
         let still_for = (!S::ARRIVES_WHOLE).then(|| self.still_for(&inputs));
+        self.prepare_candidate(&inputs).await?;
         let access = access(&inputs);
         let mut observed = self.observe(&inputs, access.as_ref()).await;
-        let sweep = if S::TAKES_MACHINES && access.is_some() { ichor_plan::sweep(&inputs) } else { Sweep::default() };
+        let sweep = if S::TAKES_OBJECTS && access.is_some() { ichor_plan::sweep(&inputs) } else { Sweep::default() };
         self.drivers.machines.add_findings(sweep, &mut observed);
         let saw_all = saw_all(&inputs, &observed);
 
         let mut plan = ichor_plan::plan(&inputs, &observed, Clock { now: (self.now)(), still_for });
         self.drivers.managed.hold_lock(plan.needs_lock).await?;
-        let has_proposals = !plan.proposals.is_empty();
+        let has_proposals = !plan.proposals.is_empty() || plan.makes_bundle;
         let (has_written, unrecorded) = self.record(&mut inputs, &mut plan).await?;
         let Plan { mut events, mut steps, work, questions, errands, jobs, recheck, is_at_rest, .. } = plan;
         events.retain(|event| !unrecorded.contains(&event.object));
@@ -109,6 +113,17 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         Ok((access.is_none() || saw_all(&inputs, &observed)).then_some((inputs, observed)))
     }
 
+    async fn prepare_candidate(&mut self, inputs: &Inputs) -> Result<(), Error> {
+        let wanted = ichor_plan::credentials::missing_bundle(inputs).filter(|_| S::TAKES_OBJECTS);
+        self.candidate.take_if(|(contract, _)| Some(*contract) != wanted);
+        if let Some(contract) = wanted.filter(|_| self.candidate.is_none()) {
+            let now = (self.now)();
+            let made = tokio::task::spawn_blocking(move || SecretsBundle::generate(contract, now)).await;
+            self.candidate = Some((contract, made.map_err(Error::credentials)?.map_err(Error::credentials)?));
+        }
+        Ok(())
+    }
+
     fn still_for(&mut self, inputs: &Inputs) -> SignedDuration {
         let (now, digest) = ((self.now)(), inputs.digest());
         self.still.take_if(|(seen, _)| *seen != digest);
@@ -117,11 +132,18 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
     }
 
     async fn observe(&mut self, inputs: &Inputs, access: Option<&Access>) -> Observed {
+        let targets = inputs.machines.iter().filter_map(target).collect();
         let Some(access) = access else {
-            self.drivers.machines.forget_all();
-            return Observed::default();
+            let Some((_, candidate)) = &self.candidate else {
+                self.drivers.machines.forget_all();
+                return Observed::default();
+            };
+            return Observed {
+                machines: self.drivers.machines.observe(&candidate.into(), targets),
+                ..Observed::default()
+            };
         };
-        let machines = self.drivers.machines.observe(access, inputs.machines.iter().filter_map(target).collect());
+        let machines = self.drivers.machines.observe(access, targets);
         let kubernetes = self.drivers.managed.observe(access, &api_servers(inputs, &machines)).await;
         Observed { machines, kubernetes, answers: self.drivers.answers(access).await, ..Observed::default() }
     }
@@ -133,6 +155,9 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         let mut has_written = replace(&mut inputs.cluster.status, Some(plan.cluster.clone()));
         if has_written {
             self.store.save_cluster(&mut inputs.cluster).await?;
+        }
+        if let Some((_, bundle)) = self.candidate.as_ref().filter(|_| plan.makes_bundle) {
+            self.store.add_bundle(&inputs.cluster, bundle).await?;
         }
         let mut unrecorded = BTreeSet::new();
         let mut note = |name: ObjectName, result: Result<(), Error>| {

@@ -1,4 +1,4 @@
-//! What whoever asks for a rotation does before and after the operation. The operator may write no Secret.
+//! What whoever asks for a rotation does before and after the operation. The operator changes no bundle.
 
 use ichor_api::{BUNDLE_KEY, ResourceExt};
 use ichor_plan::gitops::{Keeper, owner};

@@ -10,18 +10,18 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::Options;
 
-/// A lone control plane's API is away for up to 90 s when it restarts, and the leader should ride that out.
-const RENEW_DEADLINE: Duration = Duration::from_secs(90);
+/// A leader that has not renewed for this long stops. It leads again as soon as the API is back, unless another does.
+const RENEW_DEADLINE: Duration = Duration::from_secs(30);
 /// Longer than the deadline, so that a leader that cannot renew has stopped before another starts.
-const LEASE_DURATION: Duration = Duration::from_secs(120);
-const RENEW_INTERVAL: Duration = Duration::from_secs(15);
+const LEASE_DURATION: Duration = Duration::from_secs(40);
+const RENEW_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 /// Short, since a drain that moves the operator waits for its successor.
 const STANDBY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// This operator may no longer act.
 #[derive(Debug, thiserror::Error)]
-pub enum LeadershipLost {
+pub(crate) enum LeadershipLost {
     /// Another operator holds the Lease.
     #[error("{0} has taken over as leader")]
     To(String),
@@ -38,8 +38,8 @@ pub(crate) struct Election {
 }
 
 impl Election {
-    pub(crate) fn new(client: Client, Options { namespace, identity, .. }: &Options) -> Self {
-        let holder = LeaseHolder::new(ichor_engine::kubernetes::OPERATOR_LEASE, identity.clone(), LEASE_DURATION);
+    pub(crate) fn new(client: Client, lease: &str, Options { namespace, identity, .. }: &Options) -> Self {
+        let holder = LeaseHolder::new(lease, identity.clone(), LEASE_DURATION);
         Self { leases: Api::namespaced(client, namespace), holder, renewed: Instant::now() }
     }
 
@@ -86,7 +86,12 @@ impl Election {
 
     /// Hands over at once, if the API is there to hear it.
     pub(crate) async fn resign(&mut self) {
-        if let Ok(Err(error)) = timeout(RETRY_INTERVAL, self.holder.release(&self.leases)).await {
+        // A renewal may have been dropped between its write and the reply.
+        let release = async {
+            self.holder.refresh(&self.leases).await?;
+            self.holder.release(&self.leases).await
+        };
+        if let Ok(Err(error)) = timeout(RETRY_INTERVAL, release).await {
             tracing::warn!("{}", describe(&error));
         }
     }

@@ -99,6 +99,11 @@ impl Metrics {
         *self.gauges.lock().unwrap_or_else(PoisonError::into_inner) = gauges::of(decisions, nodes);
     }
 
+    /// For an operator that no longer leads, and so no longer knows.
+    pub(crate) fn forget_upgrades(&self) {
+        *self.gauges.lock().unwrap_or_else(PoisonError::into_inner) = gauges::of(&[], &[]);
+    }
+
     fn count(&self, object: &Upgrade, fact: &Fact) {
         let (kind, name) = (("upgrade_type", upgrade_type(object)), ("upgrade_name", object.name()));
         let add = |family: &Family<Labels, Counter>, labels: Labels| {

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, future};
 use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage};
-use ichor_plan::run::Name;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PartialObjectMeta;
 use kube::runtime::watcher::Event;
@@ -19,7 +18,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::cluster::{self, ClusterKey};
+use crate::Options;
+use crate::cluster::{self, ClusterKey, Site};
 use crate::server::Health;
 
 /// What a watch event may concern.
@@ -30,16 +30,15 @@ enum Touched {
 }
 
 pub(crate) struct Supervisor {
-    client: Client,
-    own_pod: Option<Name>,
-    health: Arc<Health>,
+    site: Site,
     wakers: BTreeMap<ClusterKey, Arc<Notify>>,
     loops: JoinSet<ClusterKey>,
 }
 
 impl Supervisor {
-    pub(crate) fn new(client: Client, own_pod: Option<Name>, health: Arc<Health>) -> Self {
-        Self { client, own_pod, health, wakers: BTreeMap::new(), loops: JoinSet::new() }
+    pub(crate) fn new(client: Client, options: &Options, health: Arc<Health>) -> Self {
+        let site = Site { client, shard: options.shard.clone(), own_pod: options.own_pod(), health };
+        Self { site, wakers: BTreeMap::new(), loops: JoinSet::new() }
     }
 
     pub(crate) async fn run(&mut self) -> Infallible {
@@ -51,8 +50,15 @@ impl Supervisor {
             self.watch(move |namespace, operation: TalosOperation| of(namespace, operation.spec.cluster_ref.name)),
             self.watch(move |namespace, backup: TalosEtcdBackup| of(namespace, backup.spec.cluster_ref.name)),
             self.watch(move |namespace, storage: TalosStorage| of(namespace, storage.spec.cluster_ref.name)),
-            self.watch(|namespace, _: PartialObjectMeta<Secret>| Touched::Namespace(namespace)),
         ]);
+        for scope in self.site.shard.scopes() {
+            let client = self.site.client.clone();
+            let secrets: Api<PartialObjectMeta<Secret>> =
+                scope.map_or(Api::all(client.clone()), |it| Api::namespaced(client, it));
+            events.push(
+                watch_for(secrets, |_, _| true).filter_map(async |it| it.namespace().map(Touched::Namespace)).boxed(),
+            );
+        }
         loop {
             tokio::select! {
                 Some(touched) = events.next() => self.wake(touched),
@@ -68,13 +74,14 @@ impl Supervisor {
     /// Returns once no loop can make another call.
     pub(crate) async fn stop(&mut self) {
         self.loops.shutdown().await;
+        self.wakers.keys().for_each(|key| self.site.health.metrics.clusters.forget(key));
     }
 
     fn watch<K>(&self, touched: impl Fn(String, K) -> Touched + Copy + Send + 'static) -> BoxStream<'static, Touched>
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        watch_edits(&self.client)
+        watch_edits(&self.site.client)
             .filter_map(move |object: K| async move { Some(touched(object.namespace()?, object)) })
             .boxed()
     }
@@ -94,10 +101,10 @@ impl Supervisor {
     fn start(&mut self, key: ClusterKey) {
         let waker = Arc::new(Notify::new());
         self.wakers.insert(key.clone(), waker.clone());
-        self.loops.spawn(cluster::run(self.client.clone(), key, self.own_pod.clone(), waker, self.health.clone()));
+        self.loops.spawn(cluster::run(self.site.clone(), key, waker));
     }
 
-    /// A loop ends when its cluster does not exist. If something happened as it ended, it has to look again.
+    /// A loop ends when its cluster does not exist, or is another's. If something happened as it ended, it has to look again.
     fn retire(&mut self, key: ClusterKey) {
         if self.wakers.remove(&key).is_some_and(|waker| waker.notified().now_or_never().is_some()) {
             self.start(key);
@@ -110,7 +117,7 @@ pub(crate) fn watch<K>(client: &Client) -> BoxStream<'static, K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    watch_for(client, |_, _| true)
+    watch_for(Api::all(client.clone()), |_, _| true)
 }
 
 /// The same without changes to a status alone. Those are the loop's own, and a turn for each would delay the next.
@@ -119,22 +126,23 @@ where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let (mut seen, hasher) = (HashMap::new(), RandomState::new());
-    watch_for(client, move |object: &K, must_tell| {
+    watch_for(Api::all(client.clone()), move |object: &K, must_tell| {
         let meta = object.meta();
         if must_tell || meta.generation.is_none() {
             seen.remove(&meta.uid);
             return true;
         }
-        let edits = hasher.hash_one((meta.generation, &meta.annotations, meta.deletion_timestamp.is_some()));
+        let edits =
+            hasher.hash_one((meta.generation, &meta.labels, &meta.annotations, meta.deletion_timestamp.is_some()));
         seen.insert(meta.uid.clone(), edits) != Some(edits)
     })
 }
 
-fn watch_for<K>(client: &Client, mut matters: impl FnMut(&K, bool) -> bool + Send + 'static) -> BoxStream<'static, K>
+fn watch_for<K>(api: Api<K>, mut matters: impl FnMut(&K, bool) -> bool + Send + 'static) -> BoxStream<'static, K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    let events = watcher(Api::<K>::all(client.clone()), watcher::Config::default()).default_backoff();
+    let events = watcher(api, watcher::Config::default()).default_backoff();
     let told = move |event: Result<Event<K>, watcher::Error>| {
         future::ready(match event.inspect_err(|error| tracing::warn!("watching {}: {error}", K::plural(&()))) {
             Ok(Event::Apply(object)) => matters(&object, false).then_some(object),

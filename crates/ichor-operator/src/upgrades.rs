@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use ichor_api::tuppr::{KubernetesUpgrade, TalosUpgrade};
-use ichor_engine::alertmanager::Silencer;
 use ichor_engine::integrations::Courier;
 use ichor_engine::tuppr::{self, Pass, Upgrader};
 use ichor_plan::integration::{Announcer, Post};
@@ -20,13 +19,7 @@ use crate::metrics::Metrics;
 use crate::supervisor::watch;
 use crate::{Options, pace};
 
-pub(crate) async fn run(
-    client: Client,
-    options: &Options,
-    silencer: Silencer,
-    announcer: Option<Announcer>,
-    metrics: &Metrics,
-) -> Infallible {
+pub(crate) async fn run(client: Client, options: &Options, metrics: &Metrics) -> Infallible {
     let waker = Arc::new(Notify::new());
     // Metadata alone, so that an object that cannot be read breaks no watch.
     let mut events = stream::select_all([
@@ -34,6 +27,7 @@ pub(crate) async fn run(
         watch::<PartialObjectMeta<KubernetesUpgrade>>(&client).map(drop).boxed(),
         watch::<PartialObjectMeta<Node>>(&client).map(drop).boxed(),
     ]);
+    let (silencer, announcer) = (options.silencer.anew(), &options.announcer);
     let options = tuppr::Options {
         namespace: options.namespace.clone(),
         talosconfig_secret: options.talosconfig_secret.clone(),

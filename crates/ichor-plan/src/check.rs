@@ -2,7 +2,7 @@
 
 mod compile;
 mod cost;
-mod selector;
+pub mod selector;
 #[cfg(test)]
 mod tests;
 

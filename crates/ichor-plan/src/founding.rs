@@ -68,7 +68,7 @@ fn advance_founder(context: &Context, subjects: &mut [Subject], bootstrap: &mut 
 }
 
 /// Why this machine may belong to a cluster that already exists, of which a bootstrap would make a second.
-fn doubt(subject: &Subject) -> Option<State> {
+pub(crate) fn doubt(subject: &Subject) -> Option<State> {
     let name = subject.name.to_owned();
     match subject.contact {
         _ if subject.has_history() => Some(State::MayExist(name)),

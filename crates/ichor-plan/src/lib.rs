@@ -15,14 +15,17 @@ pub mod capi;
 pub mod charts;
 pub mod check;
 pub mod consent;
+pub mod credentials;
 pub mod doctor;
 pub mod export;
 pub mod gitops;
+pub mod installation;
 pub mod integration;
 pub mod keys;
 pub mod restore;
 pub mod run;
 pub mod schematic;
+pub mod shard;
 pub mod silence;
 pub mod talhelper;
 pub mod tuppr;
@@ -81,3 +84,6 @@ pub use report::{Event, ObjectName, orphan_conditions};
 pub use step::{Action, Step, TRY_TIMEOUT};
 pub use storage::check_storage;
 pub use window::{Opening, opening};
+
+/// This release of Ichor.
+pub const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));

@@ -220,7 +220,7 @@ impl<'a> Subject<'a> {
         self.follow_provisioning(live)?;
         self.follow_sending(context, live)?;
         self.follow_operations(live);
-        self.adopt_if_wanted(live);
+        self.adopt_if_wanted(context, live);
         self.note_versionless(live);
         self.note_layout(live);
         self.status.is_new &= self.needs_talos(context, live);

@@ -299,3 +299,13 @@ impl NodeView {
         version.is_none() || version == self.kubelet_version
     }
 }
+
+impl NodeView {
+    /// The operator's pod tolerates the control planes' taint, and no other.
+    pub(crate) fn can_host_operator(&self) -> bool {
+        let is_tolerated = |it: &serde_json::Value| {
+            it["effect"] == "PreferNoSchedule" || it["key"] == "node-role.kubernetes.io/control-plane"
+        };
+        self.ready && !self.unschedulable && self.taints.iter().all(is_tolerated)
+    }
+}

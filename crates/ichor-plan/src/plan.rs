@@ -27,7 +27,7 @@ use crate::run::{Questions, Work};
 use crate::schematic::Registration;
 use crate::state::State;
 use crate::step::Step;
-use crate::{contract, discovery, founding, keys, operation, removal, rollout, storage};
+use crate::{contract, credentials, discovery, founding, keys, operation, removal, rollout, storage};
 
 /// Objects arrive and vanish one by one, and a config rendered from half of an edit is one that nobody asked for.
 const SETTLE: SignedDuration = SignedDuration::from_secs(3);
@@ -71,6 +71,8 @@ pub struct Plan {
     pub expired: Vec<String>,
     /// The objects to create for machines that discovery has found.
     pub found: Vec<TalosMachine>,
+    /// Whether to store a new bundle in the Secret that the cluster names.
+    pub makes_bundle: bool,
     /// What to look into before the next turn.
     pub errands: Errands,
     /// What is worth telling.
@@ -175,6 +177,9 @@ fn plan_as_given(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     let side_fault = strategy_fault.or_else(|| discovery::fault(&inputs.cluster));
     let context = goal.and_then(|goal| Context::new(inputs, goal, &patches, observed, clock.now));
     let (mut errands, mut found) = (Errands::default(), Vec::new());
+    let lacks_only_keys = context.as_ref().is_err_and(|fault| fault.path == "spec.secretsRef");
+    let keying = credentials::missing_bundle(inputs).filter(|_| lacks_only_keys);
+    let keying = keying.map(|_| credentials::bundle_progress(inputs, observed, clock));
     let ((subjects, mut docket), fault) = match context {
         Ok(context) => {
             let mut subjects = assess(&context, inputs);
@@ -185,8 +190,8 @@ fn plan_as_given(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
             (decide(context, inputs, subjects, clock, &mut cluster), None)
         }
         Err(fault) => {
-            let stalled = inputs.machines.iter().map(|machine| Subject::new(machine, None, fault.clone().into()));
-            let stalled: Vec<_> = stalled.collect();
+            let state = keying.clone().unwrap_or(fault.clone().into());
+            let stalled: Vec<_> = inputs.machines.iter().map(|it| Subject::new(it, None, state.clone())).collect();
             let docket = Docket::stalled(inputs, &stalled, observed, &fault, clock.now);
             ((stalled, docket), Some(fault))
         }
@@ -214,8 +219,10 @@ fn plan_as_given(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
         questions.merge(turn.questions);
     }
     let mut report = report::Report::new(clock);
+    let makes_bundle = keying == Some(State::MakingBundle);
+    let obstacle = keying.or(fault.clone().or(side_fault).map(State::Invalid));
     Plan {
-        cluster: report.cluster(inputs, cluster, &subjects, fault.as_ref().or(side_fault.as_ref())),
+        cluster: report.cluster(inputs, cluster, &subjects, obstacle),
         patches: patches.iter().map(|patch| report.patch(patch, &subjects, fault.as_ref())).collect(),
         storages: storage::load(inputs).iter().map(|it| report.storage(it, &subjects, fault.as_ref())).collect(),
         machines: subjects.into_iter().map(|subject| report.machine(subject)).collect(),
@@ -225,6 +232,7 @@ fn plan_as_given(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
         proposals: docket.proposals,
         expired: docket.expired,
         found,
+        makes_bundle,
         errands,
         events: report.into_events(),
         needs_lock,

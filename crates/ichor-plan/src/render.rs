@@ -132,6 +132,7 @@ impl<'a> Renderer<'a> {
             version_contract: goal.contract.to_string(),
             cni: goal.spec.cni.preset,
             schedulable: goal.spec.control_plane.schedulable,
+            rendered_by: crate::VERSION.into(),
         };
         Ok(Render { installer: Images::new(&goal, &machine.spec, facts).to_install(&config), config, record })
     }

@@ -11,11 +11,9 @@ use ichor_api::machine::MachineStatus;
 use ichor_api::operation::OperationStatus;
 use jiff::Timestamp;
 
-use self::conditions::ConditionWriter;
-pub(crate) use self::conditions::{one_line, whole};
+pub(crate) use self::conditions::{ConditionWriter, one_line, whole};
 use crate::backup::Duty;
 use crate::doctor::EXPIRY_NOTICE;
-use crate::fault::Fault;
 use crate::inputs::Inputs;
 use crate::machine::Subject;
 use crate::observed::Contact;
@@ -119,7 +117,7 @@ impl Report {
         inputs: &Inputs,
         mut status: ClusterStatus,
         subjects: &[Subject],
-        fault: Option<&Fault>,
+        obstacle: Option<State>,
     ) -> ClusterStatus {
         let approved: Vec<_> =
             subjects.iter().filter(|it| it.is_approved() && !matches!(it.state, State::Removed(_))).collect();
@@ -135,7 +133,7 @@ impl Report {
         let (object, wanted) = (&inputs.cluster, inputs.cluster.spec.control_plane);
         let (have, want) = (count(&|subject| subject.is_control_plane()), wanted.count);
         let state = (status.restored_at.map(|_| State::Restored))
-            .or(fault.cloned().map(State::Invalid))
+            .or(obstacle)
             .or_else(|| first_in_class(&approved, Class::Stalled))
             .or((!wanted.schedulable && status.workers == 0).then_some(State::NoWorkers))
             .or(even_count(subjects)

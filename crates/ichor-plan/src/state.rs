@@ -65,6 +65,12 @@ pub(crate) enum State {
     #[error("has the same {what} as TalosMachine {other}")]
     Duplicate { what: &'static str, other: String },
 
+    #[error("no keys are made until {0} is seen to be blank")]
+    BundleAwaits(String),
+    #[error("making the cluster's keys")]
+    MakingBundle,
+    #[error("Secret {secret} is missing, and Ichor makes no new keys since {sign}; put the cluster's bundle there")]
+    BundleLost { secret: String, sign: String },
     #[error("waiting for a control plane with a healthy etcd")]
     WaitingForControlPlane,
     #[error("waiting for control plane {0} to join etcd")]
@@ -224,7 +230,9 @@ impl State {
             Self::NoIdentity => ("NoIdentity", Stalled),
             Self::Duplicate { .. } => ("Duplicate", Stalled),
             Self::WaitingForControlPlane | Self::WaitingForMember(_) => ("WaitingForControlPlane", Reconciling),
-            Self::WaitingToFound(_) => ("WaitingForMachines", Reconciling),
+            Self::MakingBundle => ("MakingBundle", Reconciling),
+            Self::BundleLost { .. } => ("SecretMissing", Stalled),
+            Self::WaitingToFound(_) | Self::BundleAwaits(_) => ("WaitingForMachines", Reconciling),
             Self::MayExist(_) => ("ClusterMayExist", Stalled),
             Self::TooManyControlPlanes(_) => ("TooManyControlPlanes", Stalled),
             Self::MemberDown(_) => ("WaitingForControlPlane", Reconciling),

@@ -288,8 +288,9 @@ impl Run<'_> {
     async fn install(&self) -> Result<Client, ichor_engine::Error> {
         // The endpoint may be a name or a balancer that does not lead here yet.
         let client = admin_client(&self.bundle, &self.objects.machine.api_server()).await?;
-        let (image, modules) = (self.args.image.as_deref(), install::Modules::default());
-        install::apply(&client, &install::manifests(&self.objects.namespace, image, modules)).await?;
+        let (image, replicas) = (self.args.image.clone().unwrap_or_default(), self.args.replicas.unwrap_or_default());
+        let settings = install::Settings { image, replicas, ..install::Settings::default() };
+        install::Release::prepare(&client, &self.objects.namespace, settings, false).await?.install(&client).await?;
         for object in self.objects.manifests(&self.bundle) {
             install::create_if_absent(&client, &object).await?;
         }

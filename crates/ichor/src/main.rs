@@ -2,6 +2,8 @@
 
 mod adopt;
 mod backup;
+#[cfg(test)]
+mod baseline;
 mod components;
 mod config;
 mod connection;
@@ -16,6 +18,7 @@ mod install;
 mod keys;
 mod local_loop;
 mod machine;
+mod manual;
 mod migrate;
 mod objects;
 mod operation;
@@ -78,7 +81,7 @@ enum Command {
     /// Look at, add, approve, reboot and remove machines.
     #[command(subcommand)]
     Machine(machine::Command),
-    /// Upgrade Talos or Kubernetes.
+    /// Upgrade Talos, Kubernetes or Ichor itself.
     #[command(subcommand)]
     Upgrade(upgrade::Command),
     /// Look at, approve, pause, resume and abort upgrades, reboots and other operations.
@@ -110,7 +113,11 @@ enum Command {
     /// Serve the web UI, and print a link to it.
     Ui(Box<ui::Args>),
     /// Run the operator.
-    Operator(operator::Args),
+    Operator(Box<operator::Args>),
+    #[command(flatten)]
+    Manual(manual::Command),
+    #[command(hide = true)]
+    UpgradeJob(upgrade::ichor::JobArgs),
 }
 
 fn main() -> ExitCode {
@@ -154,7 +161,9 @@ fn run(command: Command, connection: &Connection) -> Result<ExitCode> {
         Command::Shutdown(args) => online(args.run(connection)),
         Command::Destroy(args) => online(destroy::run(args, connection)),
         Command::Ui(args) => online(ui::run(*args, connection)),
-        Command::Operator(args) => online(operator::run(args, connection)),
+        Command::Operator(args) => online(operator::run(*args, connection)),
+        Command::Manual(command) => manual::run(command),
+        Command::UpgradeJob(args) => online(upgrade::ichor::run_job(args, connection)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

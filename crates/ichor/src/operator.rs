@@ -3,27 +3,28 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use ichor_engine::alertmanager::Silencer;
-use ichor_engine::install::Modules;
 use ichor_engine::rotation::EXTRA_CA;
 use ichor_engine::tuppr::TALOSCONFIG_SECRET;
 use ichor_operator::Options;
 use ichor_plan::integration::Announcer;
+use ichor_plan::shard::{Selector, Shard};
 
-use crate::connection::Connection;
-use crate::install::{STRAY_FILTER, label_value};
+use crate::connection::{Connection, dns_label};
+use crate::install::Duties;
 use crate::server::{self, Logging, socket_address};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// What to serve: clusters (TalosCluster and its kinds), upgrades (tuppr's kinds), cluster-api (TalosConfig and
-    /// its template), or several with commas between.
-    #[arg(long, value_name = "MODULES", default_value_t)]
-    enable: Modules,
-    /// For cluster-api: serve only the TalosConfigs whose label cluster.x-k8s.io/watch-filter has this value.
-    #[arg(long, value_name = "VALUE", value_parser = label_value)]
-    watch_filter: Option<String>,
+    #[command(flatten)]
+    duties: Duties,
+    /// A namespace whose clusters and TalosConfigs are served and whose Secrets are read. May be repeated [default: all].
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = dns_label)]
+    watch_namespace: Vec<String>,
+    /// Run only the clusters that this label selector matches. Operators with the same one elect a leader of their own.
+    #[arg(long, value_name = "SELECTOR")]
+    shard_selector: Option<Selector>,
     /// For upgrades: the Secret in the namespace whose key `config` is a talosconfig.
     #[arg(long, value_name = "NAME", default_value = TALOSCONFIG_SECRET)]
     talosconfig_secret: String,
@@ -54,18 +55,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
-    ensure!(args.enable.cluster_api || args.watch_filter.is_none(), STRAY_FILTER);
+    let (modules, watch_filter) = args.duties.checked(args.shard_selector.is_some())?;
     args.logging.start();
     let shutdown = server::shutdown()?;
     let fresh = || format!("ichor-{}-{}", std::process::id(), jiff::Timestamp::now().as_microsecond());
-    let options = Options {
-        namespace: connection.namespace.clone(),
-        identity: args.identity.unwrap_or_else(fresh),
-        pod: std::env::var("POD_NAME").ok(),
-        modules: args.enable,
-        talosconfig_secret: args.talosconfig_secret,
-        watch_filter: args.watch_filter,
-    };
     let silencer = Silencer::new(args.alertmanager_address.as_deref(), args.alertmanager_headers_dir);
     let silencer = silencer.map_err(anyhow::Error::msg)?;
     // A setting that came over from tuppr must not keep the upgrades from running.
@@ -73,6 +66,18 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let announcer = args.notification_url.filter(|url| !url.is_empty()).and_then(|url| {
         Announcer::new(&url, title, message).inspect_err(|why| tracing::warn!("{why}, so nobody is notified")).ok()
     });
+    let (namespace, watched) = (&connection.namespace, args.watch_namespace.into_iter().collect());
+    let options = Options {
+        namespace: namespace.clone(),
+        identity: args.identity.unwrap_or_else(fresh),
+        pod: std::env::var("POD_NAME").ok(),
+        modules,
+        shard: Shard::new(namespace, args.shard_selector.unwrap_or_default(), watched),
+        talosconfig_secret: args.talosconfig_secret,
+        silencer,
+        announcer,
+        watch_filter,
+    };
     let listener = match args.metrics_address {
         Some(address) => Some(server::listen(address).await?),
         None => None,
@@ -84,7 +89,8 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
         trust_also(&mut config, text.as_encoded_bytes()).with_context(|| format!("reading {EXTRA_CA}"))?;
     }
     let client = config.try_into().context("using the kubeconfig")?;
-    Ok(ichor_operator::run(client, options, silencer, announcer, listener, shutdown).await?)
+    ichor_operator::run(client, options, listener, shutdown).await;
+    Ok(())
 }
 
 fn trust_also(config: &mut kube::Config, certificates: &[u8]) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
-use ichor_engine::install::CLIENT_SECRET;
+use ichor_engine::install::{self, CLIENT_SECRET};
 use ichor_ui::{Oidc, Options, SignIn};
 use url::Url;
 
@@ -23,7 +23,7 @@ pub(crate) struct Args {
 }
 
 /// The flags that `ichor install` hands on.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Signing in to the web UI")]
 pub(crate) struct Provider {
     /// The OpenID provider through which people sign in, as its tokens spell it. They are then impersonated.
@@ -51,7 +51,7 @@ pub(crate) struct Provider {
 
 impl Provider {
     /// The settings, if a provider is named.
-    pub(crate) fn settings(self) -> Option<Oidc> {
+    fn settings(self) -> Option<Oidc> {
         Some(Oidc {
             public_url: self.public_url?,
             issuer: self.oidc_issuer?,
@@ -63,19 +63,15 @@ impl Provider {
             prefix: self.oidc_prefix,
         })
     }
-}
 
-/// The arguments that give `ichor ui` these settings, but for the secret.
-pub(crate) fn arguments(oidc: &Oidc) -> Vec<String> {
-    vec![
-        format!("--public-url={}", oidc.public_url),
-        format!("--oidc-issuer={}", oidc.issuer),
-        format!("--oidc-client-id={}", oidc.client_id),
-        format!("--oidc-scopes={}", oidc.scopes.join(",")),
-        format!("--oidc-username-claim={}", oidc.username_claim),
-        format!("--oidc-groups-claim={}", oidc.groups_claim),
-        format!("--oidc-prefix={}", oidc.prefix),
-    ]
+    /// The same for an installation, which takes the secret from elsewhere.
+    pub(crate) fn to_install(&self) -> Result<install::Ui> {
+        let Some(oidc) = self.clone().settings() else { return Ok(install::Ui::default()) };
+        oidc.check()?;
+        let Oidc { public_url, issuer, client_id, scopes, username_claim, groups_claim, prefix, .. } = oidc;
+        let oidc = install::Oidc { issuer, client_id, scopes: scopes.join(","), username_claim, groups_claim, prefix };
+        Ok(install::Ui { enabled: true, public_url: public_url.into(), oidc })
+    }
 }
 
 pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {

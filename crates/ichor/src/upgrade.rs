@@ -1,11 +1,13 @@
 //! `ichor upgrade`: edits the cluster's versions, and approves and follows the operation that comes of it.
 
+pub(crate) mod ichor;
+
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use ichor_api::cluster::{ClusterSpec, Images};
 use ichor_api::condition::ConditionType;
-use ichor_api::operation::{OperationPlan, OperationType, Phase};
+use ichor_api::operation::{OperationPlan, OperationType, Phase, Software};
 use ichor_api::strategy::Start;
 use ichor_api::{Reported, ResourceExt, TalosCluster, TalosMachine, TalosOperation};
 use ichor_engine::actions;
@@ -36,6 +38,8 @@ pub(crate) enum Command {
     },
     /// Move the control plane, kube-proxy and the kubelets to a Kubernetes release, a minor at a time.
     Kubernetes(Args),
+    /// Move Ichor's own definitions, roles and workloads to a release, and back if its operator does not start.
+    Ichor(ichor::Args),
 }
 
 #[derive(clap::Args)]
@@ -55,11 +59,15 @@ fn schematic(text: &str) -> Result<String, &'static str> {
 }
 
 pub(crate) async fn run(command: Command, connection: &Connection) -> Result<()> {
-    let (Command::Talos { args, .. } | Command::Kubernetes(args)) = &command;
+    let (software, args, schematic) = match &command {
+        Command::Talos { args, schematic } => (Software::Talos, args, schematic.as_ref()),
+        Command::Kubernetes(args) => (Software::Kubernetes, args, None),
+        Command::Ichor(args) => return ichor::run(args, connection).await,
+    };
     let cluster = connection.cluster(args.cluster.as_deref()).await?;
     let mut machines = connection::list(&connection.api::<TalosMachine>().await?).await?;
     machines.retain(|machine| machine.spec.cluster_ref.name == cluster.name_any());
-    let mut edit = Edit::new(&command, cluster, machines)?;
+    let mut edit = Edit::new((software, &args.version, schematic), cluster, machines)?;
 
     let (launch, name) = (&args.launch, edit.cluster.name_any());
     let open = operation::list_open(connection, Some(&name)).await?;
@@ -99,19 +107,23 @@ struct Edit {
 }
 
 impl Edit {
-    fn new(command: &Command, cluster: TalosCluster, machines: Vec<TalosMachine>) -> Result<Self> {
+    fn new(
+        (software, version, id): (Software, &Version, Option<&String>),
+        cluster: TalosCluster,
+        machines: Vec<TalosMachine>,
+    ) -> Result<Self> {
         let (mut wanted, mut installers) = (cluster.spec.clone(), Vec::new());
-        let (field, version, id) = match command {
-            Command::Talos { args, schematic } => (&mut wanted.talos_version, &args.version, schematic.as_ref()),
-            Command::Kubernetes(args) => (&mut wanted.kubernetes_version, &args.version, None),
+        let field = match software {
+            Software::Talos => &mut wanted.talos_version,
+            Software::Kubernetes => &mut wanted.kubernetes_version,
         };
         if !is_release(field, version) {
             *field = version.to_string();
         }
         for machine in machines {
-            let own = match command {
-                Command::Talos { .. } => machine.spec.talos_version.as_ref(),
-                Command::Kubernetes(_) => machine.spec.kubernetes_version.as_ref(),
+            let own = match software {
+                Software::Talos => machine.spec.talos_version.as_ref(),
+                Software::Kubernetes => machine.spec.kubernetes_version.as_ref(),
             };
             if let Some(own) = own {
                 output::note(&format!(

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::lab::{IMAGE, Lab, PASSWORD, V1_12, V1_14, assert_mentions};
+use crate::lab::{Lab, ONE_OPERATOR, PASSWORD, V1_12, V1_14, assert_mentions};
 
 fn sysctl(name: &str) -> Value {
     json!({"machine": {"sysctls": {name: "1"}}})
@@ -102,7 +102,7 @@ fn five_machines_built_with_talosctl_are_adopted_and_the_operator_then_changes_n
     assert_mentions(&lab.ichor(&adopt).ok(), &["5 of 5 machines"]);
     assert_eq!(endpoints(&lab), names.into_iter().zip(lab.nodes.clone()).collect::<Value>());
     lab.edit("taloscluster/demo", r#"{"spec":{"driftPolicy":"correct"}}"#).ok();
-    lab.ichor(&format!("install --image {IMAGE}")).ok();
+    lab.ichor(&format!("install {ONE_OPERATOR}")).ok();
     lab.wait_for("taloscluster/demo", "Ready");
     let before = generations(&lab);
     assert_mentions(&lab.ichor(&adopt).ok(), &["5 of 5 machines", "Nothing to write"]);

@@ -7,7 +7,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::lab::{IMAGE, Lab, V1_12, V1_14, assert_mentions};
+use crate::lab::{Lab, ONE_OPERATOR, V1_12, V1_14, assert_mentions};
 
 fn chart(name: &str) -> String {
     format!("{}/charts/{name}", env!("CARGO_MANIFEST_DIR"))
@@ -48,7 +48,7 @@ fn installs_once_and_switches_kube_proxy(version: &str) {
     let (lab, (url, given)) = (Lab::start(1, version), factory());
     let charts = format!("--cni cilium --cni-chart {} --component app={}", chart("network"), chart("app"));
     lab.ichor(
-        &lab.init_args(&format!("--preset single --image {IMAGE} {charts} --extension iscsi-tools --factory {url}")),
+        &lab.init_args(&format!("--preset single {ONE_OPERATOR} {charts} --extension iscsi-tools --factory {url}")),
     )
     .ok();
     assert_mentions(&given.try_recv().unwrap(), &["siderolabs/iscsi-tools"]);

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use crate::lab::{IMAGE, Lab, V1_12, V1_14};
+use crate::lab::{Lab, ONE_OPERATOR, V1_12, V1_14};
 
 fn killing_the_operator_loses_and_repeats_nothing(talos_version: &str) {
     let lab = Lab::start(2, talos_version);
-    lab.ichor(&lab.init_args(&format!("--preset single --image {IMAGE}"))).ok();
+    lab.ichor(&lab.init_args(&format!("--preset single {ONE_OPERATOR}"))).ok();
     lab.edit("taloscluster/demo", r#"{"spec":{"upgradeStrategy":{"soak":"1s"}}}"#).ok();
 
     lab.fault(1, "slow-boot 5");
@@ -44,7 +44,7 @@ fn killing_the_operator_loses_and_repeats_nothing_on_v1_12() {
 #[test]
 fn init_resumes_after_being_killed_in_each_phase() {
     let lab = Lab::start(1, V1_14);
-    let args = lab.init_args(&format!("--preset single --image {IMAGE}"));
+    let args = lab.init_args(&format!("--preset single {ONE_OPERATOR}"));
     let kill_when = |what: &str, has_happened: &dyn Fn() -> bool| {
         let mut init = lab.spawn_ichor(&args);
         lab.wait(what, || has_happened().then_some(()));

@@ -2,55 +2,26 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::lab::{IMAGE, Lab, PASSWORD, V1_12, V1_14, assert_mentions};
+use crate::lab::{Lab, ONE_OPERATOR, PASSWORD, V1_12, V1_14, assert_mentions};
 
 const FILES: &str = "-f demo/objects --secrets demo/secrets.yaml";
 
-fn write_object(lab: &Lab, kind: &str, name: &str, mut spec: Value) {
-    if kind != "TalosCluster" {
-        spec["clusterRef"] = json!({"name": "demo"});
-    }
-    let object = json!({"apiVersion": "ichor.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-    lab.write(&format!("demo/objects/{name}.json"), &object.to_string());
-}
-
 fn write_machine(lab: &Lab, index: usize, name: &str, role: &str) {
-    let install = json!({"disk": {"devPath": "/dev/sda"}});
-    let spec = json!({"endpoint": lab.nodes[index], "approvalState": "approved", "role": role, "hostname": name, "install": install});
-    write_object(lab, "TalosMachine", name, spec);
+    lab.write(&format!("demo/objects/{name}.json"), &lab.machine_object("demo", index, name, role).to_string());
 }
 
 fn write_patch(lab: &Lab, name: &str, text: &str) {
-    write_object(lab, "TalosConfigPatch", name, json!({"layer": "role", "target": {"role": "worker"}, "patch": text}));
+    let spec = json!({"clusterRef": {"name": "demo"}, "layer": "role", "target": {"role": "worker"}, "patch": text});
+    let object = json!({"apiVersion": "ichor.dev/v1alpha1", "kind": "TalosConfigPatch", "metadata": {"name": name}, "spec": spec});
+    lab.write(&format!("demo/objects/{name}.json"), &object.to_string());
 }
 
 #[test]
 fn apply_direct_builds_and_changes_a_cluster_with_no_operator() {
     let lab = Lab::start(2, V1_12);
-    fs::create_dir_all(lab.path("demo/objects")).unwrap();
-    lab.ichor("secrets generate --output-file demo/secrets.yaml").ok();
-    let node = &lab.nodes[0];
-    lab.ichor(&format!(
-        "talosconfig --secrets demo/secrets.yaml --cluster demo --endpoints {node} --roles os:admin --out demo/talosconfig"
-    ))
-    .ok();
-    lab.ichor(&format!(
-        "kubeconfig --secrets demo/secrets.yaml --cluster demo --endpoint https://{node}:6443 --out demo/kubeconfig"
-    ))
-    .ok();
-    let cluster = json!({
-        "endpoint": {"type": "address", "address": node},
-        "talosVersion": V1_12,
-        "kubernetesVersion": "v1.34.3",
-        "versionContract": "v1.12",
-        "secretsRef": {"name": "keys"},
-        "controlPlane": {"count": 1, "schedulable": true},
-        "upgradeStrategy": {"soak": "1s"},
-    });
-    write_object(&lab, "TalosCluster", "demo", cluster);
-    write_machine(&lab, 0, "cp-1", "controlplane");
+    lab.describe_cluster(V1_12);
     write_machine(&lab, 1, "w-1", "worker");
 
     assert_mentions(&lab.ichor(&format!("plan {FILES}")).ok(), &["cp-1, w-1: install", "erases /dev/sda"]);
@@ -92,7 +63,7 @@ fn apply_direct_builds_and_changes_a_cluster_with_no_operator() {
 #[test]
 fn apply_writes_objects_that_render_the_same_through_the_api_server() {
     let lab = Lab::start(2, V1_14);
-    lab.ichor(&lab.init_args(&format!("--preset single --vip {} --image {IMAGE}", lab.vip()))).ok();
+    lab.ichor(&lab.init_args(&format!("--preset single --vip {} {ONE_OPERATOR}", lab.vip()))).ok();
     write_machine(&lab, 1, "w-1", "worker");
     lab.write(
         "demo/objects/yaml-1-1.yaml",

@@ -29,6 +29,9 @@ pub(crate) const V1_14: &str = "v1.14.3";
 /// The simulator runs the `ichor` beside it for this image.
 pub(crate) const IMAGE: &str = "registry.example.com/ichor:dev";
 
+/// For scenarios that kill the operator or read its metrics, and so need to know which one that is.
+pub(crate) const ONE_OPERATOR: &str = "--image registry.example.com/ichor:dev --replicas 1";
+
 /// Only ends a scenario that hangs. Nothing is asserted about how long anything takes.
 const PATIENCE: Duration = Duration::from_secs(240);
 
@@ -112,7 +115,7 @@ impl Lab {
     /// A cluster with an operator, whose control plane is `cp-1` and whose workers are `w-1` and so on.
     pub(crate) fn cluster(workers: usize, talos_version: &str) -> Self {
         let lab = Self::start(1 + workers, talos_version);
-        lab.ichor(&lab.init_args(&format!("--preset single --image {IMAGE}"))).ok();
+        lab.ichor(&lab.init_args(&format!("--preset single {ONE_OPERATOR}"))).ok();
         lab.edit("taloscluster/demo", r#"{"spec":{"upgradeStrategy":{"soak":"3s"}}}"#).ok();
         (1..=workers).for_each(|index| lab.join(index, &format!("w-{index}"), "worker"));
         lab.wait_for("taloscluster/demo", "Ready");
@@ -122,13 +125,24 @@ impl Lab {
     /// The same with `cp-1` to `cp-3` behind a VIP, `w-1`, and some machines that stay blank.
     pub(crate) fn three_and_one(blanks: usize, talos_version: &str) -> Self {
         let lab = Self::start(4 + blanks, talos_version);
-        lab.ichor(&lab.init_args(&format!("--preset compact-ha --vip {} --image {IMAGE}", lab.vip()))).ok();
+        lab.ichor(&lab.init_args(&format!("--preset compact-ha --vip {} {ONE_OPERATOR}", lab.vip()))).ok();
         for (index, name, role) in [(1, "cp-2", "controlplane"), (2, "cp-3", "controlplane"), (3, "w-1", "worker")] {
             lab.join(index, name, role);
         }
         lab.set_strategy(serde_json::json!({"soak": "1s"}));
         lab.wait_for("taloscluster/demo", "Ready");
         lab
+    }
+
+    /// The objects of a cluster `demo`, with `cp-1` alone, and its keys and client configs. No machine has heard of them.
+    pub(crate) fn describe_cluster(&self, talos_version: &str) {
+        let (keys, node) = ("--secrets demo/secrets.yaml --cluster demo", &self.nodes[0]);
+        fs::create_dir_all(self.path("demo/objects")).unwrap();
+        self.ichor("secrets generate --output-file demo/secrets.yaml").ok();
+        self.ichor(&format!("talosconfig {keys} --endpoints {node} --roles os:admin --out demo/talosconfig")).ok();
+        self.ichor(&format!("kubeconfig {keys} --endpoint https://{node}:6443 --out demo/kubeconfig")).ok();
+        self.write("demo/objects/demo.json", &self.cluster_object("demo", 0, talos_version).to_string());
+        self.write("demo/objects/cp-1.json", &self.machine_object("demo", 0, "cp-1", "controlplane").to_string());
     }
 
     pub(crate) fn init_args(&self, more: &str) -> String {
@@ -277,15 +291,9 @@ impl Drop for Lab {
     }
 }
 
-/// The samples lie beside the checkout. Returns a reader of them, by name.
-pub(crate) fn samples() -> Option<impl Fn(&str) -> String> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/manifests");
-    if !folder.exists() {
-        assert_ne!(env::var("CI").as_deref(), Ok("true"), "{} is missing", folder.display());
-        eprintln!("skipped: {} is missing", folder.display());
-        return None;
-    }
-    Some(move |name: &str| fs::read_to_string(folder.join(format!("{name}.yaml"))).unwrap())
+/// A manifest as tuppr's or CABPT's users write them.
+pub(crate) fn sample(name: &str) -> String {
+    fs::read_to_string(shipped(&format!("e2e/samples/{name}.yaml"))).unwrap()
 }
 
 pub(crate) fn http_get(address: &str, path: &str) -> Option<String> {

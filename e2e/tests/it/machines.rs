@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::lab::{IMAGE, Lab, V1_14, assert_mentions};
+use crate::lab::{Lab, ONE_OPERATOR, V1_14, assert_mentions};
 
 fn machine(name: &str, cluster: &str, endpoint: &str, approval: &str) -> String {
     let spec =
@@ -23,7 +23,7 @@ fn only_the_machine_that_was_approved_is_sent_anything() {
         &lab.ichor(&format!("machine inspect {}", lab.nodes[1])).ok(),
         &["/dev/sdb", "eth0", &lab.nodes[1]],
     );
-    lab.ichor(&lab.init_args(&format!("--preset single --image {IMAGE}"))).ok();
+    lab.ichor(&lab.init_args(&format!("--preset single {ONE_OPERATOR}"))).ok();
     lab.ichor(&format!("machine inspect {}", lab.nodes[0])).fails(1, &["already configured"]);
 
     // With the cluster's credentials, this address would turn out to be one of its own.

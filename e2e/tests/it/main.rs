@@ -5,6 +5,7 @@
 
 mod admission;
 mod adopt;
+mod availability;
 mod backup;
 mod bad_input;
 mod build;
@@ -14,14 +15,17 @@ mod components;
 mod crashes;
 mod discovery;
 mod files;
+mod fleets;
 mod gitops;
 mod init;
 mod lab;
 mod machines;
 mod operations;
+mod packaging;
 mod removal;
 mod restore;
 mod rotation;
+mod self_upgrade;
 mod storage;
 mod support;
 mod tuppr;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::lab::{IMAGE, Lab, V1_12, V1_14, assert_mentions};
+use crate::lab::{Lab, ONE_OPERATOR, V1_12, V1_14, assert_mentions};
 
 const DELETABLE: &str = "ichor.dev/allow-delete=true";
 
@@ -21,7 +21,7 @@ fn await_gone(lab: &Lab, object: &str) {
 
 fn replaces_a_healthy_and_a_dead_control_plane(version: &str) {
     let lab = Lab::start(5, version);
-    lab.ichor(&lab.init_args(&format!("--preset compact-ha --vip {} --image {IMAGE}", lab.vip()))).ok();
+    lab.ichor(&lab.init_args(&format!("--preset compact-ha --vip {} {ONE_OPERATOR}", lab.vip()))).ok();
     (1..=2).for_each(|index| lab.join(index, &format!("cp-{}", index + 1), "controlplane"));
     (3..=4)
         .for_each(|index| drop(lab.ichor(&format!("machine add {} --name cp-{}", lab.nodes[index], index + 1)).ok()));

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use self::watchers::Watchers;
-use crate::lab::{IMAGE, Lab, V1_14, assert_mentions};
+use crate::lab::{Lab, ONE_OPERATOR, V1_14, assert_mentions};
 
 const LONGHORN: &str = "longhorn.io/v1beta2";
 
@@ -129,7 +129,7 @@ fn longhorn_gets_its_extensions_and_holds_an_upgrade_a_reboot_and_a_removal() {
 #[test]
 fn ceph_holds_both_kinds_of_upgrade_a_reboot_and_a_removal_and_the_neighbours_hear_of_it() {
     let lab = Lab::cluster(1, V1_14);
-    lab.ichor(&format!("install --enable clusters,upgrades --talosconfig demo/talosconfig --image {IMAGE}")).ok();
+    lab.ichor(&format!("install --enable clusters,upgrades --talosconfig demo/talosconfig {ONE_OPERATOR}")).ok();
     let watchers = Watchers::start(&lab);
     lab.define("ceph.rook.io/v1", "CephCluster");
     lab.put_storage(json!({"preset": "rook-ceph", "ceph": {"tolerate": ["RECENT_CRASH"]}}));

@@ -4,7 +4,7 @@ use std::env;
 
 use serde_json::json;
 
-use crate::lab::{IMAGE, Lab, PASSWORD, V1_14, assert_mentions, built, shipped};
+use crate::lab::{IMAGE, Lab, ONE_OPERATOR, PASSWORD, V1_14, assert_mentions, built, shipped};
 
 fn play(lab: &Lab, script: &str) {
     let mut node = lab.command("node", "");
@@ -28,7 +28,7 @@ fn add_secret_patches(lab: &Lab) {
 
 fn one_node_cluster(machines: usize) -> Lab {
     let lab = Lab::start(machines, V1_14);
-    lab.ichor(&lab.init_args(&format!("--preset single --image {IMAGE}"))).ok();
+    lab.ichor(&lab.init_args(&format!("--preset single {ONE_OPERATOR}"))).ok();
     lab.set_strategy(json!({"soak": "1s"}));
     add_secret_patches(&lab);
     lab

@@ -22,6 +22,9 @@ pub struct ClusterStatus {
     pub workers: u32,
     /// How many machines are ready.
     pub ready_machines: u32,
+    /// The Lease, as NAMESPACE/NAME, whose holder runs the cluster. No other operator does while that is held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator: Option<String>,
     /// The founding of etcd.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bootstrap: Option<Bootstrap>,

@@ -141,6 +141,9 @@ pub struct ConfigRecord {
     pub cni: CniPreset,
     /// Whether control planes were schedulable.
     pub schedulable: bool,
+    /// The last version of Ichor that rendered it. What another renders differently needs approval.
+    #[serde(default)]
+    pub rendered_by: String,
 }
 
 /// The hashes of a config's parts that an upgrade leaves alone, and of its installer.

@@ -16,7 +16,7 @@ const COMPONENTS: &str = "cluster.x-k8s.io/provider=bootstrap-talos,app.kubernet
 
 /// Lets the bootstrap kinds' definitions among `objects` be applied over CABPT's: takes the conversion webhook off
 /// those in the cluster, and adds to ours, unserved, each version that objects may still be stored in.
-pub async fn take_over_definitions(client: &Client, objects: &mut [Value]) -> Result<(), Error> {
+pub(super) async fn take_over_definitions(client: &Client, objects: &mut [Value]) -> Result<(), Error> {
     let api = Api::<CustomResourceDefinition>::all(client.clone());
     for ours in objects.iter_mut().filter(|object| object["spec"]["group"] == "bootstrap.cluster.x-k8s.io") {
         let name = ours["metadata"]["name"].as_str().unwrap_or_default().to_owned();

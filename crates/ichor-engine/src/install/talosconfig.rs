@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use talos_client::Credentials;
 use tokio::time::{Instant, sleep};
 
-use super::{apply, locate, namespace_object};
+use super::namespace_object;
+use super::objects::{apply, locate};
 use crate::Error;
 use crate::kubernetes::call;
 use crate::tuppr::{TALOSCONFIG_KEY, TALOSCONFIG_SECRET};
@@ -55,7 +56,7 @@ fn remedy(namespace: &str) -> String {
 }
 
 /// The object that Talos answers with a Secret of the same name.
-pub fn talos_account(namespace: &str) -> Value {
+pub(super) fn talos_account(namespace: &str) -> Value {
     json!({
         "apiVersion": "talos.dev/v1alpha1",
         "kind": "ServiceAccount",

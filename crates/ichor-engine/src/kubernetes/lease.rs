@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use ichor_plan::shard::OPERATOR_LEASE;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
-use kube::Api;
 use kube::api::{ListParams, PostParams};
+use kube::{Api, ResourceExt};
 use tokio::time::Instant;
 
 use super::call;
@@ -15,7 +16,7 @@ use crate::Error;
 ///
 /// Another's lease has expired once it has been seen unchanged for its whole duration, so no two clocks are compared.
 pub struct LeaseHolder {
-    name: &'static str,
+    name: String,
     identity: String,
     duration: Duration,
     /// The Lease as last read or written, and since when it has been that.
@@ -26,13 +27,13 @@ pub struct LeaseHolder {
 
 impl LeaseHolder {
     /// A contender for the Lease `name`. A process that comes back with the same `identity` finds it still its own.
-    pub fn new(name: &'static str, identity: String, duration: Duration) -> Self {
-        Self { name, identity, duration, seen: None, written: None }
+    pub fn new(name: &str, identity: String, duration: Duration) -> Self {
+        Self { name: name.to_owned(), identity, duration, seen: None, written: None }
     }
 
     /// Reads the Lease, and returns who else holds it.
     pub async fn refresh(&mut self, api: &Api<Lease>) -> Result<Option<String>, Error> {
-        let lease = call(format!("reading Lease {}", self.name), api.get_opt(self.name)).await?;
+        let lease = call(format!("reading Lease {}", self.name), api.get_opt(&self.name)).await?;
         if lease.as_ref() != self.seen.as_ref().map(|(lease, _)| lease) {
             self.seen = lease.map(|lease| (lease, Instant::now()));
         }
@@ -87,10 +88,10 @@ impl LeaseHolder {
         let written = match &self.seen {
             // The resource version makes this a compare-and-swap.
             Some((Lease { metadata, .. }, _)) => {
-                call(operation, api.replace(self.name, &params, &Lease { metadata: metadata.clone(), spec })).await?
+                call(operation, api.replace(&self.name, &params, &Lease { metadata: metadata.clone(), spec })).await?
             }
             None => {
-                let metadata = ObjectMeta { name: Some(self.name.to_owned()), ..ObjectMeta::default() };
+                let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
                 call(operation, api.create(&params, &Lease { metadata, spec })).await?
             }
         };
@@ -99,17 +100,16 @@ impl LeaseHolder {
     }
 }
 
-/// The Lease by which operators elect their leader.
-pub const OPERATOR_LEASE: &str = "ichor-operator";
-
 /// Whether any operator holds its Lease. One who may not read Leases is given the benefit of the doubt.
 pub async fn has_operator(client: kube::Client) -> bool {
     let (leases, which) =
-        (Api::<Lease>::all(client), ListParams::default().fields(&format!("metadata.name={OPERATOR_LEASE}")));
+        (Api::<Lease>::all(client), ListParams::default().fields("metadata.namespace!=kube-node-lease"));
     let Ok(Ok(leases)) = tokio::time::timeout(Duration::from_secs(5), leases.list(&which)).await else { return true };
-    leases.into_iter().filter_map(|lease| lease.spec).any(|spec| {
-        let (lasts, now) = (i64::from(spec.lease_duration_seconds.unwrap_or_default()), jiff::Timestamp::now());
-        let is_fresh = spec.renew_time.is_some_and(|it| now.as_second() - it.0.as_second() < lasts);
-        is_fresh && spec.holder_identity.is_some_and(|holder| !holder.is_empty())
-    })
+    leases.into_iter().filter(|lease| lease.name_any().starts_with(OPERATOR_LEASE)).filter_map(|lease| lease.spec).any(
+        |spec| {
+            let (lasts, now) = (i64::from(spec.lease_duration_seconds.unwrap_or_default()), jiff::Timestamp::now());
+            let is_fresh = spec.renew_time.is_some_and(|it| now.as_second() - it.0.as_second() < lasts);
+            is_fresh && spec.holder_identity.is_some_and(|holder| !holder.is_empty())
+        },
+    )
 }

@@ -10,6 +10,7 @@ use ichor_api::condition::Conditions;
 use ichor_api::{
     TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage, machine, operation,
 };
+use ichor_plan::shard::{Claim, Shard};
 use ichor_plan::{Event, Inputs, ObjectName, SecretData, orphan_conditions};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
@@ -21,6 +22,7 @@ use kube::{Api, Client, CustomResourceExt, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use talos_config::SecretsBundle;
 
 use super::{Chronicle, call};
 use crate::drivers::Store;
@@ -32,6 +34,7 @@ pub struct KubeStore {
     namespace: String,
     cluster: String,
     chronicle: Chronicle,
+    shard: Option<Shard>,
 }
 
 /// A namespaced kind that can be read and written.
@@ -49,7 +52,16 @@ impl KubeStore {
     /// The objects of the `TalosCluster` named `cluster`, which need not exist.
     pub fn new(client: Client, namespace: &str, cluster: &str) -> Self {
         let chronicle = Chronicle::new(client.clone());
-        Self { client, namespace: namespace.to_owned(), cluster: cluster.to_owned(), chronicle }
+        Self { client, namespace: namespace.to_owned(), cluster: cluster.to_owned(), chronicle, shard: None }
+    }
+
+    /// The same, but loading fails unless this shard holds the cluster.
+    pub fn held_by(self, shard: Shard) -> Self {
+        Self { shard: Some(shard), ..self }
+    }
+
+    pub(super) async fn cluster(&self) -> Result<Option<TalosCluster>, Error> {
+        self.get(&self.cluster).await
     }
 
     /// The machines and patches that name the cluster.
@@ -222,12 +234,15 @@ impl KubeStore {
 
 impl Store for KubeStore {
     const ARRIVES_WHOLE: bool = false;
-    const TAKES_MACHINES: bool = true;
+    const TAKES_OBJECTS: bool = true;
 
     async fn load(&self) -> Result<Option<Inputs>, Error> {
         let (cluster, (machines, patches), operations, backups, storages) =
-            try_join!(self.get(&self.cluster), self.members(), self.operations(), self.backups(), self.storages())?;
+            try_join!(self.cluster(), self.members(), self.operations(), self.backups(), self.storages())?;
         let Some(cluster) = cluster else { return Ok(None) };
+        if self.shard.as_ref().is_some_and(|shard| shard.claim(&cluster) != Claim::Held) {
+            return Err(Error::OtherShard);
+        }
         let mut inputs = Inputs { machines, patches, operations, backups, storages, ..Inputs::new(cluster) };
         self.read_secrets(&mut inputs).await?;
         // Asked last, so that it is true if anything was missing because of it.
@@ -249,6 +264,12 @@ impl Store for KubeStore {
     async fn add_machine(&self, machine: &TalosMachine) -> Result<(), Error> {
         let (what, api) = (format!("creating TalosMachine {}", machine.name_any()), self.api());
         call(what, api.create(&PostParams::default(), machine)).await.map(drop)
+    }
+
+    async fn add_bundle(&self, cluster: &TalosCluster, bundle: &SecretsBundle) -> Result<(), Error> {
+        let secret = ichor_plan::credentials::bundle_secret(cluster, bundle);
+        let (what, api) = (format!("creating Secret {}", secret.name_any()), self.api());
+        call(what, api.create(&PostParams::default(), &secret)).await.map(drop)
     }
 
     async fn keep_machine(&self, machine: &mut TalosMachine, wanted: bool) -> Result<(), Error> {

@@ -67,7 +67,7 @@ pub(crate) async fn nodes(client: &Client) -> Result<BTreeMap<String, NodeView>,
     Ok(nodes.into_iter().map(with_lease).collect())
 }
 
-fn node(Node { metadata, spec, status }: Node) -> NodeView {
+pub(crate) fn node(Node { metadata, spec, status }: Node) -> NodeView {
     let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
     let ready =
         status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready").unwrap_or_default();

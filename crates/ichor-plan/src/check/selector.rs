@@ -23,14 +23,15 @@ pub(super) fn of(check: &HealthCheck) -> Result<Option<String>, String> {
     Ok(Some(terms.join(",")))
 }
 
-fn key(text: &str) -> Result<&str, String> {
+pub(crate) fn key(text: &str) -> Result<&str, String> {
     let is_domain = |it: &str| is_word(it, 253) && !it.contains(|it: char| it == '_' || it.is_ascii_uppercase());
     let is_valid =
         text.split_once('/').map_or(is_word(text, 63), |(domain, name)| is_domain(domain) && is_word(name, 63));
     if is_valid { Ok(text) } else { Err(format!("{text:?} is not a label's key")) }
 }
 
-fn value(text: &str) -> Result<&str, String> {
+/// Refuses what Kubernetes would not take as a label's value.
+pub fn value(text: &str) -> Result<&str, String> {
     if text.is_empty() || is_word(text, 63) { Ok(text) } else { Err(format!("{text:?} is not a label's value")) }
 }
 

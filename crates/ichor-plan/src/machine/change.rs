@@ -9,6 +9,7 @@ use talos_config::{Component, Config, Difference, Impact};
 
 use super::drift::{differing_paths, keeps_edit, listed};
 use super::{Subject, Want};
+use crate::VERSION;
 use crate::approval::plan_hash;
 use crate::goal::Goal;
 use crate::hash::Hasher;
@@ -167,6 +168,8 @@ impl Subject<'_> {
             "its objects were restored, and may be older than it".into()
         } else if applied.hash == render.record.hash {
             return None;
+        } else if applied.rendered_by != VERSION {
+            format!("Ichor {VERSION} has not rendered its config before, and gets another")
         } else if let Some(gone) = applied.patches.iter().find(|name| !context.patches.exists(name)) {
             format!("{} was deleted", ObjectName::Patch(gone.clone()))
         } else if let Some(gone) =

@@ -7,16 +7,21 @@ use talos_config::Config;
 
 use super::Subject;
 use crate::observed::Configured;
+use crate::plan::Context;
 
 const MAX_LISTED_PATHS: usize = 20;
 
 impl Subject<'_> {
     /// A machine that already holds the render needs nothing, whoever put it there. That ends a first contact, and it is
     /// how drift is adopted.
-    pub(super) fn adopt_if_wanted(&mut self, live: &Configured) {
+    pub(super) fn adopt_if_wanted(&mut self, context: &Context, live: &Configured) {
         let wanted = self.wanted().ok().map(|render| render.record.clone());
-        let Some(record) = wanted.filter(|record| live.holds_only(&record.hash)) else { return };
-        if self.status.applied.as_ref().is_some_and(|applied| applied.hash == record.hash) {
+        let Some(mut record) = wanted.filter(|record| live.holds_only(&record.hash)) else { return };
+        if let Some(applied) = self.status.applied.as_ref().filter(|applied| applied.hash == record.hash) {
+            // The render keeps the installer that the machine has, and so says nothing of the one that is wanted.
+            if self.needs_talos(context, live) {
+                record.rendered_by.clone_from(&applied.rendered_by);
+            }
             let status = &mut self.status;
             status.is_restored = false;
             (status.applied, status.expected, status.refusal, status.pending) = (Some(record), None, None, None);

@@ -177,6 +177,7 @@ struct Cautions<'a> {
     older_kubernetes: Vec<&'a str>,
     other_extensions: Vec<&'a str>,
     unknown: Vec<&'a str>,
+    rendered_anew: Vec<&'a str>,
 }
 
 impl<'a> Cautions<'a> {
@@ -188,11 +189,13 @@ impl<'a> Cautions<'a> {
             None => (live.active.config.installer_image().zip(subject.installer.as_ref()))
                 .is_some_and(|(old, new)| old.repository() == new.repository()),
         };
+        let is_new_to_us = subject.status.applied.as_ref().is_some_and(|it| it.rendered_by != crate::VERSION);
         for (machines, applies) in [
             (&mut self.older_talos, standing.talos > goal.talos),
             (&mut self.older_kubernetes, standing.kubernetes.iter().any(|version| *version > goal.kubernetes)),
             (&mut self.other_extensions, !build.extensions.is_empty() && !installer.is_none_or(is_same_build)),
             (&mut self.unknown, subject.status.applied.is_none()),
+            (&mut self.rendered_anew, is_new_to_us && installer.is_some_and(|it| !is_same_build(it))),
         ] {
             machines.extend(applies.then_some(subject.name));
         }
@@ -204,6 +207,7 @@ impl<'a> Cautions<'a> {
             ("it downgrades Kubernetes on", self.older_kubernetes),
             ("another image may drop extensions of", self.other_extensions),
             ("Ichor has no record of configuring", self.unknown),
+            ("a new Ichor names another installer for", self.rendered_anew),
         ];
         lines
             .iter()

@@ -12,7 +12,7 @@ pub(crate) fn whole(time: Timestamp) -> Timestamp {
 }
 
 /// Builds an object's conditions anew, keeping the transition times of those whose status stays.
-pub(super) struct ConditionWriter<'a> {
+pub(crate) struct ConditionWriter<'a> {
     old: &'a Conditions,
     new: Vec<Condition>,
     generation: i64,
@@ -20,11 +20,11 @@ pub(super) struct ConditionWriter<'a> {
 }
 
 impl<'a> ConditionWriter<'a> {
-    pub(super) fn new(old: &'a Conditions, generation: i64, now: Timestamp) -> Self {
+    pub(crate) fn new(old: &'a Conditions, generation: i64, now: Timestamp) -> Self {
         Self { old, new: Vec::new(), generation, now: whole(now) }
     }
 
-    pub(super) fn set_state(&mut self, state: &State) {
+    pub(crate) fn set_state(&mut self, state: &State) {
         let ((reason, class), message) = (state.reason_and_class(), state.to_string());
         self.set(ConditionType::Ready, (class == Class::Ready).into(), reason, &message);
         match class {
@@ -34,7 +34,7 @@ impl<'a> ConditionWriter<'a> {
         }
     }
 
-    pub(super) fn set(&mut self, kind: ConditionType, status: Truth, reason: &str, message: &str) {
+    pub(crate) fn set(&mut self, kind: ConditionType, status: Truth, reason: &str, message: &str) {
         let unchanged = self.old.get(kind).filter(|old| old.status == status);
         self.new.push(Condition {
             r#type: kind.to_string(),
@@ -46,7 +46,7 @@ impl<'a> ConditionWriter<'a> {
         });
     }
 
-    pub(super) fn finish(self) -> Conditions {
+    pub(crate) fn finish(self) -> Conditions {
         Conditions(self.new)
     }
 }

@@ -2,7 +2,6 @@
 
 use ichor_api::run::NodeStep;
 use jiff::SignedDuration;
-use serde_json::Value;
 
 use super::answers::{Owner, Pod};
 use super::machine::{Stop, Visit};
@@ -10,7 +9,6 @@ use super::order::DrainPolicy;
 use super::wait::few;
 use super::work::{Edit, Subject};
 use super::{Assignment, Engine};
-use crate::observed::NodeView;
 
 /// A volume that stays attached for longer is not going to leave while the machine is up.
 const DETACH_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
@@ -30,15 +28,8 @@ impl Engine<'_> {
         let is_other = |name: &str| member.node.is_none_or(|(own, _)| own != name);
         self.order.policy.leaves_own_node
             && self.fleet.hosts_operator(member)
-            && nodes.any(|(name, node)| is_other(name) && can_host_operator(node))
+            && nodes.any(|(name, node)| is_other(name) && node.can_host_operator())
     }
-}
-
-/// The operator's pod tolerates the control planes' taint, and no other.
-fn can_host_operator(node: &NodeView) -> bool {
-    let is_tolerated =
-        |it: &Value| it["effect"] == "PreferNoSchedule" || it["key"] == "node-role.kubernetes.io/control-plane";
-    node.ready && !node.unschedulable && node.taints.iter().all(is_tolerated)
 }
 
 /// What a drain does about a pod.

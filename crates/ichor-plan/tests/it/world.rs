@@ -32,6 +32,7 @@ pub(crate) struct World {
     pub(crate) mute: Vec<&'static str>,
     pub(crate) fleet: Fleet,
     pub(crate) holds_lock: bool,
+    pub(crate) makes_bundle: bool,
     pub(crate) errands: Errands,
     /// The backups that the last turn wanted under way.
     pub(crate) jobs: Vec<backup::Job>,
@@ -67,6 +68,7 @@ impl World {
             mute: vec![],
             fleet: Fleet::default(),
             holds_lock: false,
+            makes_bundle: false,
             errands: Errands::default(),
             jobs: vec![],
             turns_with_work: 0,
@@ -259,7 +261,7 @@ impl World {
         self.inputs.storages.iter_mut().for_each(|it| it.status = plan.storages.remove(&it.name_any()));
         (self.errands, self.jobs) = (plan.errands, plan.jobs);
         self.events.extend(plan.events);
-        self.holds_lock = plan.needs_lock;
+        (self.holds_lock, self.makes_bundle) = (plan.needs_lock, plan.makes_bundle);
         self.carry_out(plan.work.into_values(), plan.questions);
 
         if let Some(first) = plan.steps.first() {

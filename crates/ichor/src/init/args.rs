@@ -81,6 +81,9 @@ pub(crate) struct Args {
     /// The operator's container image. Without it, no operator is installed.
     #[arg(long, value_name = "REF", value_parser = crate::install::image)]
     pub(super) image: Option<String>,
+    /// How many operators run [default: two while two Nodes have room, else one].
+    #[arg(long, value_name = "N", requires = "image", value_parser = clap::value_parser!(u8).range(1..))]
+    pub(super) replicas: Option<u8>,
     /// How long to wait for the cluster.
     #[arg(long, value_name = "DURATION", default_value = "30m")]
     pub(super) timeout: SignedDuration,

@@ -1,12 +1,13 @@
 //! What ships in `deploy/` and `examples/`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::folder::Folder;
+use crate::folder::{Folder, Ran};
 use crate::ichor;
 
 fn path(name: &str) -> PathBuf {
@@ -31,7 +32,86 @@ fn assert_current(name: &str, text: &[u8]) {
 
 #[test]
 fn the_kustomize_base_is_what_install_applies() {
-    assert_current("deploy/base/api.yaml", &ichor("install --print").stdout);
+    assert_current("deploy/base/ichor.yaml", &ichor("install --print --image registry.invalid/ichor").stdout);
+}
+
+#[test]
+fn the_chart_is_current_and_has_nothing_else() {
+    let files = ichor_engine::install::chart();
+    files.iter().for_each(|(name, text)| assert_current(&format!("deploy/chart/{name}"), text.as_bytes()));
+    let folders = ["", "api", "templates"].map(|folder| fs::read_dir(path("deploy/chart").join(folder)).unwrap());
+    assert_eq!(folders.into_iter().flatten().filter(|it| it.as_ref().unwrap().path().is_file()).count(), files.len());
+    Folder::new().tool("helm", &format!("lint --strict {}", path("deploy/chart").display())).ok();
+}
+
+fn helm_template(values: &Value) -> Ran {
+    let folder = Folder::new();
+    folder.write("values.json", values.to_string());
+    folder
+        .tool("helm", &format!("template one {} --namespace ops --values values.json", path("deploy/chart").display()))
+}
+
+fn by_name(objects: Vec<Value>) -> BTreeMap<String, Value> {
+    let name = |it: &Value| format!("{} {} {}", it["kind"], it["metadata"]["namespace"], it["metadata"]["name"]);
+    objects.into_iter().filter(|it| it["kind"] != "Namespace" && !it.is_null()).map(|it| (name(&it), it)).collect()
+}
+
+#[test]
+fn helm_renders_what_install_applies_and_the_same_bytes_twice() {
+    let ui = json!({"enabled": true, "publicUrl": "https://ichor.example.com", "oidc": {"issuer": "https://id.example.com", "clientId": "no: {{ \"x\" }} ${image}"}});
+    let all = json!({"clusters": true, "upgrades": true, "clusterApi": true});
+    for mut values in [
+        json!({"image": ""}),
+        json!({}),
+        json!({"replicas": 1, "modules": {"clusters": false, "upgrades": true}, "healthCheckGroups": ["a.example.com", "*"]}),
+        json!({"modules": {"clusters": false, "clusterApi": true}, "watchFilter": "010", "shardSelectors": ["a=b"]}),
+        json!({"modules": {"clusters": false}, "ui": ui}),
+        json!({"modules": all, "ui": ui, "replicas": 3, "watchNamespaces": ["no", "ops"], "shardSelectors": ["a in (b,c)", "!a"]}),
+        json!({
+            "watchAllNamespaces": true,
+            "env": [{"name": "A", "value": "off"}],
+            "volumes": [{"name": "v", "emptyDir": {}}],
+            "volumeMounts": [{"name": "v", "mountPath": "/v"}],
+            "nodeSelector": {"a": "1"},
+            "imagePullSecrets": [{"name": "login"}],
+        }),
+    ] {
+        values["image"] = values.get("image").cloned().unwrap_or(json!("registry.example.com/ichor:v1"));
+        let rendered = helm_template(&values).ok();
+        assert!(rendered == helm_template(&values).ok());
+        let theirs = by_name(rendered.split("\n---\n").map(|text| serde_saphyr::from_str(text).unwrap()).collect());
+        let ours = by_name(ichor_engine::install::manifests("ops", &serde_json::from_value(values.clone()).unwrap()));
+        assert_eq!(Vec::from_iter(theirs.keys()), Vec::from_iter(ours.keys()), "{values}");
+        theirs.values().zip(ours.values()).for_each(|(theirs, ours)| assert_eq!(theirs, ours, "{values}"));
+    }
+}
+
+#[test]
+fn the_charts_schema_refuses_values_that_would_not_work() {
+    for (values, cause) in [
+        (json!({"replica": 2}), "replica"),
+        (json!({"modules": {"clusterAPI": true}}), "clusterAPI"),
+        (json!({"watchNamespaces": ["Team A"]}), "watchNamespaces"),
+        (json!({"ui": {"enabled": true}}), "publicUrl"),
+    ] {
+        helm_template(&values).fails(cause);
+    }
+}
+
+#[test]
+fn only_the_admin_role_writes_what_amounts_to_root_and_no_role_reads_secrets() {
+    let printed = String::from_utf8(ichor("install --print --enable clusters,upgrades").stdout).unwrap();
+    let objects: Vec<Value> = printed.split("\n---\n").map(|text| serde_saphyr::from_str(text).unwrap()).collect();
+    let granted = |role: &str, wanted: fn(&Value) -> bool| {
+        let rules = objects.iter().find(|it| it["metadata"]["name"] == role).unwrap()["rules"].as_array().unwrap();
+        let rules = rules.iter().filter(|rule| rule["verbs"].as_array().unwrap().iter().any(wanted));
+        BTreeSet::from_iter(rules.flat_map(|it| it["resources"].as_array().unwrap()).map(|it| it.as_str().unwrap()))
+    };
+    let writes = |verb: &Value| ["get", "list", "watch"].iter().all(|it| verb != it);
+    assert_eq!(granted("ichor-viewer", writes), [].into());
+    assert_eq!(granted("ichor-operator", writes), ["events", "talosoperations"].into());
+    assert!(granted("ichor-admin", writes).is_superset(&["talosconfigpatches", "talosupgrades"].into()));
+    assert!(granted("ichor-admin", |_| true).is_disjoint(&["secrets", "*"].into()));
 }
 
 /// An editor should mark a misspelt field, which a CRD's own schema lets the API server prune.

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::fleet::{CLUSTER_NAME, Fleet, GROUP, Layout, condition, decode, documents, name_of, spec};
 use super::samples;
-use crate::lab::{IMAGE, PASSWORD, assert_mentions};
+use crate::lab::{ONE_OPERATOR, PASSWORD, assert_mentions};
 
 #[test]
 fn the_operator_waits_for_cluster_api_and_then_serves_what_cabpt_served() {
     let fleet = Fleet::start(1, Layout::V1Beta2, json!({}));
-    fleet.ichor(&format!("install --enable cluster-api --image {IMAGE}")).ok();
+    fleet.ichor(&format!("install --enable cluster-api {ONE_OPERATOR}")).ok();
     fleet.wait("it to say what it lacks", || fleet.pod_files("log").contains("waiting for Cluster API").then_some(()));
     fleet.metrics();
     let process = fleet.pod_files("pid");

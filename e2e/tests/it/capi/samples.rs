@@ -3,11 +3,9 @@
 use serde_json::{Value, json};
 
 use super::fleet::{CLUSTER_NAME, Fleet, GROUP, decode, documents, name_of};
-use crate::lab::samples;
+use crate::lab::sample;
 
 pub(super) fn do_what_their_notes_say(fleet: &Fleet) {
-    let Some(sample) = samples() else { return };
-
     let own = &boot(fleet, &sample("talosconfigtemplate-v1alpha3-own-data"));
     let given = &documents(&sample("talosconfigtemplate-v1alpha3-own-data"))[0]["spec"]["template"]["spec"]["data"];
     let mut expected = documents(given.as_str().unwrap());

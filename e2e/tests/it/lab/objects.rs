@@ -5,6 +5,32 @@ use serde_json::{Value, json};
 use super::{Lab, Ran, http_get};
 
 impl Lab {
+    /// A cluster whose only control plane is at this index, and whose bundle is in the Secret `keys`.
+    pub(crate) fn cluster_object(&self, name: &str, index: usize, talos_version: &str) -> Value {
+        let spec = json!({
+            "endpoint": {"type": "address", "address": self.nodes[index]},
+            "talosVersion": talos_version,
+            "kubernetesVersion": "v1.34.3",
+            "versionContract": talos_version.rsplit_once('.').unwrap().0,
+            "secretsRef": {"name": "keys"},
+            "controlPlane": {"count": 1, "schedulable": true},
+            "upgradeStrategy": {"soak": "1s"},
+        });
+        json!({"apiVersion": "ichor.dev/v1alpha1", "kind": "TalosCluster", "metadata": {"name": name}, "spec": spec})
+    }
+
+    pub(crate) fn machine_object(&self, cluster: &str, index: usize, name: &str, role: &str) -> Value {
+        let spec = json!({
+            "clusterRef": {"name": cluster},
+            "endpoint": self.nodes[index],
+            "approvalState": "approved",
+            "role": role,
+            "hostname": name,
+            "install": {"disk": {"devPath": "/dev/sda"}},
+        });
+        json!({"apiVersion": "ichor.dev/v1alpha1", "kind": "TalosMachine", "metadata": {"name": name}, "spec": spec})
+    }
+
     pub(crate) fn get(&self, object: &str) -> Value {
         serde_json::from_str(&self.kubectl(&format!("get {object} --output json")).ok()).unwrap()
     }

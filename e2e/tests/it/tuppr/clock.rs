@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 
 use super::stage::{GENERIC, Stage};
-use crate::lab::samples;
+use crate::lab::sample;
 
 /// The loop, with a clock that runs on from wherever it is set.
 struct Loop {
@@ -53,7 +53,6 @@ impl Loop {
 
 #[test]
 fn batches_start_only_in_their_windows_and_behind_their_checks_and_talos_goes_before_kubernetes() {
-    let Some(sample) = samples() else { return };
     let stage = Stage::start("v1.12.4", "1.34.1", &["cp-1", "w-1", "w-2", "w-3"].map(|name| (name, GENERIC)));
     stage
         .ichor("install --enable upgrades --talosconfig demo/kubeconfig")

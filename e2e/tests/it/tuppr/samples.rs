@@ -3,14 +3,13 @@
 use serde_json::{Value, json};
 
 use super::stage::{GENERIC, PREFIX, Stage};
-use crate::lab::{assert_mentions, http_get, samples};
+use crate::lab::{assert_mentions, http_get, sample};
 
 const SCHEMATIC: &str = "1111111111111111111111111111111111111111111111111111111111111111";
 const EMPTY_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
 
 #[test]
 fn each_node_keeps_its_flavour_from_the_legacy_call_through_hooks_to_a_custom_build_of_1_14() {
-    let Some(sample) = samples() else { return };
     let hcloud = format!("factory.talos.dev/hcloud-installer/{SCHEMATIC}");
     let stage = Stage::start("v1.12.4", "1.34.1", &[("cp-1", GENERIC), ("w-1", &hcloud)]);
     stage.install();
@@ -74,7 +73,6 @@ fn each_node_keeps_its_flavour_from_the_legacy_call_through_hooks_to_a_custom_bu
 
 #[test]
 fn two_plans_never_run_together_and_control_planes_go_singly_whatever_the_parallelism() {
-    let Some(sample) = samples() else { return };
     let stage =
         Stage::start("v1.13.5", "1.35.1", &["cp-1", "cp-2", "cp-3", "w-1", "gpu-1"].map(|name| (name, GENERIC)));
     stage.install();

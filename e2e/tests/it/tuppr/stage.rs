@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use serde_json::{Value, json};
 
-use crate::lab::{IMAGE, Lab};
+use crate::lab::{Lab, ONE_OPERATOR};
 
 pub(super) const GENERIC: &str = "ghcr.io/siderolabs/installer";
 pub(super) const PREFIX: &str = "tuppr.home-operations.com";
@@ -73,7 +73,7 @@ impl Stage {
         let workers = "--selector !node-role.kubernetes.io/control-plane";
         self.kubectl(&format!("cordon {workers}")).ok();
         self.wait("Talos to define its ServiceAccount", || self.find("crd/serviceaccounts.talos.dev"));
-        self.ichor(&format!("install --enable upgrades --image {IMAGE}")).ok();
+        self.ichor(&format!("install --enable upgrades {ONE_OPERATOR}")).ok();
         self.metrics();
         self.kubectl(&format!("uncordon {workers}")).ok();
     }

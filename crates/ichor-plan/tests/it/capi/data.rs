@@ -11,7 +11,7 @@ use super::Orchard;
 use crate::world::{BUNDLE, NOTHING, assert_state};
 
 fn sample(name: &str) -> Orchard {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../../shared/corpus/manifests/{name}.yaml"));
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../e2e/samples/{name}.yaml"));
     let object: Value = serde_saphyr::from_str(&fs::read_to_string(path).unwrap()).unwrap();
     let orchard = Orchard::settled(object.pointer("/spec/template/spec").unwrap_or(&object["spec"]).clone());
     assert_state(orchard.state(), "Ready", &[]);

@@ -8,9 +8,165 @@ metadata:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: ichorinstallations.ichor.dev
+  labels:
+    app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: ichor.dev
+  names:
+    kind: IchorInstallation
+    plural: ichorinstallations
+    singular: ichorinstallation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.managedBy
+      name: Managed by
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "Ichor itself: the version that runs, and who manages it."
+        properties:
+          spec:
+            description: It has no fields. The operator creates the object, and reports in its status.
+            type: object
+          status:
+            description: What the leading operator says of itself.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: Ready.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the object that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: "The aspect: Ready, Reconciling, Stalled, or one of the kind's own."
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              image:
+                description: Its image, if it runs in a pod.
+                nullable: true
+                type: string
+              lastUpgrade:
+                description: How the last `ichor upgrade ichor` went.
+                nullable: true
+                properties:
+                  image:
+                    description: The image that it was to lead to.
+                    type: string
+                  job:
+                    description: The Job that made it.
+                    type: string
+                  message:
+                    description: Why, for people.
+                    type: string
+                  phase:
+                    description: How far it got.
+                    enum:
+                    - Running
+                    - Succeeded
+                    - Refused
+                    - RolledBack
+                    - Failed
+                    type: string
+                required:
+                - image
+                - job
+                - message
+                - phase
+                type: object
+              managedBy:
+                default: Nobody
+                description: "Who upgrades it: Ichor, Helm, Git, Manifests for any other tool, or Nobody for an operator outside the cluster."
+                enum:
+                - Ichor
+                - Helm
+                - Git
+                - Manifests
+                - Nobody
+                type: string
+              namespace:
+                default: ""
+                description: The namespace that it was started for.
+                type: string
+              observedGeneration:
+                default: 0
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              version:
+                default: ""
+                description: The operator's version.
+                type: string
+            type: object
+        required:
+        - spec
+        title: IchorInstallation
+        type: object
+        x-kubernetes-validations:
+        - message: there is only one, and it is named ichor
+          rule: self.metadata.name == 'ichor'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: talosclusters.ichor.dev
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: ichor.dev
   names:
@@ -196,6 +352,22 @@ spec:
                 required:
                 - count
                 - schedulable
+                type: object
+              credentials:
+                description: Which Secrets the operator writes for the cluster.
+                properties:
+                  generateBundle:
+                    default: false
+                    description: >-
+                      Whether it makes the Secret that secretsRef names, if that is missing and every
+                      machine is blank.
+                    type: boolean
+                  publish:
+                    default: true
+                    description: >-
+                      Whether it keeps an administrator's client configs in the Secrets
+                      NAME-kubeconfig and NAME-talosconfig.
+                    type: boolean
                 type: object
               discovery:
                 description: Where to look for blank machines.
@@ -1369,6 +1541,12 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              operator:
+                description: >-
+                  The Lease, as NAMESPACE/NAME, whose holder runs the cluster. No other operator
+                  does while that is held.
+                nullable: true
+                type: string
               plan:
                 description: >-
                   The hash of all changes that await approval. Set the annotation
@@ -1426,6 +1604,8 @@ metadata:
   name: talosmachines.ichor.dev
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: ichor.dev
   names:
@@ -1988,6 +2168,12 @@ spec:
                     items:
                       type: string
                     type: array
+                  renderedBy:
+                    default: ""
+                    description: >-
+                      The last version of Ichor that rendered it. What another renders differently
+                      needs approval.
+                    type: string
                   schedulable:
                     description: Whether control planes were schedulable.
                     type: boolean
@@ -2092,6 +2278,12 @@ spec:
                     items:
                       type: string
                     type: array
+                  renderedBy:
+                    default: ""
+                    description: >-
+                      The last version of Ichor that rendered it. What another renders differently
+                      needs approval.
+                    type: string
                   schedulable:
                     description: Whether control planes were schedulable.
                     type: boolean
@@ -2344,6 +2536,12 @@ spec:
                         items:
                           type: string
                         type: array
+                      renderedBy:
+                        default: ""
+                        description: >-
+                          The last version of Ichor that rendered it. What another renders differently
+                          needs approval.
+                        type: string
                       schedulable:
                         description: Whether control planes were schedulable.
                         type: boolean
@@ -2453,6 +2651,12 @@ spec:
                         items:
                           type: string
                         type: array
+                      renderedBy:
+                        default: ""
+                        description: >-
+                          The last version of Ichor that rendered it. What another renders differently
+                          needs approval.
+                        type: string
                       schedulable:
                         description: Whether control planes were schedulable.
                         type: boolean
@@ -2580,6 +2784,8 @@ metadata:
   name: talosconfigpatches.ichor.dev
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: ichor.dev
   names:
@@ -2858,6 +3064,8 @@ metadata:
   name: talosoperations.ichor.dev
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: ichor.dev
   names:
@@ -3504,6 +3712,8 @@ metadata:
   name: talosetcdbackups.ichor.dev
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: ichor.dev
   names:
@@ -3827,6 +4037,8 @@ metadata:
   name: talosstorages.ichor.dev
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: ichor.dev
   names:
@@ -4140,6 +4352,8 @@ metadata:
   name: ichor-keep-somewhere-to-run-pods
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   matchConstraints:
     resourceRules:
@@ -4165,6 +4379,8 @@ metadata:
   name: ichor-keep-somewhere-to-run-pods
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   policyName: ichor-keep-somewhere-to-run-pods
   validationActions:
@@ -4176,6 +4392,8 @@ metadata:
   name: ichor-operator-edits-no-machine
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   matchConstraints:
     resourceRules:
@@ -4198,6 +4416,8 @@ metadata:
   name: ichor-operator-edits-no-machine
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   policyName: ichor-operator-edits-no-machine
   validationActions:
@@ -4209,6 +4429,8 @@ metadata:
   name: ichor-protect-objects
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   matchConstraints:
     resourceRules:
@@ -4237,6 +4459,8 @@ metadata:
   name: ichor-protect-objects
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   policyName: ichor-protect-objects
   validationActions:
@@ -4248,6 +4472,8 @@ metadata:
   name: ichor-protect-definitions
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   matchConstraints:
     resourceRules:
@@ -4272,6 +4498,8 @@ metadata:
   name: ichor-protect-definitions
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   policyName: ichor-protect-definitions
   validationActions:
@@ -4283,6 +4511,8 @@ metadata:
   name: ichor-protect-bundles
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   matchConstraints:
     resourceRules:
@@ -4311,6 +4541,8 @@ metadata:
   name: ichor-protect-bundles
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   policyName: ichor-protect-bundles
   validationActions:
@@ -4325,6 +4557,8 @@ metadata:
   name: ichor-protect-namespaces
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   matchConstraints:
     resourceRules:
@@ -4356,6 +4590,8 @@ metadata:
   name: ichor-protect-namespaces
   labels:
     app.kubernetes.io/name: ichor
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   policyName: ichor-protect-namespaces
   validationActions:
@@ -4372,6 +4608,26 @@ metadata:
     app.kubernetes.io/name: ichor
 rules:
 - apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ichor.dev
+  resources:
+  - ichorinstallations
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosmachines/live
+  verbs:
+  - get
+- apiGroups:
   - ichor.dev
   resources:
   - talosclusters
@@ -4384,18 +4640,6 @@ rules:
   - get
   - list
   - watch
-- apiGroups:
-  - ichor.dev
-  resources:
-  - talosmachines/live
-  verbs:
-  - get
-- apiGroups:
-  - ""
-  resources:
-  - events
-  verbs:
-  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -4405,6 +4649,26 @@ metadata:
     app.kubernetes.io/name: ichor
 rules:
 - apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ichor.dev
+  resources:
+  - ichorinstallations
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosmachines/live
+  verbs:
+  - get
+- apiGroups:
   - ichor.dev
   resources:
   - talosclusters
@@ -4418,17 +4682,11 @@ rules:
   - list
   - watch
 - apiGroups:
-  - ichor.dev
-  resources:
-  - talosmachines/live
-  verbs:
-  - get
-- apiGroups:
-  - ""
+  - events.k8s.io
   resources:
   - events
   verbs:
-  - list
+  - create
 - apiGroups:
   - ichor.dev
   resources:
@@ -4444,12 +4702,6 @@ rules:
   - talosmachines/log
   verbs:
   - get
-- apiGroups:
-  - events.k8s.io
-  resources:
-  - events
-  verbs:
-  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -4459,6 +4711,26 @@ metadata:
     app.kubernetes.io/name: ichor
 rules:
 - apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ichor.dev
+  resources:
+  - ichorinstallations
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosmachines/live
+  verbs:
+  - get
+- apiGroups:
   - ichor.dev
   resources:
   - talosclusters
@@ -4472,17 +4744,11 @@ rules:
   - list
   - watch
 - apiGroups:
-  - ichor.dev
-  resources:
-  - talosmachines/live
-  verbs:
-  - get
-- apiGroups:
-  - ""
+  - events.k8s.io
   resources:
   - events
   verbs:
-  - list
+  - create
 - apiGroups:
   - ichor.dev
   resources:
@@ -4499,12 +4765,6 @@ rules:
   verbs:
   - get
 - apiGroups:
-  - events.k8s.io
-  resources:
-  - events
-  verbs:
-  - create
-- apiGroups:
   - ichor.dev
   resources:
   - talosclusters
@@ -4518,3 +4778,310 @@ rules:
   - update
   - patch
   - delete
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: ichor
+  namespace: ichor-system
+  labels:
+    app.kubernetes.io/name: ichor
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ichor
+  labels:
+    app.kubernetes.io/name: ichor
+rules:
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ichor.dev
+  resources:
+  - ichorinstallations
+  verbs:
+  - get
+  - create
+- apiGroups:
+  - ichor.dev
+  resources:
+  - ichorinstallations/status
+  verbs:
+  - update
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterroles
+  verbs:
+  - get
+  resourceNames:
+  - ichor
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - list
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosclusters
+  - talosmachines
+  - talosconfigpatches
+  - talosoperations
+  - talosetcdbackups
+  - talosstorages
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosoperations
+  verbs:
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosmachines
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - ichor.dev
+  resources:
+  - talosclusters/status
+  - talosmachines/status
+  - talosconfigpatches/status
+  - talosoperations/status
+  - talosetcdbackups/status
+  - talosstorages/status
+  verbs:
+  - update
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ichor
+  labels:
+    app.kubernetes.io/name: ichor
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ichor
+subjects:
+- kind: ServiceAccount
+  name: ichor
+  namespace: ichor-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ichor
+  namespace: ichor-system
+  labels:
+    app.kubernetes.io/name: ichor
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - create
+  - update
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - get
+  resourceNames:
+  - ichor
+- apiGroups:
+  - apps
+  resources:
+  - deployments/scale
+  verbs:
+  - patch
+  resourceNames:
+  - ichor
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+  - create
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ichor
+  namespace: ichor-system
+  labels:
+    app.kubernetes.io/name: ichor
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ichor
+subjects:
+- kind: ServiceAccount
+  name: ichor
+  namespace: ichor-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ichor-watched
+  labels:
+    app.kubernetes.io/name: ichor
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ichor-watched-home
+  namespace: ichor-system
+  labels:
+    app.kubernetes.io/name: ichor
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ichor-watched
+subjects:
+- kind: ServiceAccount
+  name: ichor
+  namespace: ichor-system
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: ichor
+  namespace: ichor-system
+  labels:
+    app.kubernetes.io/name: ichor
+  annotations:
+    ichor.dev/fit-replicas: "true"
+spec:
+  minReadySeconds: 3
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ichor
+      ichor.dev/deployment: ichor
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: ichor
+        ichor.dev/deployment: ichor
+    spec:
+      serviceAccountName: ichor
+      tolerations:
+      - key: node-role.kubernetes.io/control-plane
+        operator: Exists
+        effect: NoSchedule
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: operator
+        image: registry.invalid/ichor
+        args:
+        - operator
+        - --namespace=$(POD_NAMESPACE)
+        - --metrics-address=$(POD_IP):8081
+        - --log-format=json
+        - --enable=clusters
+        - --watch-namespace=$(POD_NAMESPACE)
+        env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
+        ports:
+        - name: metrics
+          containerPort: 8081
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: metrics
+        resources:
+          requests:
+            cpu: 10m
+            memory: 64Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - topologyKey: kubernetes.io/hostname
+            labelSelector:
+              matchLabels:
+                app.kubernetes.io/name: ichor
+                ichor.dev/deployment: ichor
+            matchLabelKeys:
+            - pod-template-hash
+      priorityClassName: system-cluster-critical

@@ -298,9 +298,7 @@ impl NodeView {
         let version = Image::new(image).version();
         version.is_none() || version == self.kubelet_version
     }
-}
 
-impl NodeView {
     /// The operator's pod tolerates the control planes' taint, and no other.
     pub(crate) fn can_host_operator(&self) -> bool {
         let is_tolerated = |it: &serde_json::Value| {

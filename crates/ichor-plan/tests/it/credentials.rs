@@ -49,7 +49,7 @@ fn a_lost_bundle_is_not_made_again_even_if_no_machine_is_left_to_tell() {
 fn a_client_config_is_issued_again_after_a_day_or_a_move_and_never_over_anothers_secret() {
     assert!(publications(&World::blank("v1.14", &["cp1"]).inputs).is_empty());
     let mut world = World::running("v1.14", &["cp1"]);
-    let upkeep = |world: &World, stored: Option<&ObjectMeta>, hours| {
+    let upkeep = |world: &World, stored: Option<&ObjectMeta>, hours: i64| {
         publications(&world.inputs)[0].upkeep(stored, world.now + SignedDuration::from_hours(1 + hours)).unwrap()
     };
     let Upkeep::Write(first) = upkeep(&world, None, 0) else { panic!("none was issued") };

@@ -1,14 +1,37 @@
 //! All that a loop knows of the world.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage};
 use ichor_plan::backup::Job;
 use ichor_plan::run::{Answers, Call, Edit, Questions, Work};
 use ichor_plan::{Contact, Errands, Event, Inputs, Kubernetes, Observed, Outcome, Step, Sweep};
+use jiff::Timestamp;
 use talos_config::SecretsBundle;
 
 use crate::{Access, Error};
+
+/// The time.
+pub trait Clock: Send + Sync {
+    /// The present.
+    fn now(&self) -> Timestamp;
+    /// Lets some pass.
+    fn sleep(&self, length: Duration) -> impl Future<Output = ()> + Send;
+}
+
+/// This machine's.
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn sleep(&self, length: Duration) -> impl Future<Output = ()> + Send {
+        tokio::time::sleep(length)
+    }
+}
 
 /// Where one cluster's objects and their recorded progress live.
 ///

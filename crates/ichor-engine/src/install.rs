@@ -26,7 +26,7 @@ pub use self::chart::chart;
 pub(crate) use self::objects::rehearsed;
 pub use self::objects::{amend, apply, create_if_absent, stored};
 pub use self::presence::Presence;
-pub use self::release::Release;
+pub use self::release::{Installed, Release};
 pub use self::settings::{Modules, Oidc, Settings, Ui};
 pub use self::talosconfig::{TalosconfigError, provide_talosconfig, talosconfig_secret};
 use self::template::{set, when};
@@ -40,10 +40,8 @@ const NAME: &str = "ichor";
 
 /// All objects of an installation, in the order to apply them.
 pub fn manifests(namespace: &str, settings: &Settings) -> Vec<Value> {
-    let others = settings.watch_namespaces.iter().filter(|it| *it != namespace);
     let mut objects = vec![namespace_object(namespace)];
-    objects[0]["metadata"]["labels"] = json!({"app.kubernetes.io/name": NAME});
-    objects.extend(others.map(|name| namespace_object(name)));
+    api::mark_as_kept(&mut objects[0]);
     for part in api::parts().into_iter().filter(|part| template::holds(&part.test, namespace, settings)) {
         objects.extend(part.objects);
     }

@@ -30,7 +30,7 @@ mod http;
 mod reconciler;
 
 pub use access::Access;
-pub use drivers::{Drivers, Machines, ManagedCluster, Store, Target};
+pub use drivers::{Clock, Drivers, Machines, ManagedCluster, Store, SystemClock, Target};
 pub use encrypt::encrypt;
-pub use error::{Error, describe};
+pub use error::{ApiError, Error, describe};
 pub use reconciler::{Pass, Reconciler};

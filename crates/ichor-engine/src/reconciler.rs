@@ -7,12 +7,12 @@ use futures::{StreamExt, stream};
 use ichor_api::machine::{ApprovalState, Role};
 use ichor_api::{ResourceExt, TalosMachine};
 use ichor_plan::run::{Call, Deed, Work};
-use ichor_plan::{Clock, Contact, Event, Inputs, ObjectName, Observed, Outcome, Plan, Step, Sweep};
+use ichor_plan::{Contact, Event, Inputs, ObjectName, Observed, Outcome, Plan, Step, Sweep};
 use jiff::{SignedDuration, Timestamp};
 use talos_config::{Contract, SecretsBundle};
 
 use crate::Access;
-use crate::drivers::{Drivers, Machines, ManagedCluster, Store, Target};
+use crate::drivers::{Clock, Drivers, Machines, ManagedCluster, Store, SystemClock, Target};
 use crate::error::Error;
 
 const CONCURRENT_STEPS: usize = 32;
@@ -24,10 +24,10 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const AFTER_WRITE: Duration = Duration::from_millis(500);
 
 /// Drives one cluster towards its objects.
-pub struct Reconciler<S, M, K> {
+pub struct Reconciler<S, M, K, C = SystemClock> {
     store: S,
     drivers: Drivers<M, K>,
-    now: fn() -> Timestamp,
+    clock: C,
     /// The inputs' digest, and since when it has been that.
     still: Option<(String, Timestamp)>,
     /// The keys that a cluster without any is to get. Until then they serve to ask its machines whether they are blank.
@@ -48,10 +48,10 @@ pub struct Pass {
     pub recheck: Duration,
 }
 
-impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
+impl<S: Store, M: Machines, K: ManagedCluster, C: Clock> Reconciler<S, M, K, C> {
     /// A loop over these drivers and this clock.
-    pub fn new(store: S, machines: M, managed: K, now: fn() -> Timestamp) -> Self {
-        Self { store, drivers: Drivers::new(machines, managed), now, still: None, candidate: None }
+    pub fn new(store: S, machines: M, managed: K, clock: C) -> Self {
+        Self { store, drivers: Drivers::new(machines, managed), clock, still: None, candidate: None }
     }
 
     /// The store that it works on.
@@ -61,13 +61,14 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
 
     /// Takes one turn. It may be dropped at any point: the next one resumes from what was recorded.
     pub async fn pass(&mut self) -> Result<Option<Pass>, Error> {
+        let asked = self.clock.now();
         let Some(mut inputs) = self.store.load().await? else {
             self.drivers.machines.forget_all();
             self.still = None;
             self.drivers.managed.hold_lock(false).await?;
             return Ok(None);
         };
-        let still_for = (!S::ARRIVES_WHOLE).then(|| self.still_for(&inputs));
+        let still_for = (!S::ARRIVES_WHOLE).then(|| self.still_for(&inputs, asked));
         self.prepare_candidate(&inputs).await?;
         let access = access(&inputs);
         let mut observed = self.observe(&inputs, access.as_ref()).await;
@@ -75,7 +76,7 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         self.drivers.machines.add_findings(sweep, &mut observed);
         let saw_all = saw_all(&inputs, &observed);
 
-        let mut plan = ichor_plan::plan(&inputs, &observed, Clock { now: (self.now)(), still_for });
+        let mut plan = ichor_plan::plan(&inputs, &observed, ichor_plan::Clock { now: self.clock.now(), still_for });
         self.drivers.managed.hold_lock(plan.needs_lock).await?;
         let has_proposals = !plan.proposals.is_empty() || plan.makes_bundle;
         let (has_written, unrecorded) = self.record(&mut inputs, &mut plan).await?;
@@ -117,18 +118,20 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         let wanted = ichor_plan::credentials::missing_bundle(inputs).filter(|_| S::TAKES_OBJECTS);
         self.candidate.take_if(|(contract, _)| Some(*contract) != wanted);
         if let Some(contract) = wanted.filter(|_| self.candidate.is_none()) {
-            let now = (self.now)();
+            let now = self.clock.now();
             let made = tokio::task::spawn_blocking(move || SecretsBundle::generate(contract, now)).await;
             self.candidate = Some((contract, made.map_err(Error::credentials)?.map_err(Error::credentials)?));
         }
         Ok(())
     }
 
-    fn still_for(&mut self, inputs: &Inputs) -> SignedDuration {
-        let (now, digest) = ((self.now)(), inputs.digest());
+    /// From the end of the read that first showed these inputs to the start of this one. While a read is slow, the
+    /// objects may change unseen, so none of its time counts.
+    fn still_for(&mut self, inputs: &Inputs, asked: Timestamp) -> SignedDuration {
+        let (now, digest) = (self.clock.now(), inputs.digest());
         self.still.take_if(|(seen, _)| *seen != digest);
         let &mut (_, changed) = self.still.get_or_insert((digest, now));
-        now.duration_since(changed)
+        asked.duration_since(changed).max(SignedDuration::ZERO)
     }
 
     async fn observe(&mut self, inputs: &Inputs, access: Option<&Access>) -> Observed {
@@ -228,7 +231,7 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         for (step, outcome) in steps.iter().zip(&outcomes) {
             let Some(machine) = inputs.machines.iter_mut().find(|it| it.name_any() == step.machine) else { continue };
             let mut status = machine.status.clone().unwrap_or_default();
-            events.extend(ichor_plan::conclude(step, outcome, &mut status, &mut cluster_status, (self.now)()));
+            events.extend(ichor_plan::conclude(step, outcome, &mut status, &mut cluster_status, self.clock.now()));
             if replace(&mut machine.status, Some(status)) {
                 self.store.save_machine(machine).await.unwrap_or_else(|error| error.log());
             }
@@ -238,7 +241,7 @@ impl<S: Store, M: Machines, K: ManagedCluster> Reconciler<S, M, K> {
         }
         self.publish(inputs, &events).await;
         if outcomes.iter().any(|outcome| !matches!(outcome, Outcome::Accepted { .. })) {
-            tokio::time::sleep(RETRY_PAUSE).await;
+            self.clock.sleep(RETRY_PAUSE).await;
         }
         Ok(events)
     }

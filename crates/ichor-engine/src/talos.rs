@@ -7,8 +7,10 @@ mod examine;
 mod perform;
 pub(crate) mod read;
 mod scan;
+pub mod session;
 mod survey;
 mod watch;
+mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,7 +22,9 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Notify;
 
 use self::calls::Calls;
+pub use self::deed::carry_out;
 pub use self::examine::{Visited, contacts, etcd_views, examine, first_api_server};
+pub use self::perform::perform;
 pub use self::read::look;
 use self::scan::Scanner;
 pub use self::survey::{Found, Search, Survey, SurveyError, survey};
@@ -104,7 +108,7 @@ impl Machines for TalosMachines {
 
     async fn perform(&self, access: &Access, step: &Step) -> Outcome {
         match access.credentials() {
-            Ok(credentials) => perform::perform(step, &credentials).await,
+            Ok(credentials) => perform(step, &credentials).await,
             Err(error) => Outcome::NotDone(describe(&error)),
         }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ichor_engine::integrations::Integrations;
 use ichor_engine::kubernetes::{Claimant, KubeCluster, KubeStore, Publisher, Tenure};
 use ichor_engine::talos::TalosMachines;
-use ichor_engine::{Error, Reconciler};
+use ichor_engine::{Error, Reconciler, SystemClock};
 use ichor_plan::run::Name;
 use ichor_plan::shard::Shard;
 use jiff::Timestamp;
@@ -77,7 +77,7 @@ async fn serve(Site { client, shard, own_pod, health }: &Site, key: &ClusterKey,
     let ClusterKey { namespace, name } = key;
     let store = KubeStore::new(client.clone(), namespace, name).held_by(shard.clone());
     let managed = KubeCluster::new(format!("rollout/{namespace}/{name}"), waker.clone(), own_pod.clone());
-    let mut reconciler = Reconciler::new(store, TalosMachines::new(waker.clone()), managed, Timestamp::now);
+    let mut reconciler = Reconciler::new(store, TalosMachines::new(waker.clone()), managed, SystemClock);
     let mut publisher = Publisher::new(client.clone(), namespace);
 
     let meters = health.metrics.clusters.meters(key);

@@ -2,7 +2,7 @@ use sha2::{Digest, Sha256};
 use talos_config::Config;
 
 /// A hash over a sequence of parts. Each is prefixed with its length, so no two sequences collide.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Hasher(Sha256);
 
 impl Hasher {
@@ -22,6 +22,10 @@ impl Hasher {
         self.add(serde_json::to_vec(part).unwrap_or_default())
     }
 
+    pub(crate) fn into_bytes(self) -> [u8; 32] {
+        self.0.finalize().into()
+    }
+
     pub(crate) fn finish(self) -> String {
         hex::encode(self.0.finalize())
     }
@@ -29,6 +33,17 @@ impl Hasher {
     /// Short enough to type. The leading letter keeps YAML from reading it as a number.
     pub(crate) fn finish_short(self) -> String {
         format!("h{}", hex::encode(&self.0.finalize()[..8]))
+    }
+}
+
+/// For hashes that are never stored: what a type feeds it may change with the compiler.
+impl std::hash::Hasher for Hasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.clone().into_bytes().first_chunk().copied().map_or(0, u64::from_be_bytes)
     }
 }
 

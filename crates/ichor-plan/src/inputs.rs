@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use ichor_api::cluster::ClusterSpec;
 use ichor_api::{
     BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation,
     TalosStorage,
@@ -8,6 +9,7 @@ use talos_config::SecretsBundle;
 
 use crate::fault::{Fault, with_causes};
 use crate::hash::Hasher;
+use crate::memo::Memo;
 use crate::report::ObjectName;
 
 /// The keys and values of one Secret.
@@ -45,6 +47,8 @@ pub struct Inputs {
     pub is_partial: bool,
     /// Whether etcd is to come from a snapshot. All blank machines are then configured at once, and nothing else is done.
     pub is_recovering: bool,
+    /// What earlier turns have worked out. It changes no decision.
+    pub memo: Memo,
 }
 
 impl Inputs {
@@ -65,6 +69,7 @@ impl Inputs {
             definition_terminating: false,
             is_partial: false,
             is_recovering: false,
+            memo: Memo::default(),
         }
     }
 
@@ -95,14 +100,29 @@ impl Inputs {
             .machines
             .iter()
             .map(|machine| (machine.name_any(), (&machine.spec, &machine.metadata.deletion_timestamp)));
-        let patches = self.patches.iter().map(|patch| (patch.name_any(), &patch.spec));
-        Hasher::default()
-            .add_json(&self.cluster.spec)
+        self.ingredients()
+            .add_json(&self.cluster.spec.upgrade_strategy)
             .add_json(&machines.collect::<BTreeMap<_, _>>())
-            .add_json(&patches.collect::<BTreeMap<_, _>>())
-            .add_json(&self.storages.iter().map(|it| (it.name_any(), &it.spec)).collect::<BTreeMap<_, _>>())
-            .add_json(&self.secrets)
             .finish()
+    }
+
+    /// All that goes into the configs of all machines.
+    pub(crate) fn ingredients(&self) -> Hasher {
+        let spec = ClusterSpec { upgrade_strategy: Default::default(), ..self.cluster.spec.clone() };
+        let patches = BTreeMap::from_iter(self.patches.iter().map(|it| (it.name_any(), &it.spec)));
+        let storages = BTreeMap::from_iter(self.storages.iter().map(|it| (it.name_any(), &it.spec)));
+        let hasher = Hasher::default().add_json(&(
+            &self.cluster.metadata.name,
+            spec,
+            patches,
+            storages,
+            &self.encrypted_patches,
+        ));
+        let entries =
+            self.secrets.iter().flat_map(|(name, data)| data.iter().map(move |(key, value)| (name, key, value)));
+        entries.fold(hasher.add_json(&Vec::from_iter(self.secrets.keys())), |hasher, (name, key, value)| {
+            hasher.add(name).add(key).add(value)
+        })
     }
 
     /// The cluster's keys. During a rotation they are the old ones, and know of the new.
@@ -118,10 +138,12 @@ impl Inputs {
     pub(crate) fn bundle_in(&self, secret: &str, key: &str) -> Result<SecretsBundle, Fault> {
         let cluster = ObjectName::Cluster(self.cluster.name_any());
         let text = self.secret_text(&cluster, "secretsRef", secret, key)?;
-        SecretsBundle::parse(text).map_err(|error| {
-            let message = format!("{key} in Secret {secret}: {}", with_causes(&error));
-            Fault::new(&cluster, "InvalidSecret", message).at("spec.secretsRef")
-        })
+        self.memo.recall(|it| &it.bundles, (Hasher::default().add(text), 3), || SecretsBundle::parse(text)).map_err(
+            |error| {
+                let message = format!("{key} in Secret {secret}: {}", with_causes(&error));
+                Fault::new(&cluster, "InvalidSecret", message).at("spec.secretsRef")
+            },
+        )
     }
 
     /// The text under `key` in the Secret that `field` of `object` names.

@@ -41,6 +41,7 @@ mod hash;
 mod inputs;
 mod installer;
 mod machine;
+mod memo;
 mod mirroring;
 mod observed;
 mod offline;
@@ -67,6 +68,7 @@ pub use inputs::{Inputs, SecretData};
 pub use machine::fit::choose_disk;
 pub use machine::identity::is_same_machine;
 pub use machine::provision::check_blank_machine;
+pub use memo::Memo;
 pub use mirroring::{Supplies, supplies};
 pub use observed::{
     Blank, Build, Configured, Contact, Hardware, Kubernetes, Link, LiveConfig, NodeView, Observed, OwnPod, Service,

@@ -168,7 +168,24 @@ impl<'a> Subject<'a> {
         Ok(render)
     }
 
+    /// The key must have all that [`Self::render_anew`] reads of the machine.
     fn render(&mut self, context: &Context) -> Result<Render, Fault> {
+        let MachineStatus { vip_link, installer, talos_version, schematic, extensions, applied, .. } = &self.status;
+        let before = self.object.status.as_ref().map(|it| (&it.talos_version, &it.schematic, &it.extensions));
+        let hardware = self.contact.and_then(Contact::hardware).filter(|hardware| self.is(&hardware.identity));
+        let own = context.renderer.key(&(
+            (self.name, &self.object.spec, before, vip_link, installer, talos_version, schematic, extensions),
+            hardware.map(|it| (&it.platform, it.build.secure_boot, &it.disks, &it.system_disk, &it.links)),
+            applied.as_ref().filter(|_| hardware.is_none()).map(|it| &it.hash),
+            self.live.map(|it| (&it.active.hash, it.install_error.is_some())),
+            (self.facts().is_blank, context.settled_stage.map(|stage| stage as u8)),
+        ));
+        let (render, installer) = context.renderer.recall(own, || (self.render_anew(context), self.installer.take()));
+        self.installer = installer;
+        render
+    }
+
+    fn render_anew(&mut self, context: &Context) -> Result<Render, Fault> {
         let (name, render) = (self.object_name(), self.unchecked_render(context)?);
         let hardware = self.contact.and_then(Contact::hardware).filter(|hardware| self.is(&hardware.identity));
         if let Some(vip) = hardware.and(context.renderer.missing_vip(&render.config)) {

@@ -113,6 +113,11 @@ impl Configured {
         self.configs().all(|config| config.hash == hash)
     }
 
+    /// Whether this config has been saved since the boot, which a trial does not do.
+    pub(crate) fn has_on_disk(&self, hash: &str) -> bool {
+        self.persistent.as_ref().is_some_and(|config| config.hash == hash)
+    }
+
     pub(crate) fn service(&self, id: &str) -> Option<&Service> {
         self.services.iter().find(|service| service.id == id)
     }

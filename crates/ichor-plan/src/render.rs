@@ -10,14 +10,13 @@ pub(crate) mod registries;
 pub(crate) mod storage;
 pub(crate) mod system;
 
-use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::hash::Hash;
 use std::net::IpAddr;
 
 use ichor_api::machine::{ConfigRecord, Role};
 use ichor_api::{ResourceExt, TalosMachine};
-use talos_config::{
-    Component, Config, Contract, GenerateOptions, Image, MachineType, Platform, Problem, Source, Version,
-};
+use talos_config::{Component, Config, Contract, GenerateOptions, Image, MachineType, Platform, Problem, Source};
 
 use self::images::Images;
 use self::network::Network;
@@ -25,8 +24,9 @@ use self::ownership::Guard;
 use self::patches::Patches;
 use crate::fault::{Fault, with_causes};
 use crate::goal::Goal;
-use crate::hash;
+use crate::hash::{self, Hasher};
 use crate::inputs::Inputs;
+use crate::memo::Memo;
 use crate::report::ObjectName;
 
 /// One machine's config, and what is remembered of it.
@@ -66,12 +66,17 @@ impl<'a> Facts<'a> {
 pub(crate) struct Renderer<'a> {
     goal: &'a Goal<'a>,
     patches: &'a Patches<'a>,
-    /// By contract, Kubernetes release and role.
-    bases: BTreeMap<(Contract, Version, Role), Result<Base, Fault>>,
+    memo: Memo,
+    ingredients: Hasher,
+    machines: usize,
 }
 
+/// A machine's render, and the installer that its objects name.
+pub(crate) type Rendered = (Result<Render, Fault>, Option<Image>);
+
 /// What all machines of a role start from.
-struct Base {
+#[derive(Clone)]
+pub(crate) struct Base {
     generated: Config,
     with_cluster: Config,
 }
@@ -107,15 +112,30 @@ impl Base {
 
 impl<'a> Renderer<'a> {
     pub(crate) fn new(inputs: &Inputs, goal: &'a Goal<'a>, patches: &'a Patches<'a>) -> Result<Self, Fault> {
-        let key = |goal: &Goal, role| (goal.contract, goal.kubernetes.clone(), role);
-        let mut bases = BTreeMap::new();
-        for role in [Role::ControlPlane, Role::Worker] {
-            bases.insert(key(goal, role), Ok(Base::new(goal, role)?));
-        }
-        for (own, role) in inputs.machines.iter().filter_map(|it| goal.of_machine(it).ok().zip(it.spec.role)) {
-            bases.entry(key(&own, role)).or_insert_with(|| Base::new(&own, role));
-        }
-        Ok(Self { goal, patches, bases })
+        let mut ingredients = inputs.ingredients().add_all(patches.iter().map(|patch| &patch.digest));
+        // The inputs may hold several bundles, and a storage's fault may lie with another machine.
+        goal.bundle.hash(&mut ingredients);
+        let ingredients = ingredients.add_all(goal.storages.iter().map(|it| format!("{:?}", it.fault)));
+        let renderer = Self { goal, patches, memo: inputs.memo.clone(), ingredients, machines: inputs.machines.len() };
+        [Role::ControlPlane, Role::Worker].into_iter().try_for_each(|role| renderer.base(goal, role).map(drop))?;
+        Ok(renderer)
+    }
+
+    fn base(&self, goal: &Goal, role: Role) -> Result<Base, Fault> {
+        let key = self.ingredients.clone().add(format!("{} {} {role}", goal.contract, goal.kubernetes));
+        self.memo.recall(|it| &it.bases, (key, 16), || Base::new(goal, role))
+    }
+
+    /// The cluster's ingredients, and a machine's `own`.
+    pub(crate) fn key(&self, own: &impl serde::Serialize) -> Hasher {
+        self.ingredients.clone().add_json(own)
+    }
+
+    /// What `work` gave the last time that the key was the same.
+    pub(crate) fn recall(&self, key: Hasher, work: impl FnOnce() -> Rendered) -> Rendered {
+        let key = (key, self.machines);
+        let Ok(rendered) = self.memo.recall(|it| &it.renders, key, || Ok::<_, Infallible>(work()));
+        rendered
     }
 
     pub(crate) fn render(&self, machine: &TalosMachine, facts: Facts) -> Result<Render, Fault> {
@@ -146,14 +166,7 @@ impl<'a> Renderer<'a> {
     ) -> Result<Config, Fault> {
         let (goal, name) = (&self.goal.of_machine(machine)?, ObjectName::Machine(machine.name_any()));
         let role = system::check(goal, &name, &machine.spec)?;
-        let unforeseen;
-        let base = match self.bases.get(&(goal.contract, goal.kubernetes.clone(), role)) {
-            Some(base) => base.as_ref().map_err(Clone::clone)?,
-            None => {
-                unforeseen = Base::new(goal, role)?;
-                &unforeseen
-            }
-        };
+        let base = self.base(goal, role)?;
         after(None, &base.generated);
         after(Some(&goal.name), &base.with_cluster);
 

@@ -120,17 +120,24 @@ impl Shard {
         if self.watched.is_empty() { vec![None] } else { self.watched.iter().map(|it| Some(it.as_str())).collect() }
     }
 
+    fn watches(&self, cluster: &TalosCluster) -> bool {
+        self.watched.is_empty() || cluster.namespace().is_some_and(|it| self.watched.contains(&it))
+    }
+
+    /// Whether the cluster's namespace and labels are among its own.
+    pub fn selects(&self, cluster: &TalosCluster) -> bool {
+        self.watches(cluster) && self.selector.0.iter().all(|term| term.holds_for(cluster.labels()))
+    }
+
     /// Judges by the cluster's labels and status.
     pub fn claim(&self, cluster: &TalosCluster) -> Claim {
-        let is_watched = self.watched.is_empty() || cluster.namespace().is_some_and(|it| self.watched.contains(&it));
-        let is_selected = is_watched && self.selector.0.iter().all(|term| term.holds_for(cluster.labels()));
         let holder = cluster.status.as_ref().and_then(|status| status.operator.as_deref());
-        match (is_selected, holder == Some(&self.name), holder.and_then(|name| name.split_once('/'))) {
+        match (self.selects(cluster), holder == Some(&self.name), holder.and_then(|name| name.split_once('/'))) {
             (true, true, _) => Claim::Held,
             (true, false, Some((namespace, lease))) => Claim::TakeFrom(namespace.to_owned(), lease.to_owned()),
             (true, false, None) => Claim::Take,
             (false, true, _) => Claim::Release,
-            (false, false, None) if !is_watched => Claim::Unwatched,
+            (false, false, None) if !self.watches(cluster) => Claim::Unwatched,
             (false, false, _) => Claim::Foreign,
         }
     }

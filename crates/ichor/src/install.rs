@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ichor_engine::input;
-use ichor_engine::install::{self, Modules, Release, Settings};
+use ichor_engine::install::{self, Installed, Modules, Release, Settings};
 use ichor_engine::tuppr::{TALOSCONFIG_KEY, TALOSCONFIG_SECRET};
 use ichor_plan::shard::Selector;
 use serde_json::Value;
@@ -131,26 +131,33 @@ pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     if modules.upgrades {
         install::provide_talosconfig(&client, namespace, secret).await?;
     }
-    let removed = release.install(&client).await?;
+    let installed = release.install(&client).await?;
     let remains = if modules.cluster_api { install::cabpt_remains(&client).await? } else { Vec::new() };
-    output::say(&summary(namespace, &settings, &removed, &remains))
+    output::say(&summary(namespace, &settings, &installed, &remains))
 }
 
 fn summary(
     namespace: &str,
     Settings { modules, image, ui, .. }: &Settings,
-    removed: &[String],
+    Installed { removed, unserved, kept_image }: &Installed,
     remains: &[String],
 ) -> String {
     let is_default = *modules == Modules::default();
     let api = if is_default { "Ichor's API".into() } else { format!("Ichor's API for {modules}") };
     let mut lines = vec![match image.is_empty() {
         false => format!("Installed {api}, and {image} in namespace {namespace}."),
+        true if let Some(kept) = kept_image => format!("Installed {api}. The operator stays as it is, on {kept}."),
         true if is_default => format!("Installed {api}.\n{NO_OPERATOR}"),
         true => format!("Installed {api}.\n{NO_OPERATOR} Both need --enable {modules}."),
     }];
     if !removed.is_empty() {
         lines.push(format!("Removed, since these flags do not call for them: {}.", removed.join(", ")));
+    }
+    if !unserved.is_empty() {
+        lines.push(format!(
+            "Warning: with these flags, no operator of this installation runs {}.",
+            output::some_of(unserved)
+        ));
     }
     if ui.enabled {
         let url = &ui.public_url;

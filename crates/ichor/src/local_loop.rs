@@ -32,7 +32,7 @@ impl LocalLoop {
         let changed = Arc::new(Notify::new());
         let (store, machines) = (FileStore::open(inputs, progress)?, TalosMachines::new(changed.clone()));
         let managed = KubeCluster::new(holder, changed.clone(), None);
-        let reconciler = Reconciler::new(store, machines, managed, Timestamp::now);
+        let reconciler = Reconciler::new(store, machines, managed, ichor_engine::SystemClock);
         Ok(Self { reconciler, changed, recheck: Duration::ZERO })
     }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use ichor_api::condition::ConditionType;
 use ichor_api::{Reported, ResourceExt, TalosCluster, TalosConfigPatch, TalosStorage};
-use ichor_engine::kubernetes::KubeStore;
+use ichor_engine::kubernetes::{KubeStore, has_operator};
 use serde_json::json;
 
 use crate::connection::Connection;
@@ -22,6 +22,9 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let cluster = connection.cluster(args.cluster.as_deref()).await?;
     let store = KubeStore::new(connection.client().await?, &connection.namespace, &cluster.name_any());
+    if !has_operator(connection.client().await?, Some(&cluster)).await {
+        output::note("warning: no operator is running this cluster, so its status may be old");
+    }
     let (machines, patches) = store.members().await?;
     let operations = operation::list_open(connection, Some(&cluster.name_any())).await?;
     let (backups, storages) = (store.backups().await?, store.storages().await?);

@@ -48,6 +48,13 @@ pub enum ErrorKind {
     Unknown,
 }
 
+/// A node's answer to a call that was made by other means.
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        Self::new("calling the node", status.into())
+    }
+}
+
 impl Error {
     pub(crate) fn new(operation: impl Into<String>, cause: Cause) -> Self {
         Self { operation: operation.into(), cause }

@@ -31,14 +31,14 @@ use crate::{
 const RETIRED: &str = "retired";
 
 /// The keys, CAs and tokens that make a cluster what it is. Whoever holds them has root on every node.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct SecretsBundle(
     pub(crate) Arc<Secrets>,
     /// Those that a rotation is taking the cluster to.
     Option<Arc<Secrets>>,
 );
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Secrets {
     pub(crate) cluster_id: String,
     pub(crate) cluster_secret: String,

@@ -21,6 +21,7 @@ mod control_plane;
 mod error;
 mod host;
 mod kubelet;
+pub mod memory;
 mod model;
 mod net;
 mod pki;

@@ -36,7 +36,7 @@ pub(crate) use self::event::{Event, Happening};
 pub use self::fault::Fault;
 pub(crate) use self::hardware::{Disk, Hardware};
 pub(crate) use self::image::{Flavour, Image, ImageStore, PLATFORMS};
-pub(crate) use self::journal::Entry;
+pub(crate) use self::journal::{Entry, Record};
 use self::machine::Timer;
 pub(crate) use self::machine::{Api, Boot, Machine};
 use self::random::Random;
@@ -70,6 +70,7 @@ impl Refusal {
 }
 
 /// All machines, and the etcd clusters that they have founded.
+#[derive(Clone)]
 pub(crate) struct World {
     now: Time,
     machines: Vec<Machine>,
@@ -107,7 +108,7 @@ impl World {
 
     /// Lets everything happen that is due by `now`, in order. One long step equals many short ones.
     pub(crate) fn advance(&mut self, now: Time) {
-        while let Some(due) = self.machines.iter().filter_map(Machine::next_due).min().filter(|&due| due <= now) {
+        while let Some(due) = self.next_due().filter(|&due| due <= now) {
             self.now = self.now.max(due);
             for id in 0..self.machines.len() {
                 while let Some(timer) = self.machines[id].take_due(self.now) {
@@ -117,6 +118,11 @@ impl World {
             self.settle();
         }
         self.now = self.now.max(now);
+    }
+
+    /// When the next thing happens by itself.
+    pub(crate) fn next_due(&self) -> Option<Time> {
+        self.machines.iter().filter_map(Machine::next_due).min()
     }
 
     /// Notes that the cluster's API server has started to answer.

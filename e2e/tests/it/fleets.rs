@@ -101,7 +101,10 @@ fn keys_stay_with_their_owners(lab: &Lab) {
 fn shards_hand_clusters_over(lab: &Lab, install: &str) {
     lab.kubectl("label taloscluster/a shard=east --namespace a").ok();
     let said = lab.ichor(&format!("{install} --shard-selector shard=east --shard-selector !shard")).ok();
-    assert_mentions(&said, &["Removed", "Deployment ichor"]);
+    assert_mentions(
+        &said,
+        &["Removed", "Deployment ichor", "no operator of this installation runs unwatched/unwatched."],
+    );
     let of_shard = |name| {
         lab.wait("a shard to take it", || {
             operator_of(lab, name).as_str().filter(|it| it.contains("ichor-operator-")).map(str::to_owned)

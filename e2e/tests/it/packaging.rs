@@ -64,10 +64,8 @@ fn helm_and_kustomize_install_an_operator_that_ichor_leaves_to_them_and_whose_re
     assert_eq!(lab.get("talosclusters,talosmachines")["items"].as_array().unwrap().len(), 2);
     lab.kubectl("delete taloscluster/demo").fails(1, &["allow-delete"]);
 
-    fs::create_dir_all(lab.path("overlay/base")).unwrap();
-    for name in ["kustomization.yaml", "ichor.yaml"] {
-        fs::copy(shipped("deploy/base").join(name), lab.path("overlay/base").join(name)).unwrap();
-    }
+    fs::create_dir(lab.path("overlay")).unwrap();
+    std::os::unix::fs::symlink(shipped("deploy/base"), lab.path("overlay/base")).unwrap();
     let images = json!([{"name": "registry.invalid/ichor", "newName": "registry.example.com/ichor", "newTag": "dev"}]);
     lab.write("overlay/kustomization.yaml", &json!({"resources": ["base"], "images": images}).to_string());
     lab.apply_strictly(&lab.kubectl("kustomize overlay").ok());
@@ -76,6 +74,12 @@ fn helm_and_kustomize_install_an_operator_that_ichor_leaves_to_them_and_whose_re
     lab.kubectl("label deployment/ichor kustomize.toolkit.fluxcd.io/name=infra").ok();
     await_manager(&lab, "Git");
     lab.ichor(&format!("install --image {IMAGE}")).fails(1, &["Deployment ichor is applied by Flux"]);
+    lab.kubectl("delete --kustomize overlay/base/operator").ok();
+    lab.kubectl("delete taloscluster/demo").fails(1, &["allow-delete"]);
+    assert_mentions(
+        &lab.wait("the Lease to be given up", || Some(lab.ichor("status").stderr).filter(|it| !it.is_empty())),
+        &["no operator"],
+    );
 
     assert_eq!((lab.applies(), lab.installs_and_boots()), (vec![1], vec![(1, 2)]));
     lab.finish();

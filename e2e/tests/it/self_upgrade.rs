@@ -30,6 +30,11 @@ fn a_self_upgrade_succeeds_and_one_that_is_broken_or_would_drop_a_field_leaves_t
         assert_eq!(lab.find("clusterrolebinding/ichor-upgrade"), None);
     };
 
+    lab.ichor(&format!("install --image {IMAGE} --watch-namespace gone")).ok();
+    lab.kubectl("delete namespace gone").ok();
+    assert_mentions(&lab.ichor("install --enable cluster-api").ok(), &["The operator stays"]);
+    assert_mentions(&lab.get("clusterrole/ichor-admin").to_string(), &["talosmachines"]);
+
     // As if the old release had lacked a field and a right, and had had an object that the new one has not.
     let (definition, spec) =
         ("crd/talosclusters.ichor.dev", "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties");
@@ -47,15 +52,19 @@ fn a_self_upgrade_succeeds_and_one_that_is_broken_or_would_drop_a_field_leaves_t
     lab.ichor("upgrade ichor v0.2.0").fails(1, &[IMAGE, NEXT, "nothing was changed"]);
     assert_mentions(&lab.ichor("upgrade ichor v0.2.0 --yes").ok(), &["Ichor is upgraded", NEXT]);
     assert_settled("Succeeded");
+    assert_eq!(lab.find("namespace/gone"), None);
     assert!(lab.get(definition).pointer(&format!("{spec}/monitoring")).is_some());
     assert!(
         !lab.get("role/ichor").to_string().contains("deletecollection") && lab.find("serviceaccount/retired").is_none()
     );
 
     let to = |image: &str| {
-        lab.ichor(&format!("upgrade ichor v0.3.0 --image registry.example.com/{image} --timeout 20s --yes"))
+        lab.ichor(&format!("upgrade ichor v0.3.0 --image registry.example.com/{image} --timeout 15s --yes"))
     };
     to("broken").fails(1, &["Deployment ichor did not become ready", &format!("went back to {NEXT}")]);
+    assert_settled("RolledBack");
+    lab.fault(0, "unpublish mistyped");
+    to("mistyped").fails(1, &["ImagePullBackOff", "nothing was changed"]);
     assert_settled("RolledBack");
     to("empty").fails(1, &["gave no verdict", "changed nothing"]);
     assert_settled("RolledBack");
@@ -65,6 +74,9 @@ fn a_self_upgrade_succeeds_and_one_that_is_broken_or_would_drop_a_field_leaves_t
     to("ichor").fails(1, &["drops", ".spec.later", "retypes", ".spec.suspend", "nothing was changed"]);
     assert_settled("Refused");
     lab.ichor("install").fails(1, &[".spec.later"]);
+
+    lab.kubectl(&format!("set image deployment/ichor operator={IMAGE}")).ok();
+    to("ichor").fails(1, &["changed by other means"]);
 
     lab.apply_patch("still-led", json!({"patch": "machine: {sysctls: {vm.swappiness: '1'}}"})).ok();
     lab.wait_for("talosconfigpatch/still-led", "Ready");

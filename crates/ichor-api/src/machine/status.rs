@@ -189,6 +189,9 @@ pub struct Sending {
     /// Whether it goes in try mode and is yet to be confirmed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_trial: bool,
+    /// Whether the machine had it on disk before the trial. If not, finding it there shows that it was confirmed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_on_disk: bool,
     /// Whether the call is known to have been made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sent: bool,

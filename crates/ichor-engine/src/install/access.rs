@@ -36,7 +36,7 @@ const CHECKED_KINDS: [&str; 8] = [
     "persistentvolumes",
     "persistentvolumeclaims",
 ];
-const CHECKED_GROUPS: [&str; 14] = [
+const CHECKED_GROUPS: [&str; 15] = [
     "apiextensions.k8s.io",
     "apps",
     "argoproj.io",
@@ -45,6 +45,7 @@ const CHECKED_GROUPS: [&str; 14] = [
     "cert-manager.io",
     "coordination.k8s.io",
     "helm.toolkit.fluxcd.io",
+    "kopiur.home-operations.com",
     "kustomize.toolkit.fluxcd.io",
     "longhorn.io",
     "policy",

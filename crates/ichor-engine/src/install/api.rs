@@ -40,9 +40,18 @@ fn part(
     policies: impl IntoIterator<Item = Value>,
 ) -> Part {
     let mut objects: Vec<_> = definitions.into_iter().map(|it| json!(it)).chain(policies).collect();
-    for object in &mut objects {
-        object["metadata"]["labels"]["app.kubernetes.io/name"] = json!(NAME);
-        object["metadata"]["annotations"]["helm.sh/resource-policy"] = json!("keep");
-    }
+    objects.iter_mut().for_each(mark_as_kept);
     Part { name, test, objects }
+}
+
+/// Marks an object as Ichor's, and as one that no tool is to delete on uninstalling: users' objects and keys would go with it.
+pub(super) fn mark_as_kept(object: &mut Value) {
+    object["metadata"]["labels"]["app.kubernetes.io/name"] = json!(NAME);
+    for (key, value) in [
+        ("argocd.argoproj.io/sync-options", "Delete=false,Prune=false"),
+        ("helm.sh/resource-policy", "keep"),
+        ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ] {
+        object["metadata"]["annotations"][key] = json!(value);
+    }
 }

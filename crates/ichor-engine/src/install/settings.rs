@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use ichor_plan::shard::{Selector, Shard};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+
+use super::access::watches_everything;
+use super::template::holds;
 
 type Object = Map<String, Value>;
 
@@ -50,6 +54,18 @@ pub struct Settings {
     pub volume_mounts: Vec<Object>,
     /// The web UI.
     pub ui: Ui,
+}
+
+impl Settings {
+    /// Those that run clusters.
+    pub(super) fn shards(&self, namespace: &str) -> Vec<Shard> {
+        let watched = self.watch_namespaces.iter().map(String::as_str).chain([namespace]).map(str::to_owned);
+        let is_limited = !holds(&watches_everything(), namespace, self);
+        let shard = |selector| Shard::new(namespace, selector, watched.clone().filter(|_| is_limited).collect());
+        let selectors = self.shard_selectors.iter().filter_map(|text| text.parse().ok());
+        let selectors = selectors.chain(self.shard_selectors.is_empty().then(Selector::default));
+        selectors.filter(|_| self.modules.clusters).map(shard).collect()
+    }
 }
 
 impl Default for Settings {

@@ -8,10 +8,11 @@ use ichor_api::IchorInstallation;
 use ichor_api::installation::{Manager, NAME as INSTALLATION, SelfUpgrade, SelfUpgradePhase as Phase};
 use ichor_plan::installation;
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::access::RBAC;
 use super::objects::{apply, locate, remove, stored};
@@ -67,12 +68,14 @@ impl Upgradable {
             return if other == image { Ok(name) } else { Err(busy) };
         }
 
+        self.require_sound(patience.min(OVERHEAD)).await?;
+
         let name = format!("{NAME}-{:x}", jiff::Timestamp::now().as_millisecond());
         let (seconds, limit) = (patience.as_secs(), patience.saturating_mul(2).saturating_add(OVERHEAD).as_secs());
         let flags = [("namespace", namespace), ("job", &name), ("image", image), ("timeout", &format!("{seconds}s"))];
         let arguments =
             Vec::from_iter(["upgrade-job".into()].into_iter().chain(flags.map(|(key, it)| format!("--{key}={it}"))));
-        let pod = workloads::pod(NAME, json!({"name": "upgrade"}));
+        let pod = workloads::pod(&name, json!({"name": "upgrade"}));
         let mut pod = template::fill(&[pod], namespace, &self.release.settings).pop().unwrap_or_default();
         (pod["containers"][0]["image"], pod["containers"][0]["args"]) = (json!(image), json!(arguments));
         pod["restartPolicy"] = json!("Never");
@@ -90,23 +93,73 @@ impl Upgradable {
             "template": {"metadata": {"labels": {"app.kubernetes.io/name": NAME}}, "spec": pod},
         });
         let job = object("batch/v1", "Job", &metadata(NAME, &name, Some(namespace)), json!({"spec": spec}));
-        let account = object("v1", "ServiceAccount", &metadata(NAME, NAME, Some(namespace)), json!({}));
-        if let Err(error) = apply(client, &[account, loan(namespace), job]).await {
-            return remove(client, &loan(namespace)).await.and(Err(error));
+        let launch = async {
+            let mut account = object("v1", "ServiceAccount", &metadata(NAME, &name, Some(namespace)), json!({}));
+            apply(client, &[account.clone(), loan(namespace, &name), job]).await?;
+            // The rights then go with the Job, however that ends.
+            let job = call(format!("reading Job {name}"), jobs.get(&name)).await?;
+            account["metadata"]["ownerReferences"] = json!([job.owner_ref(&())]);
+            apply(client, &[account]).await
+        };
+        if let Err(error) = launch.await {
+            return remove(client, &loan(namespace, &name)).await.and(Err(error));
         }
         Ok(name)
     }
 
-    /// Waits for a Job to end, tells of its progress, and takes its rights back.
-    pub async fn follow(&self, name: &str, tell: impl Fn(&str)) -> Result<SelfUpgrade, Error> {
+    /// What does not stand now could not be gone back to.
+    async fn require_sound(&self, patience: Duration) -> Result<(), Error> {
+        let refuse = |why: String| {
+            Err(Error::Installation(format!(
+                "{why}, so nothing was changed; `ichor install --image` replaces it outright"
+            )))
+        };
+        let image_of = |it: &Value| it["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+        for deployment in self.release.deployments() {
+            let (.., what) = locate(&self.client, deployment);
+            let live = image_of(&stored(&self.client, deployment).await?.unwrap_or_default());
+            if live != self.image() {
+                return refuse(format!("{what} has been changed by other means to {live}"));
+            }
+            let stands = async || Ok(stored(&self.client, deployment).await?.filter(installation::is_rolled_out));
+            if timeout(patience, until(stands)).await.is_err() {
+                return refuse(format!("{what} does not have all of its replicas ready"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Why a Job's pod has not started, as far as it says.
+    async fn holdup(&self, job: &str) -> Result<String, Error> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &self.release.namespace);
+        let pods = call("listing pods", pods.list(&ListParams::default().labels(&format!("job-name={job}")))).await?;
+        let containers = pods.into_iter().filter_map(|pod| pod.status?.container_statuses).flatten();
+        Ok(containers.filter_map(|it| it.state?.waiting?.reason).map(|reason| format!(" ({reason})")).take(1).collect())
+    }
+
+    /// Waits for a Job to end, tells of its progress, and takes its rights back. One that cannot start is deleted.
+    pub async fn follow(&self, name: &str, patience: Duration, tell: impl Fn(&str)) -> Result<SelfUpgrade, Error> {
         let (client, namespace) = (&self.client, &self.release.namespace);
         let jobs = Api::<Job>::namespaced(client.clone(), namespace);
+        let began = Instant::now();
         let look = async || {
             let job = call(format!("reading Job {name}"), jobs.get_opt(name)).await?;
             let told = installation(client).await?.and_then(|it| it.status?.last_upgrade).filter(|it| it.job == name);
-            tell(&told.as_ref().map_or(format!("waiting for Job {name} to start"), |it| it.message.clone()));
+            if let Some(told) = &told {
+                tell(&told.message);
+            } else if job.as_ref().is_some_and(|it| ending(it).is_none()) {
+                let holdup = self.holdup(name).await?;
+                tell(&format!("waiting for Job {name} to start{holdup}"));
+                if began.elapsed() > patience && !holdup.is_empty() {
+                    remove(client, &loan(namespace, name)).await?;
+                    remove(client, &json!(job)).await?;
+                    return Err(Error::Installation(format!(
+                        "the image did not start{holdup}, so nothing was changed"
+                    )));
+                }
+            }
             let Some(end) = job.as_ref().map_or(Some("it was deleted".into()), ending) else { return Ok(None) };
-            remove(client, &loan(namespace)).await?;
+            remove(client, &loan(namespace, name)).await?;
             let state = if told.is_some() { "may have left the upgrade half done" } else { "changed nothing" };
             let unheard =
                 format!("Job {name} gave no verdict ({end}), and {state}; see: kubectl -n {namespace} logs job/{name}");
@@ -123,10 +176,10 @@ fn ending(job: &Job) -> Option<String> {
     Some(end.message.clone().unwrap_or(end.type_.clone()))
 }
 
-fn loan(namespace: &str) -> Value {
+fn loan(namespace: &str, account: &str) -> Value {
     let fields = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-        "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
     });
     object(RBAC, "ClusterRoleBinding", &metadata(NAME, NAME, None), fields)
 }
@@ -177,7 +230,7 @@ pub async fn carry_out(
         }
     };
     let report = tell(phase, message).await?;
-    persist(async || remove(client, &loan(namespace)).await).await.map(|_| report)
+    persist(async || remove(client, &loan(namespace, job)).await).await.map(|_| report)
 }
 
 impl Release {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ichor_api::TalosCluster;
 use ichor_plan::shard::OPERATOR_LEASE;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
@@ -100,16 +101,20 @@ impl LeaseHolder {
     }
 }
 
-/// Whether any operator holds its Lease. One who may not read Leases is given the benefit of the doubt.
-pub async fn has_operator(client: kube::Client) -> bool {
+/// Whether an operator holds its Lease: the one that the `cluster` names, or any. One who may not read Leases is given
+/// the benefit of the doubt.
+pub async fn has_operator(client: kube::Client, cluster: Option<&TalosCluster>) -> bool {
     let (leases, which) =
         (Api::<Lease>::all(client), ListParams::default().fields("metadata.namespace!=kube-node-lease"));
     let Ok(Ok(leases)) = tokio::time::timeout(Duration::from_secs(5), leases.list(&which)).await else { return true };
-    leases.into_iter().filter(|lease| lease.name_any().starts_with(OPERATOR_LEASE)).filter_map(|lease| lease.spec).any(
-        |spec| {
-            let (lasts, now) = (i64::from(spec.lease_duration_seconds.unwrap_or_default()), jiff::Timestamp::now());
-            let is_fresh = spec.renew_time.is_some_and(|it| now.as_second() - it.0.as_second() < lasts);
-            is_fresh && spec.holder_identity.is_some_and(|holder| !holder.is_empty())
-        },
-    )
+    let named = cluster.map(|it| it.status.as_ref().and_then(|status| status.operator.clone()));
+    let is_meant = |lease: &Lease| {
+        let name = format!("{}/{}", lease.namespace().unwrap_or_default(), lease.name_any());
+        lease.name_any().starts_with(OPERATOR_LEASE) && named.as_ref().is_none_or(|it| *it == Some(name))
+    };
+    leases.into_iter().filter(is_meant).filter_map(|lease| lease.spec).any(|spec| {
+        let (lasts, now) = (i64::from(spec.lease_duration_seconds.unwrap_or_default()), jiff::Timestamp::now());
+        let is_fresh = spec.renew_time.is_some_and(|it| now.as_second() - it.0.as_second() < lasts);
+        is_fresh && spec.holder_identity.is_some_and(|holder| !holder.is_empty())
+    })
 }

@@ -11,7 +11,7 @@ use ichor_api::{
     TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage, machine, operation,
 };
 use ichor_plan::shard::{Claim, Shard};
-use ichor_plan::{Event, Inputs, ObjectName, SecretData, orphan_conditions};
+use ichor_plan::{Event, Inputs, Memo, ObjectName, SecretData, orphan_conditions};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Namespace, ObjectReference, Secret};
@@ -35,6 +35,7 @@ pub struct KubeStore {
     cluster: String,
     chronicle: Chronicle,
     shard: Option<Shard>,
+    memo: Memo,
 }
 
 /// A namespaced kind that can be read and written.
@@ -52,7 +53,14 @@ impl KubeStore {
     /// The objects of the `TalosCluster` named `cluster`, which need not exist.
     pub fn new(client: Client, namespace: &str, cluster: &str) -> Self {
         let chronicle = Chronicle::new(client.clone());
-        Self { client, namespace: namespace.to_owned(), cluster: cluster.to_owned(), chronicle, shard: None }
+        Self {
+            client,
+            namespace: namespace.to_owned(),
+            cluster: cluster.to_owned(),
+            chronicle,
+            shard: None,
+            memo: Memo::default(),
+        }
     }
 
     /// The same, but loading fails unless this shard holds the cluster.
@@ -243,7 +251,15 @@ impl Store for KubeStore {
         if self.shard.as_ref().is_some_and(|shard| shard.claim(&cluster) != Claim::Held) {
             return Err(Error::OtherShard);
         }
-        let mut inputs = Inputs { machines, patches, operations, backups, storages, ..Inputs::new(cluster) };
+        let mut inputs = Inputs {
+            machines,
+            patches,
+            operations,
+            backups,
+            storages,
+            memo: self.memo.clone(),
+            ..Inputs::new(cluster)
+        };
         self.read_secrets(&mut inputs).await?;
         // Asked last, so that it is true if anything was missing because of it.
         inputs.namespace_terminating = self.is_namespace_terminating().await?;

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::deed;
-use crate::{Access, describe};
+use crate::{Access, SystemClock, describe};
 
 /// An outcome is read again until the turn that read it has been recorded, which a rebooting API can put off.
 const KEPT: Duration = Duration::from_secs(30 * 60);
@@ -41,7 +41,7 @@ impl Calls {
                     let _ended_or_gone = other.changed().await;
                 }
                 let outcome = match access.credentials() {
-                    Ok(credentials) => deed::carry_out(&call, &credentials).await,
+                    Ok(credentials) => deed::carry_out(&call, &credentials, &SystemClock).await,
                     Err(error) => Outcome::NotDone(describe(&error)),
                 };
                 sender.send_replace(Some((outcome, Instant::now())));

@@ -2,56 +2,59 @@
 
 use ichor_api::machine::Identity;
 use ichor_plan::{Action, LiveConfig, Outcome, Step, TRY_TIMEOUT};
-use talos_client::{ApplyMode, Credentials, Error, ErrorKind, MaintenanceNode, Node, Reader};
+use talos_client::{ApplyMode, ErrorKind};
 
-use super::read::{self, Unreadable};
-use crate::error::describe;
+use super::session::{BlankSession, Dialer, Failure, Request, Session};
 
-pub(super) async fn perform(step: &Step, credentials: &Credentials) -> Outcome {
-    attempt(step, credentials).await.map_or_else(|outcome| outcome, |warnings| Outcome::Accepted { warnings })
+/// Takes a step on a connection of its own.
+pub async fn perform(step: &Step, dialer: &impl Dialer) -> Outcome {
+    attempt(step, dialer).await.map_or_else(|outcome| outcome, |warnings| Outcome::Accepted { warnings })
 }
 
 /// Returns the machine's warnings, or whatever cut the step short.
-async fn attempt(step: &Step, credentials: &Credentials) -> Result<Vec<String>, Outcome> {
-    match &step.action {
+async fn attempt(Step { endpoint, identity, action, .. }: &Step, dialer: &impl Dialer) -> Result<Vec<String>, Outcome> {
+    match action {
         Action::Provision { config, certificate } => {
-            let node = MaintenanceNode::connect(&step.endpoint, Some(certificate)).await.map_err(before_the_call)?;
-            check_identity(&step.endpoint, &step.identity, &node).await?;
+            let node = dialer.connect_blank(endpoint, certificate).await.map_err(before_the_call)?;
+            check_identity(endpoint, identity, node.identity().await)?;
             let text = config.to_yaml();
             node.dry_run(&text).await.map_err(before_the_call)?;
-            Ok(node.install(&text).await.map_err(in_the_call)?.warnings)
+            node.install(&text).await.map_err(in_the_call)
         }
         Action::Apply { config, replaces, on_trial } => {
-            let node = connect(&step.endpoint, &step.identity, credentials).await?;
+            let node = connect(endpoint, identity, dialer).await?;
             check_unchanged(&node, replaces).await?;
             let text = config.to_yaml();
-            if node.dry_run(&text).await.map_err(before_the_call)?.needs_reboot {
+            if node.dry_run(&text).await.map_err(before_the_call)? {
                 return Err(Outcome::NeedsReboot);
             }
             let mode = if *on_trial { ApplyMode::Try(TRY_TIMEOUT.unsigned_abs()) } else { ApplyMode::NoReboot };
-            Ok(node.apply(&text, mode).await.map_err(in_the_call)?.warnings)
+            node.send(Request::Apply(&text, mode)).await.map_err(in_the_call)
         }
         Action::Confirm { config, replaces } => {
-            let node = connect(&step.endpoint, &step.identity, credentials).await?;
+            let node = connect(endpoint, identity, dialer).await?;
             check_unchanged(&node, replaces).await?;
-            node.apply(&config.to_yaml(), ApplyMode::NoReboot).await.map_err(in_the_call)?;
+            node.send(Request::Apply(&config.to_yaml(), ApplyMode::NoReboot)).await.map_err(in_the_call)?;
             Ok(vec![])
         }
         Action::Bootstrap => {
-            connect(&step.endpoint, &step.identity, credentials).await?.bootstrap().await.map_err(in_the_call)?;
-            Ok(vec![])
+            connect(endpoint, identity, dialer).await?.send(Request::Bootstrap).await.map_err(in_the_call)
         }
     }
 }
 
-pub(super) async fn connect(endpoint: &str, identity: &Identity, credentials: &Credentials) -> Result<Node, Outcome> {
-    let node = Node::connect(endpoint, credentials).await.map_err(before_the_call)?;
-    check_identity(endpoint, identity, &node).await?;
+pub(super) async fn connect(
+    endpoint: &str,
+    identity: &Identity,
+    dialer: &impl Dialer,
+) -> Result<impl Session, Outcome> {
+    let node = dialer.connect(endpoint).await.map_err(before_the_call)?;
+    check_identity(endpoint, identity, node.identity().await)?;
     Ok(node)
 }
 
-async fn check_identity(endpoint: &str, expected: &Identity, node: &Reader) -> Result<(), Outcome> {
-    let found = read::identity(node).await.map_err(before_the_call)?;
+fn check_identity(endpoint: &str, expected: &Identity, found: Result<Identity, Failure>) -> Result<(), Outcome> {
+    let found = found.map_err(before_the_call)?;
     if ichor_plan::is_same_machine(expected, &found) {
         Ok(())
     } else {
@@ -59,8 +62,8 @@ async fn check_identity(endpoint: &str, expected: &Identity, node: &Reader) -> R
     }
 }
 
-pub(super) async fn check_unchanged(node: &Node, planned_on: &str) -> Result<(), Outcome> {
-    let (active, persistent) = read::configs(node).await.map_err(|Unreadable(why)| Outcome::NotDone(why))?;
+pub(super) async fn check_unchanged(node: &impl Session, planned_on: &str) -> Result<(), Outcome> {
+    let (active, persistent) = node.configs().await.map_err(|failure| Outcome::NotDone(failure.description))?;
     if LiveConfig::state_of(&active, persistent.as_ref()) == planned_on {
         Ok(())
     } else {
@@ -69,18 +72,18 @@ pub(super) async fn check_unchanged(node: &Node, planned_on: &str) -> Result<(),
 }
 
 /// However a read or a dry run fails, the machine is unchanged.
-fn before_the_call(error: Error) -> Outcome {
-    match in_the_call(error) {
+fn before_the_call(failure: Failure) -> Outcome {
+    match in_the_call(failure) {
         Outcome::Unknown(why) => Outcome::NotDone(why),
         certain => certain,
     }
 }
 
-fn in_the_call(error: Error) -> Outcome {
-    match error.kind() {
-        ErrorKind::Invalid => Outcome::Invalid(error.node_message().map_or_else(|| describe(&error), str::to_owned)),
+fn in_the_call(failure: Failure) -> Outcome {
+    match failure.kind {
+        ErrorKind::Invalid => Outcome::Invalid(failure.into_node_words()),
         ErrorKind::NotNow => Outcome::NotYet,
-        ErrorKind::NotSent | ErrorKind::Refused => Outcome::NotDone(describe(&error)),
-        ErrorKind::Unknown => Outcome::Unknown(describe(&error)),
+        ErrorKind::NotSent | ErrorKind::Refused => Outcome::NotDone(failure.description),
+        ErrorKind::Unknown => Outcome::Unknown(failure.description),
     }
 }

@@ -27,6 +27,7 @@ pub(crate) struct Offer {
     render: Render,
     replaces: String,
     on_trial: bool,
+    was_on_disk: bool,
     install_only: Vec<String>,
     switches_proxy: bool,
     /// Absent when the offer only undoes drift, and so brings back a config that the machine has run.
@@ -100,6 +101,7 @@ impl Subject<'_> {
         Ok(Offer {
             change: (!only_undoes_drift).then(|| self.describe(context, live, &render, &differences, is_repair)),
             on_trial: impact == Impact::Network,
+            was_on_disk: impact == Impact::Network && live.has_on_disk(&render.record.hash),
             install_only: if live.install_error.is_some() { vec![] } else { with_impact(Impact::InstallOnly) },
             switches_proxy: live.active.config.disables(Component::Proxy) != render.config.disables(Component::Proxy),
             is_ailing: !faults.is_empty(),
@@ -231,7 +233,9 @@ impl Subject<'_> {
 
     pub(crate) fn start_change(&mut self, now: Timestamp, canary: bool) {
         let Some(Want::Change(offer)) = self.want.take() else { return };
-        let Offer { render: Render { config, record, .. }, replaces, on_trial, install_only, change, .. } = offer;
+        let Offer {
+            render: Render { config, record, .. }, replaces, on_trial, was_on_disk, install_only, change, ..
+        } = offer;
         if offer.switches_proxy {
             let note =
                 "Talos neither deletes nor brings back kube-proxy; to complete the switch: ichor components install";
@@ -243,7 +247,7 @@ impl Subject<'_> {
         }
         let change = change.map(|change| Change { canary, ..change });
         self.status.sending =
-            Some(Sending { config: record, change, since: now, on_trial, sent: false, failed: false });
+            Some(Sending { config: record, change, since: now, on_trial, was_on_disk, sent: false, failed: false });
         self.status.refusal = None;
         (self.action, self.state) = (Some(Action::Apply { config, replaces, on_trial }), State::Applying);
     }

@@ -25,8 +25,11 @@ impl Subject<'_> {
         let Some(sending) = self.status.sending.clone() else { return Ok(()) };
         let age = context.now.duration_since(sending.since);
         let is_active = live.active.hash == sending.config.hash;
-        if is_active && sending.on_trial {
+        let is_confirmed = !sending.was_on_disk && live.has_on_disk(&sending.config.hash);
+        if is_active && sending.on_trial && !is_confirmed {
             if age >= TRIAL {
+                // On record like any other step, so that of two operators only one takes it.
+                self.status.sending.iter_mut().for_each(|sending| sending.since = context.now);
                 self.action =
                     Some(Action::Confirm { config: live.active.config.clone(), replaces: live.config_state() });
             }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use crate::backup::created_at;
 use crate::inputs::Inputs;
 use crate::machine::Subject;
-use crate::observed::Observed;
+use crate::observed::{Contact, Observed};
 use crate::report::whole;
 use crate::state::State;
 
@@ -37,12 +37,12 @@ pub(crate) fn evidence(inputs: &Inputs, observed: &Observed, now: Timestamp) -> 
     let is_dialled =
         |it: &&ichor_api::TalosMachine| it.spec.approval_state == ichor_api::machine::ApprovalState::Approved;
     let (mut is_complete, mut has_changed) = (true, false);
-    for name in inputs.machines.iter().filter(is_dialled).map(ResourceExt::name_any) {
-        let Some(recorded) = status.etcd_volumes.get(&name) else { continue };
-        let contact = observed.machines.get(&name);
-        match contact
-            .and_then(|contact| contact.hardware()?.ephemeral.as_ref().filter(|_| contact.configured().is_some()))
-        {
+    for machine in inputs.machines.iter().filter(is_dialled) {
+        let Some(recorded) = status.etcd_volumes.get(&machine.name_any()) else { continue };
+        let contact = observed.machines.get(&machine.name_any());
+        let subject = Subject::new(machine, contact, State::Unobserved);
+        let live = contact.and_then(Contact::configured).filter(|live| subject.is(&live.hardware.identity));
+        match live.and_then(|live| live.hardware.ephemeral.as_ref()) {
             Some(found) if found == recorded => return Evidence::None,
             Some(_) => has_changed = true,
             None => is_complete &= contact.is_some(),

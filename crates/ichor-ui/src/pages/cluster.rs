@@ -26,7 +26,7 @@ use crate::words::counted;
 pub(crate) async fn show(scope: Scope) -> Result<Page, Problem> {
     let (survey, has_operator, may_edit) = futures::join!(
         Survey::of(&scope),
-        has_operator(scope.visit.app.own_client.clone()),
+        has_operator(scope.visit.app.own_client.clone(), Some(&scope.cluster)),
         scope.may(Right::EDIT_CLUSTER)
     );
     let (survey, cluster) = (survey?, &scope.cluster);
@@ -44,7 +44,7 @@ pub(crate) async fn show(scope: Scope) -> Result<Page, Problem> {
     let lead = html! { (survey.badge(&scope)) (gist(&why)) };
     let body = html! {
         (heading(html! { (scope.name) (scope.git_mark(cluster)) }, lead, actions))
-        @if !has_operator { (note(Tone::Bad, "No operator is running, so what is shown may be old and nothing will be done.")) }
+        @if !has_operator { (note(Tone::Bad, "No operator is running this cluster, so what is shown may be old and nothing will be done.")) }
         @if cluster.spec.suspend { (note(Tone::Warn, "This cluster is suspended. Ichor starts nothing on its machines.")) }
         (figures(&scope, &survey))
         div.columns {

@@ -89,7 +89,13 @@ impl Source {
         let inputs = self.manifests.inputs_of(cluster, self.bundle.as_ref());
         let secret = &inputs.cluster.spec.secrets_ref.name;
         if !inputs.secrets.contains_key(secret) {
-            bail!("the files hold no Secret {secret}; give the cluster's secrets bundle with --secrets");
+            let made = inputs.cluster.spec.credentials.generate_bundle;
+            let hint = if made {
+                format!(" (the operator makes it, as the key {} of that Secret)", ichor_api::BUNDLE_KEY)
+            } else {
+                String::new()
+            };
+            bail!("the files hold no Secret {secret}; give the cluster's secrets bundle with --secrets{hint}");
         }
         Ok(inputs)
     }

@@ -134,7 +134,7 @@ impl Follower {
     }
 
     async fn has_operator(&self) -> bool {
-        has_operator(self.client()).await
+        has_operator(self.client(), None).await
     }
 
     /// Fails once there has been no operator for longer than a handover takes.

@@ -60,7 +60,7 @@ pub(super) async fn run(Args { version, image, timeout, consent }: &Args, connec
 
     let job = installation.start(&image, *timeout).await?;
     let progress = Progress::start();
-    let outcome = installation.follow(&job, |doing| progress.report(doing)).await;
+    let outcome = installation.follow(&job, *timeout, |doing| progress.report(doing)).await;
     progress.stop();
     conclude(&outcome?)
 }

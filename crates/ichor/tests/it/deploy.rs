@@ -32,7 +32,15 @@ fn assert_current(name: &str, text: &[u8]) {
 
 #[test]
 fn the_kustomize_base_is_what_install_applies() {
-    assert_current("deploy/base/ichor.yaml", &ichor("install --print --image registry.invalid/ichor").stdout);
+    let printed = String::from_utf8(ichor("install --print --image registry.invalid/ichor").stdout).unwrap();
+    let (api, operator): (Vec<_>, Vec<_>) =
+        printed.split("\n---\n").partition(|it| it.contains("resource-policy: keep"));
+    for (part, objects) in [("api", api), ("operator", operator)] {
+        assert_current(
+            &format!("deploy/base/{part}/objects.yaml"),
+            (objects.join("\n---\n").trim_end().to_owned() + "\n").as_bytes(),
+        );
+    }
 }
 
 #[test]

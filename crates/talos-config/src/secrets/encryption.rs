@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Secrets, SecretsBundle, SecretsError};
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Encryption {
     Secretbox(String),
     /// From a bundle made before Talos 1.3.

@@ -96,7 +96,7 @@ pub(super) fn random<const N: usize>() -> Result<[u8; N], SecretsError> {
 }
 
 /// A CA as PEM text, which is carried through untouched.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Authority {
     pub(crate) certificate: String,
     pub(crate) key: String,

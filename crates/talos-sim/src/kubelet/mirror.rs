@@ -1,7 +1,5 @@
 //! The mirror pods of a control plane's static pods.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::PostParams;
 use kube::runtime::reflector::Store;
@@ -28,7 +26,9 @@ pub(super) async fn sync(
     let components = &view.settings.kubernetes.components;
     let mut missing: Vec<&Component> = components.iter().collect();
     for pod in pods.state().iter().filter(|pod| is_mirror(pod)) {
-        let is_mirrored = |component: &&Component| pod.annotations().get(MIRROR) == Some(&fingerprint(component, view));
+        let is_mirrored = |component: &&Component| {
+            pod.annotations().get(MIRROR) == Some(&view.settings.kubernetes.fingerprint(component))
+        };
         match missing.iter().position(is_mirrored).filter(|_| pod.metadata.deletion_timestamp.is_none()) {
             Some(index) => drop(missing.remove(index)),
             None => pods::remove(client, pod).await?,
@@ -44,17 +44,8 @@ pub(super) async fn sync(
     Ok(())
 }
 
-fn fingerprint(component: &Component, view: &View) -> String {
-    let mut hasher = DefaultHasher::new();
-    (component.name, &component.image, component.section.to_string()).hash(&mut hasher);
-    if component.name == "kube-apiserver" {
-        view.settings.kubernetes.api_server_inputs.hash(&mut hasher);
-    }
-    format!("{:016x}", hasher.finish())
-}
-
 fn manifest(kubelet: &Kubelet, view: &View, component: &Component, node: &Node) -> Value {
-    let (name, hash) = (component.name, fingerprint(component, view));
+    let (name, hash) = (component.name, view.settings.kubernetes.fingerprint(component));
     json!({
         "metadata": {
             "name": format!("{name}-{}", kubelet.name),

@@ -15,6 +15,7 @@ use super::{Founding, Machine, MachineId, Refusal, Role, Service, Settings, Worl
 pub(crate) type ClusterId = usize;
 
 /// What one bootstrap founded.
+#[derive(Clone)]
 pub(crate) struct Cluster {
     /// The config of its first member, which stands for all of them in the one set of real processes.
     pub(crate) settings: Arc<Settings>,
@@ -26,7 +27,7 @@ pub(crate) struct Cluster {
     pub(crate) term: u64,
     /// No machine has its data any more.
     pub(crate) erased: bool,
-    pub(super) api_server_started: bool,
+    pub(crate) api_server_started: bool,
     /// The machines on which the API server answers.
     pub(crate) servers: Vec<MachineId>,
     pub(super) vip_holder: Option<MachineId>,

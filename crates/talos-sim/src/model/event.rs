@@ -4,6 +4,7 @@ use talos_proto::machine::{MachineStatusEvent, SequenceEvent, TaskEvent};
 
 use super::{Machine, Service};
 
+#[derive(Clone)]
 pub(crate) struct Event {
     /// Events do not outlive the boot in which they happened.
     pub(crate) boot: String,
@@ -12,6 +13,7 @@ pub(crate) struct Event {
     pub(crate) happening: Happening,
 }
 
+#[derive(Clone)]
 pub(crate) enum Happening {
     Sequence(SequenceEvent),
     Task(TaskEvent),

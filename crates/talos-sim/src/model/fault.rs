@@ -85,7 +85,7 @@ pub enum Fault {
 }
 
 /// The faults that lie in wait on a machine.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Faults {
     pub(super) partitioned: bool,
     pub(super) slow_boot: Duration,
@@ -102,6 +102,10 @@ pub(super) struct Faults {
 }
 
 impl Machine {
+    pub(crate) fn is_hung(&self) -> bool {
+        self.faults.hung
+    }
+
     /// What its clock says at this moment.
     pub(crate) fn clock(&self, now: Time) -> Time {
         now + self.faults.clock_skew

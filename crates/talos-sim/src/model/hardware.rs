@@ -2,6 +2,7 @@
 
 use super::random::Random;
 
+#[derive(Clone)]
 pub(crate) struct Hardware {
     pub(crate) uuid: String,
     pub(crate) serial: String,
@@ -9,7 +10,7 @@ pub(crate) struct Hardware {
     pub(crate) disks: Vec<Disk>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Disk {
     pub(crate) name: &'static str,
     pub(crate) size: u64,

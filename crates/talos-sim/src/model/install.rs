@@ -16,6 +16,7 @@ use super::{Machine, MachineId, Settings, World};
 const RETRY_AFTER: Duration = Duration::from_secs(3);
 
 /// How far the install has come during this boot.
+#[derive(Clone)]
 pub(crate) enum Installer {
     Idle,
     NoDiskMatches,

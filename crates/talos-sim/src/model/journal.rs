@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{MachineId, Time, World};
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Entry {
     #[serde(skip)]
     pub(crate) time: Time,
@@ -22,6 +22,7 @@ pub(crate) struct Entry {
 /// Holds names only, so that no secret of a config can reach the journal.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
+#[derive(Clone)]
 pub(crate) enum Record {
     Call { call: &'static str },
     Apply { call: &'static str, mode: &'static str, maintenance: bool },

@@ -17,6 +17,7 @@ use super::status::Status;
 use super::upgrade::Run;
 use super::{Event, Flavour, Image, ImageStore, Release, Role, Settings, Time};
 
+#[derive(Clone)]
 pub(crate) struct Machine {
     pub(crate) address: Ipv4Addr,
     pub(crate) hardware: Hardware,
@@ -41,6 +42,7 @@ pub(crate) struct Machine {
     pub(super) changed: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Installation {
     /// Index into the machine's disks.
     pub(crate) disk: usize,
@@ -51,6 +53,7 @@ pub(crate) struct Installation {
     pub(super) is_untried: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct StatePartition {
     pub(super) config: Option<Arc<Settings>>,
     /// Talos derives this from a node identity that lives on the partition.
@@ -58,6 +61,7 @@ pub(super) struct StatePartition {
 }
 
 /// All that is lost when a machine reboots.
+#[derive(Clone)]
 pub(crate) struct Boot {
     pub(crate) id: String,
     pub(crate) release: Release,

@@ -1,6 +1,7 @@
 //! Identifiers that follow from a seed, so that a run can be repeated.
 
 /// SplitMix64. Never used for keys.
+#[derive(Clone)]
 pub(super) struct Random(u64);
 
 impl Random {

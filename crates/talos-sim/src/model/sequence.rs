@@ -14,6 +14,7 @@ use super::machine::{StatePartition, Timer};
 use super::{Boot, Happening, Image, ImageStore, Machine, MachineId, Refusal, Settings, Time, World};
 
 /// The way down that a machine is on.
+#[derive(Clone)]
 pub(super) struct Sequence {
     kind: Kind,
     actor: String,

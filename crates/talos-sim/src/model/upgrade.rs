@@ -12,7 +12,10 @@ use super::sequence::{Kind, Sequence};
 use super::{Boot, Image, ImageStore, Machine, MachineId, Refusal, Release, Settings, World, image_tag};
 
 /// One run of an installer over a Talos that is on the disk already.
+#[derive(Clone)]
 pub(crate) struct Run {
+    /// The image, as its caller named it.
+    pub(crate) installer: String,
     /// What it will have come to.
     outcome: Result<Image, Failure>,
     /// Begun by the lifecycle service, and so beside the live system.
@@ -21,6 +24,7 @@ pub(crate) struct Run {
     pub(crate) end: Option<(String, i32)>,
 }
 
+#[derive(Clone)]
 struct Failure {
     words: String,
     code: i32,
@@ -168,6 +172,8 @@ impl World {
         };
         self.record_with(id, Record::Call { call: "LifecycleUpgrade" }, json!({"image": image}));
         self.start_upgrade(id, &image, true);
+        let runs = self.machines[id].boot.iter_mut().filter_map(|boot| boot.runs.get_mut(index));
+        runs.for_each(|run| name.clone_into(&mut run.installer));
         Ok(index)
     }
 
@@ -190,7 +196,7 @@ impl World {
         let strands_kubernetes = (outcome.as_ref().ok().zip(machine.config()))
             .is_some_and(|(image, settings)| !runs_kubernetes_of(&image.release, settings));
         if let Some(boot) = &mut machine.boot {
-            boot.runs.push(Run { outcome, is_live, end: None });
+            boot.runs.push(Run { installer: installer.to_owned(), outcome, is_live, end: None });
         }
         machine.set(Timer::FinishUpgrade, self.now);
         self.record_with(id, Record::Event { event: "install" }, json!({"image": installer}));

@@ -1,5 +1,6 @@
 //! The cluster that a config describes: its keys, its networks and its control plane.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
@@ -59,6 +60,16 @@ pub(crate) struct Component {
 }
 
 impl Kubernetes {
+    /// Changes whenever a static pod is replaced.
+    pub(crate) fn fingerprint(&self, component: &Component) -> String {
+        let mut hasher = DefaultHasher::new();
+        (component.name, &component.image, component.section.to_string()).hash(&mut hasher);
+        if component.name == "kube-apiserver" {
+            self.api_server_inputs.hash(&mut hasher);
+        }
+        format!("{:016x}", hasher.finish())
+    }
+
     pub(super) fn read(documents: &Documents, control_plane: bool, release: &Release) -> Self {
         let cluster = &documents.legacy["cluster"];
         let (identity, authority) = (documents.one("KubeClusterConfig"), documents.one("KubeAPIServerCAConfig"));

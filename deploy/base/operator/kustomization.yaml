@@ -1,0 +1,5 @@
+# The operator for clusters, and the roles. Deleting these touches no node.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - objects.yaml

@@ -11,7 +11,9 @@ metadata:
     app.kubernetes.io/name: ichor
   name: talosconfigs.bootstrap.cluster.x-k8s.io
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   conversion:
     strategy: None
@@ -363,7 +365,9 @@ metadata:
     app.kubernetes.io/name: ichor
   name: talosconfigtemplates.bootstrap.cluster.x-k8s.io
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   conversion:
     strategy: None
@@ -532,7 +536,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   matchConstraints:
     resourceRules:
@@ -566,7 +572,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: ichor-cluster-api
   validationActions:

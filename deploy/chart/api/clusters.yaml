@@ -6,7 +6,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: ichor.dev
   names:
@@ -1328,7 +1330,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: ichor.dev
   names:
@@ -2374,6 +2378,9 @@ spec:
                     description: When Ichor set out to send it or, once it has, when that call ended.
                     format: date-time
                     type: string
+                  wasOnDisk:
+                    description: Whether the machine had it on disk before the trial. If not, finding it there shows that it was confirmed.
+                    type: boolean
                 required:
                 - config
                 - since
@@ -2468,7 +2475,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: ichor.dev
   names:
@@ -2725,7 +2734,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: ichor.dev
   names:
@@ -3349,7 +3360,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: ichor.dev
   names:
@@ -3658,7 +3671,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: ichor.dev
   names:
@@ -3944,7 +3959,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   matchConstraints:
     resourceRules:
@@ -3968,7 +3985,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: ichor-keep-somewhere-to-run-pods
   validationActions:
@@ -3981,7 +4000,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   matchConstraints:
     resourceRules:
@@ -4005,7 +4026,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: ichor-operator-edits-no-machine
   validationActions:
@@ -4018,7 +4041,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   matchConstraints:
     resourceRules:
@@ -4043,7 +4068,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: ichor-protect-objects
   validationActions:
@@ -4056,7 +4083,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   matchConstraints:
     resourceRules:
@@ -4080,7 +4109,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: ichor-protect-definitions
   validationActions:
@@ -4093,7 +4124,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   matchConstraints:
     resourceRules:
@@ -4121,7 +4154,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: ichor-protect-bundles
   validationActions:
@@ -4137,7 +4172,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   matchConstraints:
     resourceRules:
@@ -4165,7 +4202,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: ichor-protect-namespaces
   validationActions:

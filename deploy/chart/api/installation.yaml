@@ -6,7 +6,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: ichor.dev
   names:

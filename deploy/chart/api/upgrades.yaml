@@ -6,7 +6,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: tuppr.home-operations.com
   names:
@@ -1162,7 +1164,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: tuppr.home-operations.com
   names:
@@ -1892,7 +1896,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   matchConstraints:
     resourceRules:
@@ -1935,7 +1941,9 @@ metadata:
   labels:
     app.kubernetes.io/name: ichor
   annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   policyName: ichor-tuppr
   validationActions:

@@ -59,7 +59,7 @@ rules:
   - apiGroups: [""]
     resources: ["nodes","pods","namespaces","services","endpoints","configmaps","persistentvolumes","persistentvolumeclaims"]
     verbs: ["get","list"]
-  - apiGroups: ["apiextensions.k8s.io","apps","argoproj.io","batch","ceph.rook.io","cert-manager.io","coordination.k8s.io","helm.toolkit.fluxcd.io","kustomize.toolkit.fluxcd.io","longhorn.io","policy","postgresql.cnpg.io","storage.k8s.io","volsync.backube"]
+  - apiGroups: ["apiextensions.k8s.io","apps","argoproj.io","batch","ceph.rook.io","cert-manager.io","coordination.k8s.io","helm.toolkit.fluxcd.io","kopiur.home-operations.com","kustomize.toolkit.fluxcd.io","longhorn.io","policy","postgresql.cnpg.io","storage.k8s.io","volsync.backube"]
     resources: ["*"]
     verbs: ["get","list"]
   {{- range $index, $item := $.Values.healthCheckGroups }}

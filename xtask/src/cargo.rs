@@ -18,6 +18,13 @@ pub(crate) fn build_binaries() -> Result<PathBuf> {
     binaries_dir(&process::read(cargo().args(arguments)).context("building the binaries")?)
 }
 
+/// Builds one binary with the dependencies' features as the tests have them, and returns its path.
+pub(crate) fn build_one(cargo: &mut Command, binary: &str, options: &[&str]) -> Result<PathBuf> {
+    cargo.args(["build", "--workspace", "--examples", "--message-format=json-render-diagnostics", "--bin", binary]);
+    let built = executables(&process::read(cargo.args(options)).with_context(|| format!("building {binary}"))?);
+    built.into_iter().find(|path| path.ends_with(binary)).with_context(|| format!("cargo built no `{binary}`"))
+}
+
 /// Builds `ichor` as it is released, optimised and static, and returns its path.
 pub(crate) fn build_shipped() -> Result<PathBuf> {
     // Given to the last crate alone, the flag keeps no macro from loading, and needs no second build of the rest.
@@ -41,6 +48,15 @@ pub(crate) fn test(arguments: impl IntoIterator<Item = OsString>, tools: &Tools)
 
 pub(crate) fn cargo() -> Command {
     Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+pub(crate) fn checkout() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
+}
+
+pub(crate) fn target_dir() -> Result<PathBuf> {
+    let metadata: Value = process::read(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?.parse()?;
+    metadata["target_directory"].as_str().map(PathBuf::from).context("cargo names no target folder")
 }
 
 /// Only cargo's own messages know the folder under every setting of target and target directory.

@@ -12,7 +12,8 @@ use std::process::Command;
 use anyhow::{Context as _, Result, bail};
 
 use self::archive::Entry;
-use crate::{cargo, process, tools};
+use crate::cargo::{self, checkout};
+use crate::{process, tools};
 
 const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 const CHECKSUMS: &str = "SHA256SUMS";
@@ -88,10 +89,6 @@ fn architecture() -> Result<&'static str> {
         "aarch64" => Ok("arm64"),
         other => bail!("Talos does not run on {other}"),
     }
-}
-
-fn checkout() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
 }
 
 fn mebibytes(bytes: usize) -> f64 {

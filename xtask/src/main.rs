@@ -4,6 +4,8 @@ mod bench;
 mod cargo;
 mod demo;
 mod dist;
+mod fuzz;
+mod guards;
 mod npm;
 mod process;
 mod schema_check;
@@ -20,10 +22,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Time the release build
-    Bench {
-        /// Run only this benchmark
-        only: Option<bench::Benchmark>,
-    },
+    Bench(bench::Args),
     /// Build a cluster on five simulated machines, patch and upgrade it, and catch a drift
     Demo {
         /// End at once instead of staying up until Ctrl-C
@@ -45,6 +44,10 @@ enum Task {
         #[arg(long, requires = "check")]
         from_git: bool,
     },
+    /// Fuzz the parsers. It needs a C++ compiler
+    Fuzz(fuzz::Args),
+    /// Take each safety guard out in turn, and see that the trials then fail
+    Guards(guards::Args),
     /// Send the image to a registry, with skopeo and its logins
     Image {
         /// The name and tag to give it
@@ -74,12 +77,14 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Bench { only } => bench::run(only),
+        Task::Bench(args) => bench::run(args),
         Task::Demo { exit } => demo::run(exit),
         Task::Dist { image, contract, check, from_git } => {
             let dist = dist::run(image.as_deref().map(|image| (image, contract.as_str())))?;
             if check { dist::check::run(&dist, from_git) } else { Ok(()) }
         }
+        Task::Fuzz(args) => fuzz::run(args),
+        Task::Guards(args) => guards::run(args),
         Task::Image { push, archives } if archives.is_empty() => dist::image::push(&[dist::run(None)?.image()], &push),
         Task::Image { push, archives } => dist::image::push(&archives, &push),
         Task::SchemaCheck { file } => schema_check::run(&file),

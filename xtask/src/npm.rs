@@ -1,15 +1,14 @@
 //! The packages that the browser tests need.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context as _, Result};
 
-use crate::process;
+use crate::{cargo, process};
 
 /// Installs them, unless that was done after the lock file last changed.
 pub(crate) fn ensure() -> Result<()> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let root = cargo::checkout();
     let modified = |file: &str| root.join(file).metadata().and_then(|it| it.modified()).ok();
     if modified("node_modules/.package-lock.json") >= modified("package-lock.json") {
         return Ok(());

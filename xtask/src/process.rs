@@ -1,7 +1,9 @@
 //! Running other programs.
 
+use std::fs;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 
@@ -21,6 +23,25 @@ pub(crate) fn read(command: &mut Command) -> Result<String> {
 
 /// A child that is killed when it is dropped.
 pub(crate) struct Running(pub(crate) Child);
+
+impl Running {
+    /// A field of its status such as `VmHWM`, in MiB. The figure that comes with its exit can be its parent's.
+    pub(crate) fn memory(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        let kibibytes = line.and_then(|line| line.split_whitespace().nth(1)?.parse::<f64>().ok());
+        Ok(kibibytes.context("the process has ended")? / 1024.0)
+    }
+
+    /// How long its threads have run so far.
+    pub(crate) fn processor_time(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;
+        let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        let ticks = after_name.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+        // Linux reports a hundred a second, whatever its own rate.
+        Ok(Duration::from_millis(ticks * 10))
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {

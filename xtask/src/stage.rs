@@ -31,6 +31,11 @@ pub(crate) struct Stage {
 impl Stage {
     /// Starts machines in the folder `name` beside the binaries, in place of whatever was left there.
     pub(crate) fn set_up(name: &str, tools: &Tools, binaries: &Path, machines: usize, talos: &str) -> Result<Self> {
+        Self::set_up_with(name, tools, binaries, &format!("--nodes {machines} --talos-version {talos}"))
+    }
+
+    /// The same, with any options of `talos-sim up`.
+    pub(crate) fn set_up_with(name: &str, tools: &Tools, binaries: &Path, options: &str) -> Result<Self> {
         let dir = binaries.join(name);
         let lock = File::create(dir.with_extension("lock"))?;
         lock.try_lock().with_context(|| format!("another {name} is running"))?;
@@ -48,8 +53,7 @@ impl Stage {
         let mut stage = Self { dir, programs, path, interrupted, simulator: None, _lock: lock };
 
         let log = File::create(stage.path("simulator.log"))?;
-        let mut simulator =
-            stage.command(&format!("talos-sim up --dir sim --nodes {machines} --talos-version {talos}"));
+        let mut simulator = stage.command(&format!("talos-sim up --dir sim {options}"));
         stage.simulator =
             Some(simulator.stdout(log.try_clone()?).stderr(log).spawn().context("starting talos-sim")?.into());
         Ok(stage)

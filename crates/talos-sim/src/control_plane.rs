@@ -154,7 +154,10 @@ impl Setup {
             let client = self.wait_for_api_server().await;
             host.change(|state| state.world.report_api_server(self.id));
             let runs = |name| self.settings.kubernetes.components.iter().any(|component| component.name == name);
-            let programs = [(controller_manager, controller_manager_arguments()), (scheduler, client_arguments())];
+            let programs = [
+                (controller_manager, controller_manager_arguments(host.options.node_grace())),
+                (scheduler, client_arguments()),
+            ];
             let enabled = programs.into_iter().filter(|(program, _)| runs(*program));
             let programs = futures::future::join_all(enabled.map(|(program, arguments)| supervise(program, arguments)));
             tokio::join!(programs, self.play_talos(&host, &client))
@@ -232,12 +235,12 @@ fn client_arguments() -> Vec<String> {
     words("--kubeconfig=kubeconfig --leader-elect=false --secure-port=0")
 }
 
-fn controller_manager_arguments() -> Vec<String> {
-    let own = words(
+fn controller_manager_arguments(node_grace: Duration) -> Vec<String> {
+    let own = words(&format!(
         "--root-ca-file=ca.crt --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key
          --service-account-private-key-file=service-account.key --flex-volume-plugin-dir=volume-plugins
-         --node-monitor-period=1s --node-monitor-grace-period=20s --kube-api-qps=200 --kube-api-burst=300",
-    );
+         --node-monitor-period=1s --node-monitor-grace-period={node_grace:?} --kube-api-qps=200 --kube-api-burst=300",
+    ));
     [client_arguments(), own].concat()
 }
 

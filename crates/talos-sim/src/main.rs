@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use talos_sim::{Fault, Options, Simulator};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -38,6 +39,9 @@ enum Command {
         /// Run pods of this image as this local program
         #[arg(long, value_name = "REF=PATH", value_parser = parse_image)]
         image: Vec<(String, PathBuf)>,
+        /// Renew Node leases as seldom as real kubelets do, which hundreds of machines need
+        #[arg(long)]
+        real_pace: bool,
     },
     /// Do something to a machine of a running simulator
     Fault {
@@ -63,10 +67,11 @@ async fn main() -> ExitCode {
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     log.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
     let outcome = match Command::parse() {
-        Command::Up { dir, nodes, talos_version, platform, secure_boot, schematic, image } => {
+        Command::Up { dir, nodes, talos_version, platform, secure_boot, schematic, image, real_pace } => {
             let mut options = Options::new(dir, nodes, talos_version);
             (options.platform, options.secure_boot, options.schematic) = (platform, secure_boot, schematic);
             options.images.extend(image);
+            options.real_pace = real_pace;
             up(options).await
         }
         Command::Fault { dir, node, fault } => talos_sim::send_fault(&dir, node, fault).await.map_err(Into::into),
@@ -83,6 +88,9 @@ async fn main() -> ExitCode {
 async fn up(options: Options) -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt()).context("listening for SIGINT")?;
     let mut terminate = signal(SignalKind::terminate()).context("listening for SIGTERM")?;
+    // A machine takes about ten sockets.
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let _raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let simulator = Simulator::start(options).await?;
     for address in simulator.addresses() {
         println!("{address}");

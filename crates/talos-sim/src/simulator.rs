@@ -36,6 +36,8 @@ pub struct Options {
     pub schematic: Option<String>,
     /// Images, with or without a tag, whose pods run as these local programs.
     pub images: BTreeMap<String, PathBuf>,
+    /// Whether Node leases are renewed, and missed, as slowly as on a real cluster.
+    pub real_pace: bool,
 }
 
 impl Options {
@@ -49,7 +51,18 @@ impl Options {
             secure_boot: false,
             schematic: None,
             images: BTreeMap::new(),
+            real_pace: false,
         }
+    }
+
+    /// Callers wait for a renewal after each change, so the real pace would slow every test.
+    pub(crate) fn heartbeat(&self) -> Duration {
+        Duration::from_secs(if self.real_pace { 10 } else { 2 })
+    }
+
+    /// How long a silent Node goes on looking ready.
+    pub(crate) fn node_grace(&self) -> Duration {
+        Duration::from_secs(if self.real_pace { 50 } else { 20 })
     }
 }
 

@@ -34,7 +34,7 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
     enlarge(&fs::read(stage.path("small.db"))?, &large)?;
     stage.read("ichor backup key --secrets demo/secrets.yaml --out key")?;
 
-    let at_rest = memory(&operator, "VmRSS")?;
+    let at_rest = operator.memory("VmRSS")?;
     let serve = format!("talos-sim fault --dir sim --node {node} serve-snapshot {}", large.display());
     let pipe =
         |file| format!("zstd --quiet --stdout {file} | age --encrypt --identity key --output out.age && sync out.age");
@@ -60,7 +60,7 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
             stage.read("rm -f out.age out.db")?;
         }
     }
-    let added = memory(&operator, "VmHWM")?.saturating_sub(at_rest);
+    let added = operator.memory("VmHWM")? - at_rest;
     let compare = "age --decrypt --identity key volume/*.age | zstd --decompress | cmp - large.db";
     process::run(stage.command("sh -c").arg(compare)).context("the backup does not hold the snapshot")?;
     let stored = fs::read_dir(stage.path("volume"))?.next().context("no backup")??.metadata()?.len();
@@ -71,7 +71,7 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
         println!("  {name:<42} {:>6.2?}", times[ROUNDS / 2]);
     }
     println!("  Ichor stores {} MiB", stored >> 20);
-    println!("  the operator's peak is {} MiB above the {} MiB that it had before", added >> 10, at_rest >> 10);
+    println!("  the operator's peak is {added:.0} MiB above the {at_rest:.0} MiB that it had before");
     fs::remove_file(large)?;
     Ok(fs::remove_dir_all(stage.path("volume"))?)
 }
@@ -102,11 +102,4 @@ fn enlarge(small: &[u8], path: &Path) -> Result<()> {
 fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
     let began = Instant::now();
     work().map(|()| began.elapsed())
-}
-
-/// In KiB.
-fn memory(process: &Running, field: &str) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.0.id()))?;
-    let line = status.lines().find_map(|line| line.strip_prefix(field));
-    line.and_then(|line| line.split_whitespace().nth(1)?.parse().ok()).context("reading the operator's memory")
 }

@@ -39,14 +39,14 @@ pub(super) fn run(tools: &Tools, binaries: &Path) -> Result<()> {
         operator = Some(Running(stage.command("ichor operator --enable cluster-api").stderr(log).spawn()?));
         Ok(began)
     })?;
-    let peak = peak_mebibytes(&operator.context("no operator")?)?;
+    let peak = operator.context("no operator")?.memory("VmHWM")?;
     let writes = same_writes(&curl)?;
     let bare = time_to_ready(&curl, "bare", || curl.send(writes))?;
 
     println!("\n{CONFIGS} TalosConfigs made ready: a Secret and a status each");
     println!("  curl, {AT_ONCE} writes at once  {bare:>7.2?}");
     let factor = ours.div_duration_f64(bare);
-    println!("  ichor operator           {ours:>7.2?}   {factor:.2} times as long, in {peak} MiB");
+    println!("  ichor operator           {ours:>7.2?}   {factor:.2} times as long, in {peak:.0} MiB");
     Ok(())
 }
 
@@ -150,11 +150,4 @@ fn same_writes(curl: &Curl) -> Result<Vec<Request>> {
         writes.push(("PUT", path(BOOTSTRAP, "bare", &format!("talosconfigs/{name}/status")), config));
     }
     Ok(writes)
-}
-
-/// Asked of the live process: the figure that comes with its exit can be its parent's.
-fn peak_mebibytes(process: &Running) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.0.id()))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the operator has ended")?;
-    Ok(peak.trim_end_matches("kB").trim().parse::<u64>()?.div_ceil(1024))
 }

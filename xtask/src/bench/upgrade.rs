@@ -4,15 +4,13 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::Stdio;
-use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context as _, Result, ensure};
 use serde_json::{Value, json};
 
+use super::witness::{Watch, journal, text};
 use crate::process::Running;
 use crate::stage::Stage;
 use crate::tools::Tools;
@@ -86,7 +84,7 @@ fn upgrade(stage: &Stage, addresses: &[String], version: &str) -> Result<(Durati
                 && conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
         };
         let back = nodes.iter().find(|(_, it)| is_back(it)).with_context(|| format!("{node} never ran {version}"))?.0;
-        let journal = journal(stage, address, began)?;
+        let journal = firsts(stage, address, began)?;
         let down =
             journal.get("Upgrade").or(journal.get("Reboot")).with_context(|| format!("{node} did not reboot"))?;
         own += back.duration_since(*down)?;
@@ -104,50 +102,10 @@ fn upgrade(stage: &Stage, addresses: &[String], version: &str) -> Result<(Durati
 }
 
 /// When each call and event first came to a machine, from `since` on.
-fn journal(stage: &Stage, address: &str, since: SystemTime) -> Result<BTreeMap<String, SystemTime>> {
+fn firsts(stage: &Stage, address: &str, since: SystemTime) -> Result<BTreeMap<String, SystemTime>> {
     let mut firsts = BTreeMap::new();
-    for line in fs::read_to_string(stage.path("sim/journal.jsonl"))?.lines() {
-        let entry: Value = serde_json::from_str(line)?;
-        ensure!(entry["violation"].is_null(), "the simulator saw a violation: {line}");
-        let time = SystemTime::try_from(text(&entry["time"]).parse::<jiff::Timestamp>()?)?;
-        if entry["address"] == address && time >= since {
-            firsts.entry([text(&entry["call"]), text(&entry["event"])].concat()).or_insert(time);
-        }
+    for (time, entry) in journal(stage, since)?.into_iter().filter(|(_, entry)| entry["address"] == address) {
+        firsts.entry([text(&entry["call"]), text(&entry["event"])].concat()).or_insert(time);
     }
     Ok(firsts)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// Each state of each object of a kind, with the time at which it was seen.
-struct Watch {
-    events: Receiver<(SystemTime, Value)>,
-    _kubectl: Running,
-}
-
-impl Watch {
-    fn start(stage: &Stage, what: &str) -> Result<Self> {
-        let mut command = stage.command(&format!("kubectl get {what} --watch --output"));
-        let mut kubectl = command.arg(r#"jsonpath={@}{"\n"}"#).stdout(Stdio::piped()).spawn()?;
-        let (lines, (sender, events)) =
-            (BufReader::new(kubectl.stdout.take().context("no output")?).lines(), mpsc::channel());
-        std::thread::spawn(move || {
-            lines
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send((SystemTime::now(), line.parse().unwrap_or_default())))
-        });
-        Ok(Self { events, _kubectl: Running(kubectl) })
-    }
-
-    fn until(&self, condition: impl Fn(&Value) -> bool) -> Result<(SystemTime, Value)> {
-        loop {
-            let (time, object) =
-                self.events.recv_timeout(Duration::from_secs(300)).context("waiting for the operation")?;
-            if condition(&object) {
-                return Ok((time, object));
-            }
-        }
-    }
 }

@@ -1,7 +1,7 @@
 //! The Node object and its lease.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
@@ -16,9 +16,6 @@ use crate::model::{NodeSettings, image_tag};
 /// Programs tell a missing CNI from other trouble by the status and reason in the kubelet's message.
 const NO_CNI: &str = "NetworkReady=false reason:NetworkPluginNotReady message:no CNI is installed";
 
-/// A real kubelet renews every 10 s. Callers wait for a renewal after each change, so that would slow every test.
-const HEARTBEAT: Duration = Duration::from_secs(2);
-
 const CORDONED: &str = "talos.dev/cordoned";
 const OWNED_LABELS: &str = "talos.dev/owned-labels";
 const OWNED_ANNOTATIONS: &str = "talos.dev/owned-annotations";
@@ -27,7 +24,7 @@ const OWNED_TAINTS: &str = "talos.dev/owned-taints";
 pub(super) async fn run(kubelet: &Kubelet, client: &Client, talos: &Client, pods: &Store<Pod>) {
     let (mut last_round, mut complaint) = (None::<(Instant, View)>, String::new());
     while let Some(view) = kubelet.view() {
-        let pause = if view.draining { TICK } else { HEARTBEAT };
+        let pause = if view.draining { TICK } else { kubelet.host.options.heartbeat() };
         let is_due = last_round.as_ref().is_none_or(|(at, seen)| at.elapsed() >= pause || !seen.is_same(&view));
         if is_due && view.status.reaches.is_some() {
             last_round = Some((Instant::now(), view.clone()));

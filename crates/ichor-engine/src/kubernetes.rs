@@ -29,6 +29,7 @@ pub use self::lease::{LeaseHolder, has_operator};
 pub use self::managed::KubeCluster;
 pub use self::publisher::Publisher;
 pub use self::store::{Kind, KubeStore};
+pub use self::views::PAGE;
 pub(crate) use self::views::{list, node, nodes};
 use crate::error::{ApiError, Error};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use ichor_api::machine::{ApprovalState, Role};
+use ichor_api::machine::{ApprovalState, MachineStatus, Role};
 use ichor_api::{ResourceExt, TalosMachine};
 use ichor_plan::run::{Call, Deed, Work};
 use ichor_plan::{Contact, Event, Inputs, ObjectName, Observed, Outcome, Plan, Step, Sweep};
@@ -16,6 +16,10 @@ use crate::drivers::{Clock, Drivers, Machines, ManagedCluster, Store, SystemCloc
 use crate::error::Error;
 
 const CONCURRENT_STEPS: usize = 32;
+const CONCURRENT_WRITES: usize = 16;
+
+/// In a turn with more events than this, those that only repeat a status go to the log alone.
+const MOST_EVENTS: usize = 50;
 
 /// How long to leave a machine alone after it has not taken a step.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -170,11 +174,8 @@ impl<S: Store, M: Machines, K: ManagedCluster, C: Clock> Reconciler<S, M, K, C> 
                 unrecorded.insert(name);
             }
         };
-        for machine in &mut inputs.machines {
-            let status = plan.machines.remove(&machine.name_any());
-            if replace(&mut machine.status, status) {
-                note(ObjectName::Machine(machine.name_any()), self.store.save_machine(machine).await);
-            }
+        for (name, result) in self.save_machines(&mut inputs.machines, std::mem::take(&mut plan.machines)).await {
+            note(ObjectName::Machine(name), result);
         }
         for patch in &mut inputs.patches {
             let status = plan.patches.remove(&patch.name_any());
@@ -212,6 +213,22 @@ impl<S: Store, M: Machines, K: ManagedCluster, C: Clock> Reconciler<S, M, K, C> 
         Ok((has_written, unrecorded))
     }
 
+    /// Puts these statuses in place, and returns what came of storing each that differs.
+    async fn save_machines(
+        &self,
+        machines: &mut [TalosMachine],
+        mut statuses: BTreeMap<String, MachineStatus>,
+    ) -> Vec<(String, Result<(), Error>)> {
+        let mut writes = Vec::new();
+        for machine in machines {
+            let name = machine.name_any();
+            if replace(&mut machine.status, statuses.remove(&name)) {
+                writes.push(async move { (name, Box::pin(self.store.save_machine(machine)).await) });
+            }
+        }
+        stream::iter(writes).buffered(CONCURRENT_WRITES).collect().await
+    }
+
     async fn settle_finalizers(&self, inputs: &mut Inputs, unrecorded: &BTreeSet<ObjectName>) {
         let wanted: Vec<_> = inputs.machines.iter().map(|it| ichor_plan::needs_finalizer(inputs, it)).collect();
         for (machine, wanted) in inputs.machines.iter_mut().zip(wanted).filter(|_| unrecorded.is_empty()) {
@@ -220,21 +237,26 @@ impl<S: Store, M: Machines, K: ManagedCluster, C: Clock> Reconciler<S, M, K, C> 
     }
 
     async fn act(&mut self, inputs: &mut Inputs, access: &Access, steps: &[Step]) -> Result<Vec<Event>, Error> {
-        let calls: Vec<_> = steps.iter().map(|step| self.drivers.machines.perform(access, step)).collect();
+        // Each is made only when it is due, since it is large.
+        let machines = &self.drivers.machines;
+        let calls: Vec<_> =
+            steps.iter().map(|step| async move { Box::pin(machines.perform(access, step)).await }).collect();
         let outcomes: Vec<_> = stream::iter(calls).buffered(CONCURRENT_STEPS).collect().await;
         for step in steps {
             self.drivers.machines.forget(&step.machine);
         }
 
         let mut cluster_status = inputs.cluster.status.clone().unwrap_or_default();
-        let mut events = Vec::new();
+        let (mut events, mut statuses) = (Vec::new(), BTreeMap::new());
         for (step, outcome) in steps.iter().zip(&outcomes) {
-            let Some(machine) = inputs.machines.iter_mut().find(|it| it.name_any() == step.machine) else { continue };
+            let machine = inputs.machines.iter().find(|it| it.metadata.name.as_ref() == Some(&step.machine));
+            let Some(machine) = machine else { continue };
             let mut status = machine.status.clone().unwrap_or_default();
             events.extend(ichor_plan::conclude(step, outcome, &mut status, &mut cluster_status, self.clock.now()));
-            if replace(&mut machine.status, Some(status)) {
-                self.store.save_machine(machine).await.unwrap_or_else(|error| error.log());
-            }
+            statuses.insert(step.machine.clone(), status);
+        }
+        for (_, result) in self.save_machines(&mut inputs.machines, statuses).await {
+            result.unwrap_or_else(|error| error.log());
         }
         if replace(&mut inputs.cluster.status, Some(cluster_status)) {
             self.store.save_cluster(&mut inputs.cluster).await?;
@@ -254,8 +276,10 @@ impl<S: Store, M: Machines, K: ManagedCluster, C: Clock> Reconciler<S, M, K, C> 
                 tracing::info!(%object, reason, "{note}");
             }
         }
-        let calls: Vec<_> = events.iter().map(|event| self.store.publish(inputs, event)).collect();
-        stream::iter(calls).buffered(CONCURRENT_STEPS).collect::<()>().await;
+        let told = events.iter().filter(|event| events.len() <= MOST_EVENTS || event.is_warning || !event.is_state);
+        let calls: Vec<_> =
+            told.map(|event| async move { Box::pin(self.store.publish(inputs, event)).await }).collect();
+        stream::iter(calls).buffered(CONCURRENT_WRITES).collect::<()>().await;
     }
 }
 

@@ -4,6 +4,7 @@ mod calls;
 mod deed;
 pub(crate) mod etcd;
 mod examine;
+mod pace;
 mod perform;
 pub(crate) mod read;
 mod scan;
@@ -24,6 +25,7 @@ use tokio::sync::Notify;
 use self::calls::Calls;
 pub use self::deed::carry_out;
 pub use self::examine::{Visited, contacts, etcd_views, examine, first_api_server};
+use self::pace::Pace;
 pub use self::perform::perform;
 pub use self::read::look;
 use self::scan::Scanner;
@@ -40,6 +42,7 @@ pub struct TalosMachines {
     changed: Arc<Notify>,
     access: Option<Access>,
     watchers: BTreeMap<String, Watcher>,
+    pace: Arc<Pace>,
     calls: Calls,
     leads: BTreeMap<Lead, Watcher>,
     scanner: Option<Scanner>,
@@ -52,8 +55,8 @@ pub struct TalosMachines {
 impl TalosMachines {
     /// `changed` is notified whenever a machine is seen to change, or a call ends.
     pub fn new(changed: Arc<Notify>) -> Self {
-        let (watchers, calls, leads, sighted, registrar, backups) = Default::default();
-        Self { changed, access: None, watchers, calls, leads, scanner: None, sighted, registrar, backups }
+        let (watchers, pace, calls, leads, sighted, registrar, backups) = Default::default();
+        Self { changed, access: None, watchers, pace, calls, leads, scanner: None, sighted, registrar, backups }
     }
 
     /// A machine that has just moved still looks present at its old address, and would be taken for its own clone.
@@ -76,7 +79,9 @@ impl Machines for TalosMachines {
         self.watchers.retain(|name, watcher| is_same && targets.get(name) == Some(watcher.target()));
         self.leads.retain(|_, _| is_same);
         for (name, target) in targets {
-            self.watchers.entry(name).or_insert_with(|| Watcher::start(target, access, self.changed.clone()));
+            self.watchers
+                .entry(name)
+                .or_insert_with(|| Watcher::start(target, access, self.changed.clone(), self.pace.clone()));
         }
         self.watchers.iter().filter_map(|(name, watcher)| Some((name.clone(), watcher.latest()?))).collect()
     }
@@ -85,7 +90,9 @@ impl Machines for TalosMachines {
         self.leads.retain(|lead, _| leads.contains(lead));
         for lead in leads {
             let target = Target { endpoint: lead.address.clone(), trusted: true };
-            self.leads.entry(lead).or_insert_with(|| Watcher::start(target, access, self.changed.clone()));
+            self.leads
+                .entry(lead)
+                .or_insert_with(|| Watcher::start(target, access, self.changed.clone(), self.pace.clone()));
         }
         self.registrar.want(registrations, &self.changed);
     }

@@ -83,12 +83,16 @@ async fn serve(Site { client, shard, own_pod, health }: &Site, key: &ClusterKey,
     let meters = health.metrics.clusters.meters(key);
     let failures = meters.integration_failures.clone();
     let mut integrations = Integrations::new(Arc::new(move || _ = failures.inc()));
+    let mut has_seen_all = false;
     loop {
         let began = Instant::now();
         let result = reconciler.pass().await;
         meters.count_turn(began.elapsed(), result.as_ref().err());
         let recheck = match result {
             Ok(Some(pass)) => {
+                if pass.saw_all && !std::mem::replace(&mut has_seen_all, true) {
+                    tracing::info!("has checked all of its {} machines", pass.inputs.machines.len());
+                }
                 integrations.serve(&pass, Timestamp::now());
                 health.metrics.clusters.update(key, &pass.inputs);
                 publisher.serve(&pass, Timestamp::now()).await.unwrap_or_else(|error| error.log());

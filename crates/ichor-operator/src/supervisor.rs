@@ -9,6 +9,7 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, future};
 use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage};
+use ichor_engine::kubernetes::PAGE;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PartialObjectMeta;
 use kube::runtime::watcher::Event;
@@ -142,7 +143,7 @@ fn watch_for<K>(api: Api<K>, mut matters: impl FnMut(&K, bool) -> bool + Send + 
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    let events = watcher(api, watcher::Config::default()).default_backoff();
+    let events = watcher(api, watcher::Config::default().page_size(PAGE)).default_backoff();
     let told = move |event: Result<Event<K>, watcher::Error>| {
         future::ready(match event.inspect_err(|error| tracing::warn!("watching {}: {error}", K::plural(&()))) {
             Ok(Event::Apply(object)) => matters(&object, false).then_some(object),

@@ -10,6 +10,9 @@ use crate::machine::Subject;
 use crate::plan::Context;
 use crate::state::State;
 
+/// Among more machines than this, one that waits is not told for whom: each change of that would be a write for all.
+const MOST_TOLD: usize = 20;
+
 pub(crate) fn schedule(context: &Context, subjects: &mut [Subject]) {
     if let Some(locked) = context.lock_held() {
         return hold_offers(subjects, &locked);
@@ -96,6 +99,7 @@ fn next_batch(subjects: &[Subject]) -> (Vec<usize>, bool) {
 }
 
 fn hold_offers(subjects: &mut [Subject], state: &State) {
+    let state = if matches!(state, State::Queued(_)) && subjects.len() > MOST_TOLD { &State::InLine } else { state };
     for subject in subjects.iter_mut().filter(|subject| subject.offer().is_some()) {
         let own = subject.status.verification.as_ref().map(|_| subject.state.clone());
         subject.hold(own.unwrap_or_else(|| state.clone()));

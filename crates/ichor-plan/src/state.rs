@@ -134,6 +134,8 @@ pub(crate) enum State {
     Verifying,
     #[error("waiting for the change on {0} to finish")]
     Queued(String),
+    #[error("waiting for its turn in the rollout")]
+    InLine,
     #[error("a change is waiting for {0} to finish")]
     Displaced(String),
     #[error("a change is waiting for the cluster lock, which {0} holds")]
@@ -256,7 +258,7 @@ impl State {
             Self::CniMissing(_) => ("CNIMissing", Reconciling),
             Self::Applying => ("Applying", Reconciling),
             Self::Verifying => ("Verifying", Reconciling),
-            Self::Queued(_) | Self::Displaced(_) => ("Queued", Reconciling),
+            Self::Queued(_) | Self::InLine | Self::Displaced(_) => ("Queued", Reconciling),
             Self::LockHeld(_) => ("LockHeld", Reconciling),
             Self::RolloutFailed { .. } | Self::Reverted { .. } => ("RolloutFailed", Stalled),
             Self::Refused { .. } => ("ConfigRefused", Stalled),

@@ -39,6 +39,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::connection::Connection;
 use crate::diagnostic::Diagnostic;
@@ -170,5 +171,8 @@ fn run(command: Command, connection: &Connection) -> Result<ExitCode> {
 
 /// Commands that only read and write files start no runtime.
 fn online<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    // Each machine takes a socket or two, and many shells and container runtimes start a process with 1,024.
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let _raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     tokio::runtime::Runtime::new()?.block_on(command)
 }

@@ -63,6 +63,8 @@ impl Handshake {
             .with_custom_certificate_verifier(self.clone())
             .with_client_cert_resolver(self.clone());
         config.alpn_protocols = vec![HTTP2.to_vec()];
+        // It serves one handshake, so a cache of sessions would only take room.
+        config.resumption = rustls::client::Resumption::disabled();
         Ok(config)
     }
 

@@ -56,7 +56,7 @@ fn watch<K>(api: Api<PartialObjectMeta<K>>, fields: &str, changed: Arc<Notify>) 
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    let events = watcher(api, watcher::Config::default().fields(fields)).default_backoff();
+    let events = watcher(api, watcher::Config::default().fields(fields).page_size(super::PAGE)).default_backoff();
     AbortOnDropHandle::new(tokio::spawn(events.for_each(move |event| {
         // The end of the first list counts, since something may have changed before the watch began.
         if matches!(event, Ok(watcher::Event::Apply(_) | watcher::Event::Delete(_) | watcher::Event::InitDone)) {

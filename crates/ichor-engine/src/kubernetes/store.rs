@@ -24,7 +24,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use talos_config::SecretsBundle;
 
-use super::{Chronicle, call};
+use super::{Chronicle, call, views};
 use crate::drivers::Store;
 use crate::error::{Error, describe};
 
@@ -176,7 +176,7 @@ impl KubeStore {
     }
 
     async fn list<K: Kind>(&self) -> Result<Vec<K>, Error> {
-        Ok(call(format!("listing {}", K::plural(&())), self.api::<K>().list(&ListParams::default())).await?.items)
+        views::list(self.api(), ListParams::default(), |object| Some(slim(object))).await
     }
 
     async fn get<K: Kind>(&self, name: &str) -> Result<Option<K>, Error> {
@@ -227,7 +227,7 @@ impl KubeStore {
         let patch = Patch::Merge(json!({"metadata": metadata}));
         let saved =
             call(format!("writing the finalizers of {} {name}", K::kind(&())), api.patch(&name, &params, &patch));
-        *object.meta_mut() = saved.await?.meta().clone();
+        *object.meta_mut() = slim(saved.await?).meta().clone();
         Ok(())
     }
 
@@ -344,6 +344,12 @@ impl Store for KubeStore {
             tracing::warn!("{}", describe(&error));
         }
     }
+}
+
+/// Which manager owns which field takes more room than all the rest. A write of the status ignores what it says of that.
+fn slim<K: Kind>(mut object: K) -> K {
+    object.meta_mut().managed_fields.iter_mut().flatten().for_each(|manager| manager.fields_v1 = None);
+    object
 }
 
 fn reference_to<K: Kind>(name: &str, objects: &[K]) -> Option<ObjectReference> {

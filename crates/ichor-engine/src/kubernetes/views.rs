@@ -18,7 +18,8 @@ use serde::de::DeserializeOwned;
 use super::call;
 use crate::Error;
 
-const PAGE: u32 = 250;
+/// How many objects to list at a time. A page of pods takes some 4 MiB while it is decoded.
+pub const PAGE: u32 = 100;
 
 /// Keeps only what `view` makes of each object, so that memory does not grow with the objects' size.
 pub(crate) async fn list<K, T>(api: Api<K>, params: ListParams, view: impl Fn(K) -> Option<T>) -> Result<Vec<T>, Error>

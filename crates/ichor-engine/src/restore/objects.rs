@@ -72,6 +72,8 @@ async fn update(client: &Client, mut machine: TalosMachine, new: &TalosMachine) 
     }
     let is_edited = machine.spec != before;
     if is_edited {
+        // The store reads only part of these. Left out, they stay as they are.
+        machine.metadata.managed_fields = None;
         machine = call(&what, api.replace(&name, &params, &machine)).await?;
     }
     machine.status.clone_from(&new.status);

@@ -65,7 +65,10 @@ pub(super) async fn configured(node: &Node) -> Result<Contact, Unreadable> {
 pub(super) async fn configs(node: &Node) -> Result<(LiveConfig, Option<LiveConfig>), Unreadable> {
     let (active, persistent) = try_join!(node.active_config(), node.persistent_config())?;
     let parse = |text: &str| LiveConfig::parse(text).map_err(|why| Unreadable(format!("reading its config: {why}")));
-    Ok((parse(&active)?, persistent.as_deref().map(parse).transpose()?))
+    let parsed = parse(&active)?;
+    // They are mostly the same, and a clone shares its memory.
+    let persistent = persistent.map(|text| if text == active { Ok(parsed.clone()) } else { parse(&text) });
+    Ok((parsed, persistent.transpose()?))
 }
 
 pub(crate) async fn identity(node: &Reader) -> Result<Identity, talos_client::Error> {

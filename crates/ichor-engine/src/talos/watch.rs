@@ -10,6 +10,7 @@ use talos_client::Node;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 
+use super::pace::Pace;
 use super::read::{self, Unreadable};
 use crate::Access;
 use crate::drivers::Target;
@@ -22,9 +23,6 @@ const SLOWEST_POLL: Duration = Duration::from_secs(5);
 /// A machine that a run is waiting for is polled at this pace throughout.
 const HURRIED_POLL: Duration = Duration::from_millis(100);
 
-/// A watched machine is read this often all the same, since a power cut closes no socket.
-const REREAD: Duration = Duration::from_secs(60);
-
 pub(super) struct Watcher {
     target: Target,
     latest: watch::Receiver<Option<Contact>>,
@@ -33,10 +31,10 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
-    pub(super) fn start(target: Target, access: &Access, changed: Arc<Notify>) -> Self {
+    pub(super) fn start(target: Target, access: &Access, changed: Arc<Notify>, pace: Arc<Pace>) -> Self {
         let (sender, latest) = watch::channel(None);
         let (access, is_hurried) = (target.trusted.then(|| access.clone()), Arc::<AtomicBool>::default());
-        let task = Task { endpoint: target.endpoint.clone(), access, sender, changed, pause: FIRST_POLL };
+        let task = Task { endpoint: target.endpoint.clone(), access, sender, changed, pace, pause: FIRST_POLL };
         Self { target, latest, task: tokio::spawn(task.run(is_hurried.clone())), is_hurried }
     }
 
@@ -70,6 +68,7 @@ struct Task {
     access: Option<Access>,
     sender: watch::Sender<Option<Contact>>,
     changed: Arc<Notify>,
+    pace: Arc<Pace>,
     pause: Duration,
 }
 
@@ -87,9 +86,9 @@ impl Task {
     async fn visit(&mut self) -> Result<(), Unreadable> {
         let credentials = self.access.as_ref().map(Access::credentials).transpose();
         let credentials = credentials.map_err(|error| Unreadable(describe(&error)))?;
-        let contact = match talos_client::probe(&self.endpoint, credentials.as_ref()).await? {
+        let contact = match Box::pin(talos_client::probe(&self.endpoint, credentials.as_ref())).await? {
             talos_client::Contact::Configured(node) => return self.follow(&node).await,
-            talos_client::Contact::Maintenance(node) => read::blank(&node).await?,
+            talos_client::Contact::Maintenance(node) => self.pace.read(|| read::blank(&node)).await?,
             talos_client::Contact::Foreign => Contact::Foreign,
         };
         self.publish(contact);
@@ -98,13 +97,17 @@ impl Task {
 
     /// Reads the machine again whenever it says that something changed, for as long as the connection lasts.
     async fn follow(&mut self, node: &Node) -> Result<(), Unreadable> {
-        let mut changes = node.changes().await?;
+        let mut changes = self.pace.read(|| node.changes()).await?;
         loop {
-            self.publish(read::configured(node).await?);
-            match tokio::time::timeout(REREAD, changes.next()).await {
-                // The next visit finds out whether the machine went with the connection.
-                Ok(None | Some(Err(_))) => return Ok(()),
-                Ok(Some(Ok(()))) | Err(_) => while let Some(Some(Ok(()))) = changes.next().now_or_never() {},
+            let contact = self.pace.read(|| read::configured(node)).await?;
+            self.publish(contact);
+            tokio::select! {
+                change = changes.next() => match change {
+                    Some(Ok(())) => while let Some(Some(Ok(()))) = changes.next().now_or_never() {},
+                    // The next visit finds out whether the machine went with the connection.
+                    None | Some(Err(_)) => return Ok(()),
+                },
+                () = self.pace.until_reread() => {}
             }
         }
     }

@@ -25,6 +25,20 @@ fn a_change_goes_to_a_canary_per_role_and_then_in_growing_batches() {
 }
 
 #[test]
+fn in_a_large_cluster_a_waiting_machines_status_stays_the_same_from_batch_to_batch() {
+    let workers = Vec::from_iter((10..40).map(|number| format!("w{number}")));
+    let mut world = World::running("v1.14", &Vec::from_iter(workers.iter().map(String::as_str).chain(["cp1"])));
+    world.sysctl("a", "1");
+    world.run(5);
+    let waiting = world.status("w39");
+    assert_state(world.state("w39"), "Queued", &["its turn"]);
+    while world.log.len() < 5 {
+        world.run(1);
+        assert_eq!(world.status("w39"), waiting);
+    }
+}
+
+#[test]
 fn an_earlier_rollout_proves_nothing_about_the_next() {
     let mut world = World::running("v1.14", &["cp1", "w1", "w2", "w3"]);
     for zone in ["a", "b"] {

@@ -11,16 +11,27 @@ use ichor_plan::installation::schema;
 use serde_json::{Value, json};
 
 fn path(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("baseline").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
+/// `name` is relative to the crate.
+pub(crate) fn assert_current(name: &str, text: &str) {
+    if std::env::var_os("REGENERATE").is_some() {
+        fs::write(path(name), text).unwrap();
+    }
+    assert!(fs::read_to_string(path(name)).unwrap() == text, "{name} lacks what is new; use REGENERATE=1");
+}
+
+pub(crate) fn definitions() -> Vec<Value> {
+    let settings = Settings { modules: "clusters,upgrades,cluster-api".parse().unwrap(), ..Settings::default() };
+    Vec::from_iter(
+        install::manifests("ichor-system", &settings).into_iter().filter(|it| it["kind"] == "CustomResourceDefinition"),
+    )
 }
 
 fn assert_recorded(name: &str, breaks: &[String], lines: impl IntoIterator<Item = String>) {
     assert!(breaks.is_empty(), "these break the promises of baseline/{name}: {breaks:#?}");
-    let text: String = lines.into_iter().map(|line| line + "\n").collect();
-    if std::env::var_os("REGENERATE").is_some() {
-        fs::write(path(name), &text).unwrap();
-    }
-    assert!(fs::read_to_string(path(name)).unwrap() == text, "baseline/{name} lacks what is new; use REGENERATE=1");
+    assert_current(&format!("baseline/{name}"), &String::from_iter(lines.into_iter().map(|line| line + "\n")));
 }
 
 /// Each line is one thing that a script may rely on.
@@ -69,7 +80,7 @@ fn promises_of(mut command: Command) -> BTreeSet<String> {
 
 #[test]
 fn every_recorded_command_and_flag_still_works() {
-    let old = fs::read_to_string(path("cli.txt")).unwrap().lines().map(str::to_owned).collect();
+    let old = fs::read_to_string(path("baseline/cli.txt")).unwrap().lines().map(str::to_owned).collect();
     let new = promises_of(crate::Cli::command());
     assert_recorded("cli.txt", &broken(&old, &new), new);
 }
@@ -91,10 +102,8 @@ fn a_renamed_or_newly_required_flag_is_a_break_and_a_new_one_is_not() {
 fn every_recorded_field_of_a_definition_still_holds_what_it_did() {
     let entry =
         |line: &str| line.split_once('\t').map(|(path, field)| (path.to_owned(), serde_json::from_str(field).unwrap()));
-    let old: BTreeMap<_, _> = fs::read_to_string(path("api.txt")).unwrap().lines().filter_map(entry).collect();
-    let settings = Settings { modules: "clusters,upgrades,cluster-api".parse().unwrap(), ..Settings::default() };
-    let objects: Vec<Value> = install::manifests("ichor-system", &settings);
-    let new: schema::Fields = objects.iter().flat_map(schema::fields).collect();
+    let old: BTreeMap<_, _> = fs::read_to_string(path("baseline/api.txt")).unwrap().lines().filter_map(entry).collect();
+    let new: schema::Fields = definitions().iter().flat_map(schema::fields).collect();
     assert_recorded(
         "api.txt",
         &schema::breaks(&old, &new),

@@ -26,6 +26,8 @@ mod operator;
 mod output;
 mod progress;
 mod prompt;
+#[cfg(test)]
+mod reference;
 mod restore;
 mod rotate;
 mod server;

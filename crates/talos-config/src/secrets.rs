@@ -151,7 +151,7 @@ impl SecretsBundle {
     pub fn expiries(&self) -> Vec<(&'static str, Timestamp)> {
         let Secrets { os, kubernetes, etcd, aggregator, .. } = &*self.0;
         let authorities = [("Talos", os), ("Kubernetes", kubernetes), ("etcd", etcd), ("aggregator", aggregator)];
-        authorities.into_iter().filter_map(|(name, ca)| Some((name, pki::expiry(&ca.certificate)?))).collect()
+        authorities.into_iter().filter_map(|(name, ca)| Some((name, ca.validity.as_ref()?.end))).collect()
     }
 
     /// The text of `secrets.yaml`.
@@ -237,8 +237,7 @@ impl File<'_> {
     }
 
     fn authority(&self, path: &str) -> Result<Authority, SecretsError> {
-        let authority =
-            Authority { certificate: self.pem(&format!("{path}.crt"))?, key: self.pem(&format!("{path}.key"))? };
+        let authority = Authority::new(self.pem(&format!("{path}.crt"))?, self.pem(&format!("{path}.key"))?);
         authority.check().map_err(|(field, what)| fault(&format!("{path}.{field}"), what))?;
         Ok(authority)
     }

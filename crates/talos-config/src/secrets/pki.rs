@@ -68,10 +68,6 @@ pub(super) fn expiry(certificate: &str) -> Option<Timestamp> {
     Some(validity(certificate)?.end)
 }
 
-pub(super) fn start(certificate: &str) -> Option<Timestamp> {
-    Some(validity(certificate)?.start)
-}
-
 fn validity(certificate: &str) -> Option<Range<Timestamp>> {
     let der = pem::parse(certificate).ok()?;
     let (_, certificate) = parse_x509_certificate(der.contents()).ok()?;
@@ -100,9 +96,18 @@ pub(super) fn random<const N: usize>() -> Result<[u8; N], SecretsError> {
 pub(crate) struct Authority {
     pub(crate) certificate: String,
     pub(crate) key: String,
+    pub(super) validity: Option<Range<Timestamp>>,
 }
 
 impl Authority {
+    pub(super) fn new(certificate: String, key: String) -> Self {
+        Self { validity: validity(&certificate), certificate, key }
+    }
+
+    pub(super) fn start(&self) -> Option<Timestamp> {
+        Some(self.validity.as_ref()?.start)
+    }
+
     pub(super) fn generate(
         algorithm: Algorithm,
         organization: Option<&str>,
@@ -115,7 +120,7 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         let certificate = load_key(&key).and_then(|pair| params.self_signed(&pair)).map_err(signing_failed)?;
-        Ok(Self { certificate: to_pem("CERTIFICATE", certificate.der()), key })
+        Ok(Self::new(to_pem("CERTIFICATE", certificate.der()), key))
     }
 
     /// On failure: the field of the bundle, and what is wrong with it.

@@ -67,7 +67,7 @@ impl SecretsBundle {
     /// Whether rotations have made it of `other`.
     pub fn succeeds(&self, other: &Self) -> bool {
         let (new, old) = (&*self.0, &*other.0);
-        let has_newer_ca = pki::start(&new.os.certificate) >= pki::start(&old.os.certificate) && new.os != old.os;
+        let has_newer_ca = new.os.start() >= old.os.start() && new.os != old.os;
         new.etcd == old.etcd
             && (new.retired.contains(&old.encryption) || new.encryption == old.encryption && has_newer_ca)
     }

@@ -11,8 +11,8 @@ use futures::{StreamExt, future, try_join};
 use ichor_api::TalosMachine;
 use ichor_api::machine::Identity;
 use ichor_plan::Inputs;
-use ichor_plan::restore::{Etcd, Step, View};
-use talos_client::{Node, Partition, Reset, Stage};
+use ichor_plan::restore::{Etcd, Progress, Step, View};
+use talos_client::{Bootstrap, Node, Partition, Reset, Stage};
 use talos_config::SecretsBundle;
 use tokio::time::timeout;
 
@@ -66,8 +66,9 @@ impl Restorer<'_> {
         Ok(View { boot_id, etcd })
     }
 
-    /// Takes a step, and returns what a person should know of it.
-    pub async fn perform(&self, step: &Step) -> Result<Vec<String>, String> {
+    /// Takes a step, notes what came of it, and returns what a person should know.
+    pub async fn perform(&self, step: &Step, progress: &mut Progress) -> Result<Vec<String>, String> {
+        let mut notes = Vec::new();
         match step {
             Step::Wipe(due) => {
                 let nodes =
@@ -78,18 +79,25 @@ impl Restorer<'_> {
             }
             Step::Upload(address, boot_id) => self.upload(&self.in_boot(address, boot_id).await?).await?,
             Step::Bootstrap(address, boot_id) => {
-                self.in_boot(address, boot_id).await?.bootstrap_from_snapshot().await.map_err(words)?;
+                let answer = self.in_boot(address, boot_id).await?.bootstrap_from_snapshot().await.map_err(words)?;
+                if answer == Bootstrap::AlreadyDone {
+                    progress.note_data();
+                    return Ok(notes);
+                }
             }
             Step::Hold(address) => {
-                return objects::hold(&self.api_server(address).await?, self.keys, self.newcomers).await.map_err(words);
+                notes =
+                    objects::hold(&self.api_server(address).await?, self.keys, self.newcomers).await.map_err(words)?;
             }
             Step::RefreshWorkers => {
-                let Some(first) = self.members.keys().next() else { return Ok(vec![]) };
-                return workers::refresh(&self.api_server(first).await?, &self.connect(first).await?, self.keys).await;
+                let first = self.members.keys().next().ok_or("there is no control plane")?;
+                notes =
+                    workers::refresh(&self.api_server(first).await?, &self.connect(first).await?, self.keys).await?;
             }
             Step::Wait(_) | Step::Fail(_) | Step::Done => {}
         }
-        Ok(vec![])
+        progress.confirm(step);
+        Ok(notes)
     }
 
     async fn upload(&self, node: &Node) -> Result<(), String> {

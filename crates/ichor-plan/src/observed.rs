@@ -16,6 +16,8 @@ use crate::relocation::Lead;
 use crate::run::{Answers, Name};
 
 pub(crate) const KUBELET: &str = "kubelet";
+/// Stands among the services for all of those together.
+pub(crate) const STATIC_PODS: &str = "static pods";
 pub(crate) const ETCD: &str = "etcd";
 
 /// What was seen of one cluster.

@@ -37,6 +37,9 @@ pub struct Progress {
     /// The boot in which the first was given the snapshot.
     uploaded_in: Option<String>,
     bootstrap_asked_at: Option<Timestamp>,
+    bootstraps: u32,
+    /// The boot in which the first said yes. Asking again would stop its etcd halfway, and not start it.
+    bootstrapped_in: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,7 +148,12 @@ impl Progress {
             Phase::Recovering => seen(&first).map_or_else(|wait| wait, |view| self.recover(first.clone(), view, now)),
             Phase::Holding => Step::Hold(first),
             Phase::Joining if unhealthy.is_empty() => Step::RefreshWorkers,
-            Phase::Joining => Step::Wait(format!("waiting for {} to join etcd", few(&unhealthy))),
+            Phase::Joining => {
+                Step::Wait(match unhealthy.iter().find(|it| seen(it).is_ok_and(|it| it.etcd == Etcd::Stopped)) {
+                    Some(stopped) => format!("{stopped} has given up joining etcd; reboot it"),
+                    None => format!("waiting for {} to join etcd", few(&unhealthy)),
+                })
+            }
             Phase::Done => Step::Done,
         }
     }
@@ -175,6 +183,7 @@ impl Progress {
     fn recover(&mut self, address: String, view: &View, now: Timestamp) -> Step {
         let waited = self.bootstrap_asked_at.map(|asked| now.duration_since(asked));
         let is_overdue = waited.is_none_or(|waited| waited >= BOOTSTRAP_PATIENCE);
+        let has_said_yes = self.bootstrapped_in.as_ref() == Some(&view.boot_id);
         match view.etcd {
             Etcd::Healthy | Etcd::Unhealthy | Etcd::Stopped if waited.is_none() => {
                 self.start_over();
@@ -190,16 +199,20 @@ impl Progress {
             Etcd::Empty if is_overdue && self.uploaded_in.as_ref() != Some(&view.boot_id) => {
                 Step::Upload(address, view.boot_id.clone())
             }
-            Etcd::Empty if is_overdue => {
-                self.bootstrap_asked_at = Some(now);
+            Etcd::Empty if is_overdue && !has_said_yes => {
+                (self.bootstrap_asked_at, self.bootstraps) = (Some(now), self.bootstraps.saturating_add(1));
                 Step::Bootstrap(address, view.boot_id.clone())
             }
+            Etcd::Unhealthy if is_overdue && self.bootstraps > 1 => Step::Wait(format!(
+                "waiting for etcd to start on {address}; if its service has ended, reboot the machine"
+            )),
             _ => Step::Wait(format!("waiting for etcd to start from the snapshot on {address}")),
         }
     }
 
     fn start_over(&mut self) {
         (self.phase, self.uploaded_in, self.bootstrap_asked_at) = (Phase::Wiping, None, None);
+        (self.bootstraps, self.bootstrapped_in) = (0, None);
     }
 
     fn fail(&mut self, why: String) -> Step {
@@ -208,10 +221,19 @@ impl Progress {
         Step::Fail(why)
     }
 
+    /// Notes that a bootstrap was refused, since the machine has data. One that is only pulling etcd's image looks empty
+    /// too, so unless an earlier call may have got through, that data is not the snapshot's.
+    pub fn note_data(&mut self) {
+        if self.bootstraps <= 1 {
+            self.start_over();
+        }
+    }
+
     /// Notes that a step has been carried out.
     pub fn confirm(&mut self, step: &Step) {
         match step {
             Step::Upload(_, boot_id) => self.uploaded_in = Some(boot_id.clone()),
+            Step::Bootstrap(_, boot_id) => self.bootstrapped_in = Some(boot_id.clone()),
             Step::Hold(_) => self.phase = Phase::Joining,
             Step::RefreshWorkers => self.phase = Phase::Done,
             _ => {}

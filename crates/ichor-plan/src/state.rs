@@ -43,7 +43,7 @@ pub(crate) enum State {
     #[error("awaits approval, and {0}; make sure which machine it is first")]
     InDoubt(String),
     #[error(
-        "its certificate is now {found}, as after a reboot, and not the approved one; if its console shows that: ichor machine approve {machine} --accept-new-certificate"
+        "its certificate is now {found}, as after a reboot or twelve hours, and not the approved one; if its console shows that: ichor machine approve {machine} --accept-new-certificate"
     )]
     CertificateChanged { machine: String, found: String },
     #[error("registering its schematic with {0}")]

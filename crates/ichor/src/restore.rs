@@ -190,10 +190,9 @@ async fn restore(state: &State, record: &mut Record, keys: &SecretsBundle, progr
             Step::Hold(_) => "waiting for the Kubernetes API, to hold the operator back".into(),
             Step::RefreshWorkers => "restarting the workers' kubelets and network pods".into(),
         });
-        match restorer.perform(&step).await {
+        match restorer.perform(&step, &mut record.progress).await {
             Ok(_) if matches!(step, Step::Wait(_)) => sleep(PACE * 2).await,
             Ok(notes) => {
-                record.progress.confirm(&step);
                 notes.into_iter().for_each(|note| record.note(note));
                 state.save(record)?;
             }

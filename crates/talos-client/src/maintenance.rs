@@ -38,7 +38,7 @@ impl MaintenanceNode {
 
     /// The SHA-256 of its public key in base64, as its console shows it and `talosctl --cert-fingerprint` takes it.
     ///
-    /// A reboot or a new address changes it.
+    /// It changes with a reboot, a new address or host name, and every twelve hours.
     pub fn fingerprint(&self) -> &str {
         self.connection.fingerprint()
     }

@@ -288,7 +288,7 @@ impl Node {
         self.connection.change("rebooting", call).await.map(drop)
     }
 
-    /// Powers the node off, without cordoning or draining it.
+    /// Powers the node off, without draining it.
     pub async fn shutdown(&self) -> Result<(), Error> {
         let call = async { Ok(self.connection.machine().shutdown(ShutdownRequest { force: true }).await?) };
         self.connection.change("shutting down", call).await.map(drop)

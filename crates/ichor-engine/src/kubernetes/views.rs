@@ -113,8 +113,14 @@ fn pod(pod: Pod) -> run::Pod {
         ["", "node.kubernetes.io/unschedulable"].contains(&toleration.key.as_deref().unwrap_or_default())
             && ["", "NoSchedule"].contains(&toleration.effect.as_deref().unwrap_or_default())
     });
+    // The scheduler's binding leaves no manager, so one that has the field made the pod for this Node.
+    let mut managers = metadata.managed_fields.iter().flatten().filter_map(|it| it.fields_v1.as_ref());
+    let is_pinned = managers.any(|fields| fields.0["f:spec"].get("f:nodeName").is_some());
     run::Pod {
-        tolerant_since: metadata.creation_timestamp.filter(|_| is_tolerant).and_then(|time| timestamp(time.0)),
+        tolerant_since: metadata
+            .creation_timestamp
+            .filter(|_| is_tolerant || is_pinned)
+            .and_then(|time| timestamp(time.0)),
         uid: metadata.uid.unwrap_or_default(),
         labels: metadata.labels.unwrap_or_default(),
         owner,
@@ -147,15 +153,34 @@ pub(super) async fn job(client: &Client, job: &Name) -> Result<JobState, Error> 
         return Ok(JobState::Absent);
     };
     let mut conditions = job.status.into_iter().flat_map(|status| status.conditions).flatten();
-    Ok(match conditions.find(|it| it.status == "True" && ["Complete", "Failed"].contains(&&*it.type_)) {
-        None => JobState::Running,
-        Some(end) if end.type_ == "Complete" => JobState::Succeeded,
-        Some(end) => JobState::Failed(end.message.or(end.reason).unwrap_or_default()),
-    })
+    // `Failed` waits for the pod to end, which on a dead Node it never does.
+    Ok(
+        match conditions.find(|it| it.status == "True" && ["Complete", "Failed", "FailureTarget"].contains(&&*it.type_))
+        {
+            None => JobState::Running,
+            Some(end) if end.type_ == "Complete" => JobState::Succeeded,
+            Some(end) => JobState::Failed(end.message.or(end.reason).unwrap_or_default()),
+        },
+    )
 }
 
 /// The Node that a pod is on, if there is such a pod.
 pub(super) async fn node_of(client: &Client, pod: &Name) -> Result<Option<String>, Error> {
     let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace);
     Ok(call(format!("reading pod {pod}"), pods.get_opt(&pod.name)).await?.and_then(|pod| pod.spec?.node_name))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_pod_that_was_made_for_its_node_passes_a_cordon_and_a_scheduled_one_does_not() {
+        for (field, passes) in [("f:nodeName", true), ("f:containers", false)] {
+            let managers = json!([{"manager": "kube-controller-manager", "fieldsV1": {"f:spec": {field: {}}}}]);
+            let metadata = json!({"creationTimestamp": "2026-01-01T00:00:00Z", "managedFields": managers});
+            let pod = json!({"metadata": metadata, "spec": {"nodeName": "w-1", "containers": []}});
+            assert_eq!(super::pod(serde_json::from_value(pod).unwrap()).tolerant_since.is_some(), passes);
+        }
+    }
 }

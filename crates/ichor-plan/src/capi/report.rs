@@ -53,7 +53,7 @@ impl Report {
         self.failed(DATA, "DataSecretGenerationFailed", message);
     }
 
-    /// Cluster API gives a Machine up for good on reading this.
+    /// Under the contract v1beta1, Cluster API gives a Machine up for good on reading this.
     pub(super) fn hopeless(&mut self, message: &str) {
         (self.status.failure_reason, self.status.failure_message) =
             (Some("InvalidConfiguration".into()), Some(one_line(message)));

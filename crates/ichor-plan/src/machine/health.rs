@@ -4,16 +4,24 @@ use ichor_api::cluster::CniPreset;
 
 use super::Subject;
 use crate::charts::has_cni_chart;
-use crate::observed::{Configured, ETCD, KUBELET, NodeView, Stage};
+use crate::observed::{Configured, ETCD, KUBELET, NodeView, STATIC_PODS, Stage};
 use crate::plan::Context;
 use crate::state::State;
 
 /// Stands among the services for a Node that cannot be seen.
 const NODE: &str = "Node";
+/// A kubelet renews its lease whether or not its Node is ready.
+const READINESS: &str = "Node readiness";
 
 /// Whether a machine with these faults can be expected to renew its Node lease.
 pub(super) fn expects_lease(faults: &[String]) -> bool {
     !faults.iter().any(|fault| fault == KUBELET || fault == NODE)
+}
+
+/// Whether a fault is held against a change, given those from before it. With no kubelet at work then, what the
+/// kubelet reports may only have been late.
+pub(super) fn is_new(fault: &String, prior: &[String]) -> bool {
+    !prior.contains(fault) && (expects_lease(prior) || ![READINESS, STATIC_PODS].contains(&fault.as_str()))
 }
 
 impl Subject<'_> {
@@ -37,7 +45,10 @@ impl Subject<'_> {
 
     pub(super) fn faults(&self, context: &Context, live: &Configured) -> Vec<String> {
         let mut faults = self.service_faults(live);
-        faults.extend(self.node(context).is_none().then(|| NODE.to_owned()));
+        faults.extend(live.lacks_static_pods.then(|| STATIC_PODS.to_owned()));
+        faults.extend(
+            self.node(context).map_or(Some(NODE), |node| (!node.ready).then_some(READINESS)).map(str::to_owned),
+        );
         faults
     }
 

@@ -82,7 +82,7 @@ impl Subject<'_> {
         let prior = &verification.change.prior_faults;
         let renewed = lease.is_some() && lease != verification.lease_baseline;
         !drifted
-            && faults.iter().all(|fault| prior.contains(fault))
+            && !faults.iter().any(|fault| super::health::is_new(fault, prior))
             && (renewed || !super::health::expects_lease(prior))
     }
 

@@ -131,6 +131,8 @@ fn check_member(live: &Configured, keys: &SecretsBundle) -> Result<(), &'static 
         return Err("is a worker; name only the control planes");
     } else if live.hardware.platform.as_deref() == Some("container") {
         return Err("runs in a container, and has no partition to wipe");
+    } else if live.active.config.document("Config", None).is_some_and(|it| it["machine"]["type"] == "init") {
+        return Err("has machine.type init, with which Talos ignores a snapshot; change that to controlplane first");
     }
     match SecretsBundle::recover(&live.active.config).map(|recovered| recovered.bundle) {
         Ok(own) if own.succeeds(keys) => Err("has newer keys than this bundle; give the one that `ichor rotate` wrote"),

@@ -86,7 +86,7 @@ pub struct Pod {
     pub owner: Owner,
     /// Whether it has succeeded or failed.
     pub is_finished: bool,
-    /// When it was made, if it tolerates a cordon and so may come back to a Node that is being drained.
+    /// When it was made, if it passes a cordon, by a toleration or a `nodeName`, and so may come back to a Node that is being drained.
     pub tolerant_since: Option<Timestamp>,
     /// When it was to be gone, if it is being deleted.
     pub deleted_at: Option<Timestamp>,

@@ -7,7 +7,7 @@ use ichor_api::cluster::RESUME;
 use ichor_api::machine::Identity;
 use ichor_api::operation::Phase;
 use ichor_plan::Inputs;
-use ichor_plan::restore::{Etcd, Progress, Step, View};
+use ichor_plan::restore::{Etcd, Lineup, Progress, Step, View};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -72,6 +72,51 @@ fn none_is_wiped_while_another_is_out_of_reach() {
     let views =
         [("a".into(), Ok(View { boot_id: "1".into(), etcd: Etcd::Healthy })), ("b".into(), Err("no answer".into()))];
     assert_eq!(progress.next(&views.into(), Timestamp::UNIX_EPOCH), Step::Wait("waiting for b: no answer".into()));
+}
+
+/// One empty control plane that has the snapshot, and what to do when it shows this at that second.
+fn uploaded() -> (Progress, impl Fn(&mut Progress, Etcd, i64) -> Step) {
+    let mut progress = Progress::new([("a".to_owned(), Identity::default())].into());
+    let next = |progress: &mut Progress, etcd, second| {
+        let views = [("a".into(), Ok(View { boot_id: "1".into(), etcd }))].into();
+        progress.next(&views, Timestamp::UNIX_EPOCH + SignedDuration::from_secs(second))
+    };
+    let upload = next(&mut progress, Etcd::Empty, 0);
+    progress.confirm(&upload);
+    (progress, next)
+}
+
+#[test]
+fn a_bootstrap_is_repeated_after_silence_and_never_after_a_yes() {
+    let (mut progress, next) = uploaded();
+    let bootstrap = next(&mut progress, Etcd::Empty, 1);
+    assert!(matches!(bootstrap, Step::Bootstrap(..)));
+    assert_eq!(next(&mut progress, Etcd::Empty, 31), bootstrap);
+    progress.confirm(&bootstrap);
+    assert!(matches!(next(&mut progress, Etcd::Empty, 600), Step::Wait(_)));
+}
+
+#[test]
+fn data_that_no_bootstrap_can_have_made_is_not_taken_for_the_snapshot() {
+    for (asks, is_the_snapshot) in [(1, false), (2, true)] {
+        let (mut progress, next) = uploaded();
+        (1..=asks).for_each(|ask| _ = next(&mut progress, Etcd::Empty, ask * 30));
+        progress.note_data();
+        let step = next(&mut progress, Etcd::Healthy, 70);
+        assert!(
+            if is_the_snapshot { matches!(step, Step::Hold(_)) } else { matches!(step, Step::Wipe(_)) },
+            "{step:?}"
+        );
+    }
+}
+
+#[test]
+fn a_control_plane_of_the_type_init_is_refused() {
+    let mut world = World::running("v1.12", &["cp-1"]);
+    let keys = world.inputs.bundle().unwrap();
+    assert!(Lineup::new(&world.observed.machines, &keys, false).is_ok());
+    world.edit_by_hand("cp-1", "machine: {type: init}");
+    assert!(Lineup::new(&world.observed.machines, &keys, false).err().unwrap().contains("machine.type init"));
 }
 
 /// As `talosctl` would: nobody tells the operator.

@@ -129,6 +129,30 @@ fn healthy_services_are_not_enough_without_a_renewed_lease() {
 }
 
 #[test]
+fn a_change_after_which_a_static_pod_stays_down_stops_at_its_canary() {
+    for (was_down_before, reached) in [(false, 1), (true, 3)] {
+        let mut world = World::running("v1.12", &["cp1", "cp2", "cp3"]);
+        world.live("cp1").lacks_static_pods = was_down_before;
+        world.patch("typo", json!({"documents": [{"cluster": {"scheduler": {"extraArgs": {"typo": "1"}}}}]}));
+        world.until(|world| !world.log.is_empty());
+        world.live("cp1").lacks_static_pods = true;
+        world.run(300);
+        assert_eq!(world.log, ["apply cp1", "apply cp2", "apply cp3"][..reached]);
+    }
+}
+
+#[test]
+fn a_change_after_which_a_node_renews_its_lease_and_is_not_ready_stops_at_its_canary() {
+    let mut world = World::running("v1.14", &["cp1", "w1", "w2"]);
+    world.sysctl("a", "1");
+    world.until(|world| !world.log.is_empty());
+    world.unready.push("w1");
+    world.run(300);
+    assert_eq!(world.log, ["apply w1"]);
+    assert_state(world.state("w1"), "RolloutFailed", &[]);
+}
+
+#[test]
 fn a_canary_that_goes_silent_stops_the_rollout_until_it_is_back() {
     let mut world = World::running("v1.14", &["cp1", "w1", "w2"]);
     world.sysctl("a", "1");

@@ -30,6 +30,8 @@ pub(crate) struct World {
     pub(crate) events: Vec<Event>,
     /// The machines whose kubelets look healthy and renew no lease.
     pub(crate) mute: Vec<&'static str>,
+    /// Those that renew theirs, and whose Nodes are not ready.
+    pub(crate) unready: Vec<&'static str>,
     pub(crate) fleet: Fleet,
     pub(crate) holds_lock: bool,
     pub(crate) makes_bundle: bool,
@@ -66,6 +68,7 @@ impl World {
             log: vec![],
             events: vec![],
             mute: vec![],
+            unready: vec![],
             fleet: Fleet::default(),
             holds_lock: false,
             makes_bundle: false,
@@ -242,6 +245,8 @@ impl World {
         self.now += SignedDuration::from_secs(1);
         self.renew_leases();
         self.fleet.tick(&mut self.observed);
+        let nodes = self.observed.kubernetes.iter_mut().flat_map(|kubernetes| &mut kubernetes.nodes);
+        nodes.for_each(|(name, node)| node.ready &= !self.unready.contains(&name.as_str()));
         if self.still.0 != self.inputs.digest() {
             self.still = (self.inputs.digest(), self.now);
         }

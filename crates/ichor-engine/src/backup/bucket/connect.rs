@@ -109,7 +109,9 @@ fn s3(bucket: &str, destination: &Destination, credentials: &Credentials) -> Res
             endpoint
         });
     }
-    let builder = builder.with_bucket_name(bucket).with_virtual_hosted_style_request(is_in_host);
+    // Not every store has the bulk call, and files are deleted singly anyway.
+    let builder =
+        builder.with_bucket_name(bucket).with_virtual_hosted_style_request(is_in_host).with_disable_bulk_delete(true);
     Ok(Arc::new(
         builder
             .with_client_options(options(destination)?)

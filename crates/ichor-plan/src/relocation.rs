@@ -46,6 +46,10 @@ pub(crate) fn follow(context: &Context, inputs: &Inputs, subjects: &mut [Subject
             all_leads.extend(leads);
             found
         } else {
+            // No scan may cover the address that it has moved away from.
+            let home = plain_address(&subject.object.spec.endpoint).filter(|_| subject.status.moved.is_some());
+            let lead = home.map(|home| Lead { machine: subject.name.to_owned(), address: home.to_string() });
+            all_leads.extend(lead.filter(|_| subject.is_approved()));
             sighting(context, subjects, subject)
         };
         found.into_iter().for_each(|address| subjects[index].move_to(address));
@@ -86,8 +90,10 @@ fn sighting(context: &Context, subjects: &[Subject], subject: &Subject) -> Optio
     let is_guarded = !subject.is_approved() || subject.status.certificate.is_some();
     let identity = subject.expected_identity().filter(|_| is_guarded && !subject.is_blank())?;
     let is_twin = |it: &Subject| it.name != subject.name && it.is(identity);
-    let at_others = subjects.iter().filter_map(|it| match it.contact? {
-        Contact::Blank(blank) => Some((it.object.address(), &**blank)),
+    let dialled = subjects.iter().filter_map(|it| Some((it.object.address(), it.contact?)));
+    let led_to = context.observed.leads.iter().map(|(lead, contact)| (lead.address.as_str(), contact));
+    let at_others = dialled.chain(led_to).filter_map(|(address, contact)| match contact {
+        Contact::Blank(blank) => Some((address, &**blank)),
         _ => None,
     });
     let all = context.observed.sightings.iter().map(|(address, blank)| (address.as_str(), blank)).chain(at_others);

@@ -126,13 +126,15 @@ impl Scenario {
         };
         let mut script = Vec::from_iter((!shape.is_blank).then(|| (0, Event::Wish(work(rng)))));
         for _ in 0..rng.u8(1..=7) {
-            let longest = pick(rng, &[(2, 3), (3, 12), (3, 50)]);
+            let longest = pick(rng, &[(2, 3), (3, 12), (4, 50), (1, 120)]);
             let event = match rng.u8(..10) {
                 0 => Event::Wish(work(rng)),
                 1 => Event::Wish(second_thought(rng)),
                 _ => Event::Mishap(mishap(rng)),
             };
-            script.push((rng.u16(..longest), event));
+            let (wait, cover) = (rng.u16(..longest), cover(rng, event));
+            script.extend(cover.map(|cover| (wait, Event::Mishap(cover))));
+            script.push((if cover.is_some() { rng.u16(..2) } else { wait }, event));
         }
         Self { shape, policy, script }
     }
@@ -173,6 +175,17 @@ fn pick<T: Copy>(rng: &mut Rng, weighted: &[(u32, T)]) -> T {
     chosen.expect("the draw is below the sum").1
 }
 
+/// What keeps the operator from noticing an event in time. By chance alone, the two would seldom meet.
+fn cover(rng: &mut Rng, event: Event) -> Option<Mishap> {
+    let stall = Mishap::Stall(rng.u8(..3), rng.u8(3..=8));
+    match event {
+        Event::Mishap(Mishap::Swap(machine, _)) => pick(rng, &[(2, Some(Mishap::Stale(machine, 20))), (1, None)]),
+        Event::Mishap(Mishap::Stall(..)) => None,
+        Event::Wish(Wish::Abort) => rng.bool().then_some(stall),
+        _ => pick(rng, &[(1, Some(stall)), (5, None)]),
+    }
+}
+
 fn patch(rng: &mut Rng) -> Patch {
     pick(
         rng,
@@ -198,7 +211,7 @@ fn work(rng: &mut Rng) -> Wish {
 
 fn second_thought(rng: &mut Rng) -> Wish {
     let patch = patch(rng);
-    pick(rng, &[(3, Wish::Abort), (2, Wish::TogglePause), (1, Wish::Retry), (2, Wish::Delete(patch))])
+    pick(rng, &[(5, Wish::Abort), (2, Wish::TogglePause), (1, Wish::Retry), (2, Wish::Delete(patch))])
 }
 
 fn mishap(rng: &mut Rng) -> Mishap {
@@ -219,7 +232,7 @@ fn mishap(rng: &mut Rng) -> Mishap {
         (1, Mishap::FailBoot(machine)),
         (2, Mishap::FailInstall(machine)),
         (2, Mishap::FallBack(machine)),
-        (1, Mishap::Swap(machine, other)),
+        (2, Mishap::Swap(machine, other)),
         (2, Mishap::Hotfix(machine)),
         (2, Mishap::ToggleCheck),
         (1, Mishap::TakeLock(rng.u8(10..200))),

@@ -16,4 +16,6 @@ fn prepare_if_asked() {
     }
 }
 
-libfuzzer_sys::fuzz_target!(init: prepare_if_asked(), |input: &[u8]| _ = TARGET.accepts(input));
+libfuzzer_sys::fuzz_target!(init: prepare_if_asked(), |input: &[u8]| {
+    TARGET.accepts(input);
+});

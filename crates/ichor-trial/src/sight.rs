@@ -131,5 +131,11 @@ pub(crate) fn etcd(machine: View) -> Option<EtcdView> {
     }));
     members.sort();
     let is_healthy = is_steady(machine) && machine.services().any(|(id, _, healthy)| id == "etcd" && healthy);
-    Some(EtcdView { member_id: etcd.member, leader: etcd.leader, is_healthy, members })
+    Some(EtcdView {
+        boot_id: machine.boot_id()?.into(),
+        member_id: etcd.member,
+        leader: etcd.leader,
+        is_healthy,
+        members,
+    })
 }

@@ -46,6 +46,10 @@ pub(super) const GUARDS: &[Guard] = &[
         ],
     },
     Guard {
+        name: "what is said of etcd comes from the machine meant",
+        cuts: &[cut(QUORUM, "it.boot_id == view.boot_id", "true")],
+    },
+    Guard {
         name: "one machine founds etcd",
         cuts: &[
             cut(FOUNDING, "bootstrap.as_ref().and_then(|bootstrap| bootstrap.machine.as_deref())", "None"),

@@ -24,8 +24,8 @@ pub(crate) async fn survey(access: &Access, endpoints: BTreeMap<String, String>)
 
 async fn view(endpoint: &str, credentials: &Credentials) -> Result<EtcdView, talos_client::Error> {
     let node = Node::connect(endpoint, credentials).await?;
-    let (machine, services, status, members) =
-        try_join!(node.status(), node.services(), node.etcd_status(), node.etcd_members())?;
+    let (boot_id, machine, services, status, members) =
+        try_join!(node.boot_id(), node.status(), node.services(), node.etcd_status(), node.etcd_members())?;
     // A machine that has begun to go down goes on answering for a while.
     let is_staying = matches!(machine.stage, talos_client::Stage::Booting | talos_client::Stage::Running);
     let passes_check = services.iter().any(|service| service.id == "etcd" && service.healthy == Some(true));
@@ -34,5 +34,5 @@ async fn view(endpoint: &str, credentials: &Credentials) -> Result<EtcdView, tal
     let mut members: Vec<_> = members.into_iter().map(member).collect();
     members.sort();
     let is_healthy = is_staying && passes_check && status.errors.is_empty();
-    Ok(EtcdView { member_id: status.member_id, leader: status.leader, is_healthy, members })
+    Ok(EtcdView { boot_id, member_id: status.member_id, leader: status.leader, is_healthy, members })
 }

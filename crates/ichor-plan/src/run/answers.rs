@@ -52,6 +52,8 @@ pub struct FailedCheck {
 /// What one control plane says of etcd.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EtcdView {
+    /// The boot of the machine that answered.
+    pub boot_id: String,
     /// Its own member.
     pub member_id: u64,
     /// The member that it follows, or 0.

@@ -29,7 +29,7 @@ impl<'a> Engine<'a> {
         if !machine.is_control_plane() {
             return Ok(None);
         }
-        let views = self.etcd()?;
+        let views = &self.etcd()?;
         let recorded = recorded.and_then(|id| u64::from_str_radix(id, 16).ok());
         match judge(views, machine, recorded, reset.fewest_members) {
             Ok(None) => Ok(None),

@@ -22,7 +22,7 @@ impl<'a> Engine<'a> {
             return Ok(());
         }
         let can_mend = matches!(task, Task::Reboot | Task::Configure(_));
-        let views = self.etcd()?;
+        let views = &self.etcd()?;
         // Without a healthy member there is no quorum to lose, and a reboot may be what brings it back.
         if can_mend && member.lacks_etcd() && !views.values().any(|view| view.is_healthy) {
             return Ok(());
@@ -33,12 +33,18 @@ impl<'a> Engine<'a> {
 
     /// The machine whose member leads, if any is known to.
     pub(super) fn etcd_leader(&mut self) -> Result<Option<&'a str>, Wait> {
-        Ok(self.etcd()?.iter().find(|(_, view)| view.leader == view.member_id).map(|(machine, _)| machine.as_str()))
+        let leader = self.etcd()?.into_iter().find(|(_, view)| view.leader == view.member_id);
+        Ok(leader.and_then(|(machine, _)| Some(self.fleet.members.get(machine.as_str())?.name)))
     }
 
-    pub(super) fn etcd(&mut self) -> Result<&'a BTreeMap<String, EtcdView>, Wait> {
+    /// What each machine says. An answer from another that has its address would name the wrong member as its own.
+    pub(super) fn etcd(&mut self) -> Result<BTreeMap<String, EtcdView>, Wait> {
         self.turn.questions.etcd = true;
-        self.fleet.answers.etcd.as_ref().ok_or(Wait::Looking("etcd"))
+        let mut views = self.fleet.answers.etcd.clone().ok_or(Wait::Looking("etcd"))?;
+        let live = |machine: &str| self.fleet.members.get(machine)?.live();
+        views.retain(|machine, _| live(machine).is_some());
+        let is_current = views.iter().all(|(machine, view)| live(machine).is_some_and(|it| it.boot_id == view.boot_id));
+        if is_current { Ok(views) } else { Err(Wait::Looking("etcd")) }
     }
 }
 

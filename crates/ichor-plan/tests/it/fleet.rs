@@ -140,7 +140,13 @@ impl Fleet {
             let is_healthy = live.services[1].healthy == Some(true);
             Some((
                 name.clone(),
-                EtcdView { member_id: id(name), leader: id(&self.leader), is_healthy, members: members.clone() },
+                EtcdView {
+                    boot_id: live.boot_id.clone(),
+                    member_id: id(name),
+                    leader: id(&self.leader),
+                    is_healthy,
+                    members: members.clone(),
+                },
             ))
         };
         staying().filter_map(view).collect()

@@ -75,7 +75,8 @@ mod tests {
     fn drawn(voters: u64, answering: u64) -> String {
         let members: Vec<_> =
             (1..=voters).map(|id| EtcdMember { id, hostname: format!("host-{id}"), is_learner: false }).collect();
-        let view = |id| EtcdView { member_id: id, leader: 1, is_healthy: true, members: members.clone() };
+        let view =
+            |id| EtcdView { boot_id: "1".into(), member_id: id, leader: 1, is_healthy: true, members: members.clone() };
         Quorum((1..=answering).map(|id| (format!("cp-{id}"), view(id))).collect()).drawn().into_string()
     }
 

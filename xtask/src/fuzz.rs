@@ -16,7 +16,9 @@ case " $* " in
 *" --crate-name talos_config "* | *" --crate-name ichor_plan "* | *" --crate-name ichor_engine "*)
     exec "$@" -Copt-level=1 -Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
         -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
-        -Cllvm-args=-sanitizer-coverage-trace-compares
+        -Cllvm-args=-sanitizer-coverage-trace-compares ;;
+# An example is built only for its dependencies' features, and has no libFuzzer to link to.
+*/examples/*) exec "$@" -Clink-arg=-Wl,--unresolved-symbols=ignore-all
 esac
 exec "$@"
 "#;

@@ -30,7 +30,7 @@ pub use self::managed::KubeCluster;
 pub use self::publisher::Publisher;
 pub use self::store::{Kind, KubeStore};
 pub use self::views::PAGE;
-pub(crate) use self::views::{list, node, nodes};
+pub(crate) use self::views::{job_state, list, node, nodes};
 use crate::error::{ApiError, Error};
 
 const DEADLINE: Duration = Duration::from_secs(30);

@@ -269,6 +269,14 @@ pub struct OwnPod {
     pub name: Name,
     /// Its Node.
     pub node: String,
+    /// The labels that it asks of a Node.
+    pub node_selector: BTreeMap<String, String>,
+}
+
+impl OwnPod {
+    pub(crate) fn fits(&self, node: &NodeView) -> bool {
+        node.can_host_operator() && self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+    }
 }
 
 /// A Node and its lease.

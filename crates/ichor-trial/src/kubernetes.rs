@@ -175,7 +175,8 @@ impl ManagedCluster for Client {
             let lease_renewed = beat_before(node.silent_since.unwrap_or(world.now));
             (fixtures::name(*index), NodeView { lease_renewed, ..node.view.clone() })
         };
-        let own_pod = |host| OwnPod { name: name_in("home", OPERATOR_POD), node: fixtures::name(host) };
+        let own_pod =
+            |host| OwnPod { name: name_in("home", OPERATOR_POD), node: fixtures::name(host), node_selector: [].into() };
         self.is_connected.then(|| ichor_plan::Kubernetes {
             nodes: nodes.iter().map(view).collect(),
             lock_held_by: foreign_lock.map(|_| "someone".into()),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use ichor_api::IchorInstallation;
 use ichor_api::installation::{Manager, NAME as INSTALLATION, SelfUpgrade, SelfUpgradePhase as Phase};
 use ichor_plan::installation;
+use ichor_plan::run::JobState;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, Patch, PatchParams};
@@ -17,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::access::RBAC;
 use super::objects::{apply, locate, remove, stored};
 use super::{Release, Settings, metadata, object, template, workloads};
-use crate::kubernetes::call;
+use crate::kubernetes::{call, job_state};
 use crate::{Error, describe};
 
 const NAME: &str = "ichor-upgrade";
@@ -133,8 +134,13 @@ impl Upgradable {
     async fn holdup(&self, job: &str) -> Result<String, Error> {
         let pods = Api::<Pod>::namespaced(self.client.clone(), &self.release.namespace);
         let pods = call("listing pods", pods.list(&ListParams::default().labels(&format!("job-name={job}")))).await?;
-        let containers = pods.into_iter().filter_map(|pod| pod.status?.container_statuses).flatten();
-        Ok(containers.filter_map(|it| it.state?.waiting?.reason).map(|reason| format!(" ({reason})")).take(1).collect())
+        let reason = |pod: Pod| {
+            let status = pod.status?;
+            let unplaced = status.conditions.into_iter().flatten().filter(|it| it.type_ == "PodScheduled");
+            let waiting = status.container_statuses.into_iter().flatten().filter_map(|it| it.state?.waiting?.reason);
+            waiting.chain(unplaced.filter_map(|it| it.reason)).next()
+        };
+        Ok(pods.into_iter().find_map(reason).map(|reason| format!(" ({reason})")).unwrap_or_default())
     }
 
     /// Waits for a Job to end, tells of its progress, and takes its rights back. One that cannot start is deleted.
@@ -171,9 +177,11 @@ impl Upgradable {
 
 /// Why a Job has ended, if it has.
 fn ending(job: &Job) -> Option<String> {
-    let mut conditions = job.status.as_ref()?.conditions.iter().flatten();
-    let end = conditions.find(|it| ["Complete", "Failed"].contains(&it.type_.as_str()) && it.status == "True")?;
-    Some(end.message.clone().unwrap_or(end.type_.clone()))
+    match job_state(job) {
+        JobState::Absent | JobState::Running => None,
+        JobState::Succeeded => Some("it completed".into()),
+        JobState::Failed(why) => Some(why),
+    }
 }
 
 fn loan(namespace: &str, account: &str) -> Value {

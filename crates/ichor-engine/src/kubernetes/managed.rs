@@ -96,7 +96,7 @@ impl KubeCluster {
     async fn open(&self, client: Client, origin: Option<(Access, String, Instant)>) -> Result<Connection, Error> {
         call("connecting", client.apiserver_version()).await?;
         let own_pod = match &self.own_pod {
-            Some(name) => views::node_of(&client, name).await?.map(|node| OwnPod { name: name.clone(), node }),
+            Some(name) => views::own_pod(&client, name).await?,
             None => None,
         };
         Ok(Connection { client, origin, own_pod, alarms: Alarms::default() })

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use futures::{future, try_join};
-use ichor_plan::NodeView;
 use ichor_plan::run::{self, JobState, Name, Owner, Volume};
+use ichor_plan::{NodeView, OwnPod};
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -152,27 +152,39 @@ pub(super) async fn job(client: &Client, job: &Name) -> Result<JobState, Error> 
     let Some(job) = call(format!("reading Job {job}"), jobs.get_opt(&job.name)).await? else {
         return Ok(JobState::Absent);
     };
-    let mut conditions = job.status.into_iter().flat_map(|status| status.conditions).flatten();
-    // `Failed` waits for the pod to end, which on a dead Node it never does.
-    Ok(
-        match conditions.find(|it| it.status == "True" && ["Complete", "Failed", "FailureTarget"].contains(&&*it.type_))
-        {
-            None => JobState::Running,
-            Some(end) if end.type_ == "Complete" => JobState::Succeeded,
-            Some(end) => JobState::Failed(end.message.or(end.reason).unwrap_or_default()),
-        },
-    )
+    Ok(job_state(&job))
 }
 
-/// The Node that a pod is on, if there is such a pod.
-pub(super) async fn node_of(client: &Client, pod: &Name) -> Result<Option<String>, Error> {
-    let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace);
-    Ok(call(format!("reading pod {pod}"), pods.get_opt(&pod.name)).await?.and_then(|pod| pod.spec?.node_name))
+pub(crate) fn job_state(job: &Job) -> JobState {
+    // `Failed` waits for the pod to end, which on a dead Node it never does.
+    const ENDS: [&str; 3] = ["Complete", "Failed", "FailureTarget"];
+    let mut conditions = job.status.iter().flat_map(|status| &status.conditions).flatten();
+    match conditions.find(|it| it.status == "True" && ENDS.contains(&it.type_.as_str())) {
+        None => JobState::Running,
+        Some(end) if end.type_ == "Complete" => JobState::Succeeded,
+        Some(end) => JobState::Failed(end.message.clone().or(end.reason.clone()).unwrap_or_default()),
+    }
+}
+
+/// Nothing, unless the cluster has that pod on a Node.
+pub(super) async fn own_pod(client: &Client, name: &Name) -> Result<Option<OwnPod>, Error> {
+    let pods = Api::<Pod>::namespaced(client.clone(), &name.namespace);
+    let pod = call(format!("reading pod {name}"), pods.get_opt(&name.name)).await?;
+    let spec = pod.and_then(|pod| pod.spec).unwrap_or_default();
+    let node_selector = spec.node_selector.unwrap_or_default();
+    Ok(spec.node_name.map(|node| OwnPod { name: name.clone(), node, node_selector }))
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+
+    #[test]
+    fn a_job_has_failed_while_its_pod_is_still_ending() {
+        let conditions = json!([{"type": "FailureTarget", "status": "True", "reason": "DeadlineExceeded"}]);
+        let job = serde_json::from_value(json!({"status": {"conditions": conditions}})).unwrap();
+        assert!(matches!(super::job_state(&job), super::JobState::Failed(why) if why == "DeadlineExceeded"));
+    }
 
     #[test]
     fn a_pod_that_was_made_for_its_node_passes_a_cordon_and_a_scheduled_one_does_not() {

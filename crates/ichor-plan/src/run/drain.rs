@@ -24,11 +24,7 @@ impl Engine<'_> {
     }
 
     fn moves_operator_off(&self, Assignment { member, .. }: Assignment) -> bool {
-        let mut nodes = self.fleet.kubernetes.into_iter().flat_map(|kubernetes| &kubernetes.nodes);
-        let is_other = |name: &str| member.node.is_none_or(|(own, _)| own != name);
-        self.order.policy.leaves_own_node
-            && self.fleet.hosts_operator(member)
-            && nodes.any(|(name, node)| is_other(name) && node.can_host_operator())
+        self.order.policy.leaves_own_node && self.fleet.hosts_operator(member) && !self.fleet.confines_operator(member)
     }
 }
 
@@ -42,10 +38,20 @@ enum Fate {
 
 impl<'a> Visit<'_, 'a> {
     pub(super) fn drain(&mut self) -> Result<(), Stop> {
+        if !self.node.drained && !self.node.before.was_down {
+            self.empty_node()?;
+        }
+        match self.member.node.filter(|(_, node)| self.engine.has_cordoned(node)) {
+            Some((name, _)) if self.engine.fleet.confines_operator(self.member) => {
+                Err(Stop::wait(NodeStep::Draining, self.with_refusal("lifting the cordon for the operator", name)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn empty_node(&mut self) -> Result<(), Stop> {
         let (fleet, policy) = (self.engine.fleet, &self.engine.order.policy);
-        if self.node.drained || self.node.before.was_down {
-            return Ok(());
-        } else if fleet.kubernetes.is_none() && !policy.works_blind {
+        if fleet.kubernetes.is_none() && !policy.works_blind {
             return Err(Stop::wait(NodeStep::Draining, "waiting for the cluster's Kubernetes API"));
         }
         if let Some((name, node)) = self.member.node.filter(|_| self.engine.clears(self.assignment())) {

@@ -104,4 +104,10 @@ impl Fleet<'_> {
         let own = self.kubernetes.and_then(|kubernetes| kubernetes.own_pod.as_ref());
         own.zip(member.node).is_some_and(|(own, (node, _))| own.node == node)
     }
+
+    /// Whether the operator runs on the machine, and could on no other.
+    pub(super) fn confines_operator(&self, member: &Member) -> bool {
+        let Some(Kubernetes { nodes, own_pod: Some(own), .. }) = self.kubernetes else { return false };
+        self.hosts_operator(member) && !nodes.iter().any(|(name, node)| *name != own.node && own.fits(node))
+    }
 }

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ichor_api::run::NodeRun;
 use serde_json::{Value, json};
 
 use super::order::Request;
@@ -46,13 +47,13 @@ impl<'a> Engine<'a> {
     /// The wait for a cordon of this run's to be lifted, if there is one.
     pub(super) fn own_cordon(&self) -> Option<Wait> {
         let mut nodes = self.fleet.kubernetes?.nodes.iter();
-        nodes.find(|(_, node)| self.has_signed(node, CORDONED_BY)).map(|(name, _)| self.cleaning_up(name))
+        nodes.find(|(_, node)| self.has_cordoned(node)).map(|(name, _)| self.cleaning_up(name))
     }
 
     /// The same, among the machines that are done.
     pub(super) fn spent_cordon(&self) -> Option<Wait> {
         let mut nodes = self.run.done.iter().filter_map(|name| self.fleet.members.get(name.as_str())?.node);
-        nodes.find(|(_, node)| self.has_signed(node, CORDONED_BY)).map(|(name, _)| self.cleaning_up(name))
+        nodes.find(|(_, node)| self.has_cordoned(node)).map(|(name, _)| self.cleaning_up(name))
     }
 
     fn cleaning_up(&self, node: &str) -> Wait {
@@ -71,16 +72,21 @@ impl<'a> Engine<'a> {
         let marks = tasks.filter_map(|(name, task)| {
             let (member, is_working) = (self.fleet.members.get(name.as_str())?, working.contains_key(name));
             let (node, view) = member.node?;
-            let keeps_cordon = self.has_signed(view, CORDONED_BY);
-            let is_drained = working.get(name).is_some_and(|node| !node.before.was_down);
+            // A shutdown ends the operator's pod for good, and a cordon would keep out the one that is to lift it.
+            let is_needed = |node: &NodeRun| node.drained && self.fleet.confines_operator(member);
+            let is_drained = working.get(name).is_some_and(|node| !node.before.was_down && !is_needed(node));
             let marks = Marks {
-                cordon: is_drained && (keeps_cordon || self.clears(Assignment { member, task })),
+                cordon: is_drained && (self.has_cordoned(view) || self.clears(Assignment { member, task })),
                 label: is_working && policy.working_label.is_some(),
                 taint: is_going && !done.contains(name) && policy.pending_taint.is_some(),
             };
             Some((node, marks))
         });
         marks.collect()
+    }
+
+    pub(super) fn has_cordoned(&self, node: &NodeView) -> bool {
+        self.has_signed(node, CORDONED_BY)
     }
 
     fn has_signed(&self, node: &NodeView, annotation: &str) -> bool {
@@ -95,7 +101,7 @@ impl<'a> Engine<'a> {
         let signature = |is_signed: bool| json!(is_signed.then_some(&self.order.name));
         let mut patch = Value::Null;
 
-        let has_cordoned = self.has_signed(node, CORDONED_BY);
+        let has_cordoned = self.has_cordoned(node);
         if wanted.cordon && !node.unschedulable || !wanted.cordon && has_cordoned {
             patch["spec"]["unschedulable"] = json!(wanted.cordon.then_some(true));
             patch["metadata"]["annotations"][CORDONED_BY] = signature(wanted.cordon);

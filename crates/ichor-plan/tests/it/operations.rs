@@ -83,7 +83,7 @@ fn workers_go_after_a_soaked_canary_one_domain_at_a_time_and_the_operators_last(
     }
     let operator = pod("ichor", Owner::Controller);
     world.observed.kubernetes.as_mut().unwrap().own_pod =
-        Some(OwnPod { name: operator.name.clone(), node: "w-1".into() });
+        Some(OwnPod { name: operator.name.clone(), node: "w-1".into(), node_selector: [].into() });
     world.fleet.pods.insert("w-1".into(), vec![operator, pod("web", Owner::Controller)]);
     world.spec("w-7").upgrade_hold = true;
     let strategy = json!({"maxUnavailable": "50%", "topologyKey": "zone", "canary": 1, "soak": "40s"});
@@ -364,7 +364,7 @@ fn a_cluster_shuts_down_workers_first_and_then_all_control_planes_at_once() {
 #[test]
 fn a_drain_ends_though_a_pod_comes_back_and_the_operator_has_nowhere_to_go() {
     let mut world = rebooting_worker(json!({}), vec![pod("web", Owner::Controller), pod("ichor", Owner::Controller)]);
-    let own = OwnPod { name: pod("ichor", Owner::Controller).name, node: "w-1".into() };
+    let own = OwnPod { name: pod("ichor", Owner::Controller).name, node: "w-1".into(), node_selector: [].into() };
     world.observed.kubernetes.as_mut().unwrap().own_pod = Some(own);
     world.node("cp-1").taints.push(json!({"key": "dedicated", "effect": "NoSchedule"}));
     world.until(|world| !world.fleet.did("evict").is_empty());
@@ -372,6 +372,16 @@ fn a_drain_ends_though_a_pod_comes_back_and_the_operator_has_nowhere_to_go() {
     world.fleet.pods.get_mut("w-1").unwrap().push(successor);
     world.until_phase(Phase::Completed);
     assert_eq!(world.fleet.did("evict"), ["web"]);
+}
+
+#[test]
+fn an_operator_that_fits_no_other_node_stays_and_lifts_its_cordon_before_the_reboot() {
+    let mut world = rebooting_worker(json!({}), vec![pod("web", Owner::Controller), pod("ichor", Owner::Controller)]);
+    let node_selector = [("pool".to_owned(), "tools".to_owned())].into();
+    let own = OwnPod { name: pod("ichor", Owner::Controller).name, node: "w-1".into(), node_selector };
+    world.observed.kubernetes.as_mut().unwrap().own_pod = Some(own);
+    world.until_phase(Phase::Completed);
+    assert_eq!(world.fleet.log, ["cordon w-1", "evict web", "uncordon w-1", "reboot w-1"]);
 }
 
 #[test]

@@ -67,7 +67,8 @@ fn the_operator_leaves_its_node_first_unless_placement_is_soft() {
         let mut home = Home::new("v1.13", &["cp", "w"]);
         home.world.fleet.pods.insert("w".into(), vec![pod("operator", Owner::Controller)]);
         let name = Name { namespace: "apps".into(), name: "operator".into() };
-        home.world.observed.kubernetes.as_mut().unwrap().own_pod = Some(OwnPod { name, node: "w".into() });
+        home.world.observed.kubernetes.as_mut().unwrap().own_pod =
+            Some(OwnPod { name, node: "w".into(), node_selector: [].into() });
         home.talos("os", "v1.13.9", json!({"policy": {"placement": placement}}));
         home.until("os", "Completed", "");
         assert_eq!(home.did("evict"), evicted);

@@ -174,7 +174,7 @@ impl<'a> Doctor<'a> {
 
     fn services(&mut self) -> String {
         for (machine, live) in self.live.clone() {
-            for service in live.faults(is_control_plane(live)) {
+            for service in live.service_faults(is_control_plane(live)) {
                 let name = machine.name_any();
                 let advice = format!("ichor machine logs {name} --service {service}");
                 self.report(Level::Failure, format!("{name}: {service} is not healthy"), advice);

@@ -125,11 +125,18 @@ impl Configured {
     }
 
     /// The services that the role needs and that are not healthy, and any other that fails its health check.
-    pub(crate) fn faults(&self, is_control_plane: bool) -> Vec<String> {
+    pub(crate) fn service_faults(&self, is_control_plane: bool) -> Vec<String> {
         let needed: &[_] = if is_control_plane { &[KUBELET, ETCD] } else { &[KUBELET] };
         let missing = needed.iter().copied().filter(|id| !self.is_healthy(id));
         let failing = self.services.iter().filter(|service| service.healthy == Some(false)).map(|service| &*service.id);
         missing.chain(failing).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+    }
+
+    /// The same, and [`STATIC_PODS`] if one of those is not ready.
+    pub(crate) fn faults(&self, is_control_plane: bool) -> Vec<String> {
+        let mut faults = self.service_faults(is_control_plane);
+        faults.extend(self.lacks_static_pods.then(|| STATIC_PODS.to_owned()));
+        faults
     }
 
     pub(crate) fn is_healthy(&self, id: &str) -> bool {

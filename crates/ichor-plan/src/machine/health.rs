@@ -40,12 +40,11 @@ impl Subject<'_> {
     }
 
     pub(super) fn service_faults(&self, live: &Configured) -> Vec<String> {
-        live.faults(self.is_control_plane())
+        live.service_faults(self.is_control_plane())
     }
 
     pub(super) fn faults(&self, context: &Context, live: &Configured) -> Vec<String> {
-        let mut faults = self.service_faults(live);
-        faults.extend(live.lacks_static_pods.then(|| STATIC_PODS.to_owned()));
+        let mut faults = live.faults(self.is_control_plane());
         faults.extend(
             self.node(context).map_or(Some(NODE), |node| (!node.ready).then_some(READINESS)).map(str::to_owned),
         );

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use talos_config::{Config, MachineType};
 
 use super::answers::Answers;
-use crate::observed::{Configured, ETCD, KUBELET, Kubernetes, NodeView, STATIC_PODS};
+use crate::observed::{Configured, ETCD, KUBELET, Kubernetes, NodeView};
 
 pub(crate) struct Fleet<'a> {
     /// By the name that legs and [`Observed::machines`](crate::Observed) use. Every control plane must be among them.
@@ -59,9 +59,7 @@ impl<'a> Member<'a> {
     }
 
     pub(super) fn faults(&self) -> Vec<String> {
-        let Some(live) = self.live() else { return vec![] };
-        let static_pods = live.lacks_static_pods.then(|| STATIC_PODS.to_owned());
-        live.faults(self.is_control_plane()).into_iter().chain(static_pods).collect()
+        self.live().map(|live| live.faults(self.is_control_plane())).unwrap_or_default()
     }
 
     /// Whether its Node is not ready or, where that cannot be seen, Talos says why it would not be. A Node that only

@@ -170,6 +170,11 @@ impl TalosMachine {
         moved.filter(|moved| moved.from == self.spec.endpoint).map_or(&self.spec.endpoint, |moved| &moved.to)
     }
 
+    /// The hardware that must answer there: the one in its spec, or else the one pinned at first contact.
+    pub fn expected_identity(&self) -> Option<&Identity> {
+        self.spec.identity.as_ref().or_else(|| self.status.as_ref()?.identity.as_ref())
+    }
+
     /// The URL at which it serves the Kubernetes API, if it is a control plane.
     pub fn api_server(&self) -> String {
         Endpoint::at(host_of(self.address())).url()

@@ -110,8 +110,7 @@ impl<'a> Doctor<'a> {
 
     fn reachability(&mut self) -> String {
         for machine in self.inputs.machines.iter().filter(|machine| is_expected(machine)) {
-            let (name, status) = (machine.name_any(), machine.status.as_ref());
-            let expected = machine.spec.identity.as_ref().or(status.and_then(|status| status.identity.as_ref()));
+            let (name, expected) = (machine.name_any(), machine.expected_identity());
             let (finding, advice) = match self.seen.machines.get(&name) {
                 Some(Contact::Configured(live))
                     if expected.is_none_or(|it| is_same_machine(it, &live.hardware.identity)) =>

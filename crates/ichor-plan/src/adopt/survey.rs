@@ -154,7 +154,6 @@ fn read<'a>(request: &'a Request, machine: &TalosMachine) -> Result<(&'a Config,
     if spec.approval_state != ApprovalState::Approved {
         return Err(Verdict::Skipped(spec.approval_state));
     }
-    let expected = spec.identity.as_ref().or(machine.status.as_ref().and_then(|status| status.identity.as_ref()));
     let why = match request.observed.machines.get(&name) {
         None => {
             return request
@@ -166,7 +165,7 @@ fn read<'a>(request: &'a Request, machine: &TalosMachine) -> Result<(&'a Config,
         Some(Contact::Unreachable(why)) => why.clone(),
         Some(Contact::Foreign) => State::Foreign.to_string(),
         Some(Contact::Blank(_)) => "it is in maintenance mode, and has no config".into(),
-        Some(Contact::Configured(live)) => match (expected, &live.hardware.identity) {
+        Some(Contact::Configured(live)) => match (machine.expected_identity(), &live.hardware.identity) {
             (_, found) if *found == Identity::default() => State::NoIdentity.to_string(),
             (Some(expected), found) if !is_same_machine(expected, found) => {
                 State::WrongMachine { expected: expected.to_string(), found: found.to_string() }.to_string()

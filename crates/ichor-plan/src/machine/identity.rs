@@ -19,6 +19,7 @@ pub fn is_same_machine(expected: &Identity, found: &Identity) -> bool {
 }
 
 impl Subject<'_> {
+    /// Unlike the object's, it knows of a pin that was made in this turn.
     pub(crate) fn expected_identity(&self) -> Option<&Identity> {
         self.object.spec.identity.as_ref().or(self.status.identity.as_ref())
     }

@@ -5,6 +5,7 @@
 
 use ichor_api::cluster::{ClusterStatus, RESUME};
 use ichor_api::condition::ConditionType;
+use ichor_api::machine::ApprovalState;
 use ichor_api::operation::OperationType;
 use ichor_api::{ResourceExt, TalosOperation};
 use jiff::Timestamp;
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 use crate::backup::created_at;
 use crate::inputs::Inputs;
 use crate::machine::Subject;
+use crate::machine::identity::is_same_machine;
 use crate::observed::{Contact, Observed};
 use crate::report::whole;
 use crate::state::State;
@@ -34,14 +36,13 @@ pub(crate) fn evidence(inputs: &Inputs, observed: &Observed, now: Timestamp) -> 
     if let Some(time) = status.restored_at {
         return Evidence::RestoredAt(time);
     }
-    let is_dialled =
-        |it: &&ichor_api::TalosMachine| it.spec.approval_state == ichor_api::machine::ApprovalState::Approved;
     let (mut is_complete, mut has_changed) = (true, false);
-    for machine in inputs.machines.iter().filter(is_dialled) {
+    for machine in inputs.machines.iter().filter(|it| it.spec.approval_state == ApprovalState::Approved) {
         let Some(recorded) = status.etcd_volumes.get(&machine.name_any()) else { continue };
         let contact = observed.machines.get(&machine.name_any());
-        let subject = Subject::new(machine, contact, State::Unobserved);
-        let live = contact.and_then(Contact::configured).filter(|live| subject.is(&live.hardware.identity));
+        let live = contact.and_then(Contact::configured).filter(|live| {
+            machine.expected_identity().is_some_and(|expected| is_same_machine(expected, &live.hardware.identity))
+        });
         match live.and_then(|live| live.hardware.ephemeral.as_ref()) {
             Some(found) if found == recorded => return Evidence::None,
             Some(_) => has_changed = true,

@@ -30,8 +30,7 @@ impl Newcomer {
     ) -> Result<Self, String> {
         let approved = || objects.machines.iter().filter(|it| it.spec.approval_state == ApprovalState::Approved);
         let has_hardware = |machine: &&TalosMachine| {
-            let known = machine.spec.identity.as_ref().or(machine.status.as_ref().and_then(|it| it.identity.as_ref()));
-            known.is_some_and(|known| is_same_machine(known, &identity))
+            machine.expected_identity().is_some_and(|known| is_same_machine(known, &identity))
         };
         let found = match named {
             Some(name) => approved().find(|it| it.name_any() == name).ok_or(format!("the objects hold no approved machine {name}")),

@@ -256,6 +256,7 @@ fn retry_time(failure: &Failure) -> Option<Timestamp> {
     failure.at.checked_add(pause.min(SLOWEST_RETRY)).ok()
 }
 
+/// Kubernetes's types use another major version of jiff.
 pub(crate) fn created_at(object: &impl ResourceExt) -> Option<Timestamp> {
     Timestamp::from_second(object.creation_timestamp()?.0.as_second()).ok()
 }

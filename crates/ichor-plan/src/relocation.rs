@@ -46,7 +46,7 @@ pub(crate) fn follow(context: &Context, inputs: &Inputs, subjects: &mut [Subject
             all_leads.extend(leads);
             found
         } else {
-            // No scan may cover the address that it has moved away from.
+            // It may go back to the endpoint in its spec, which discovery's ranges need not include.
             let home = plain_address(&subject.object.spec.endpoint).filter(|_| subject.status.moved.is_some());
             let lead = home.map(|home| Lead { machine: subject.name.to_owned(), address: home.to_string() });
             all_leads.extend(lead.filter(|_| subject.is_approved()));

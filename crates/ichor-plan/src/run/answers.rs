@@ -88,7 +88,8 @@ pub struct Pod {
     pub owner: Owner,
     /// Whether it has succeeded or failed.
     pub is_finished: bool,
-    /// When it was made, if it passes a cordon, by a toleration or a `nodeName`, and so may come back to a Node that is being drained.
+    /// When it was made, if a toleration or a `nodeName` lets it past a cordon. Such a pod may come back to a Node that
+    /// is being drained.
     pub tolerant_since: Option<Timestamp>,
     /// When it was to be gone, if it is being deleted.
     pub deleted_at: Option<Timestamp>,

@@ -156,7 +156,7 @@ impl<'a> Node<'a> {
     }
 }
 
-/// talhelper reads the first document alone.
+/// A second document is refused, since talhelper would ignore it.
 fn only_document(file: &File, variables: &Variables) -> Result<Yaml, Error> {
     let mut documents = yaml::read(file)?.into_iter().filter(|document| !document.is_null());
     let mut root = documents.next().ok_or_else(|| Error::invalid(file.name(), "it is empty"))?;

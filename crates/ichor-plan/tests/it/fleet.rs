@@ -347,7 +347,7 @@ impl Fleet {
             return drop(observed.machines.insert(name.into(), Contact::Blank(Box::new(blank))));
         }
         if let Some(reference) = self.written.remove(name).filter(|_| !self.has("fall-back", name)) {
-            let image = Image { path: String::new(), reference };
+            let image = Image::new(reference);
             let schematic = image.repository().rsplit('/').next().filter(|last| last.len() == 64).map(str::to_owned);
             let old = std::mem::replace(&mut live.hardware.build.schematic, schematic).unwrap_or("installer".into());
             self.other_slot.insert(name.into(), format!("{old}:{}", live.hardware.talos_version));

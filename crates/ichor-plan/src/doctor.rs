@@ -7,7 +7,7 @@ use ichor_api::machine::{ApprovalState, Role};
 use ichor_api::{ResourceExt, TalosMachine};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use talos_config::{Component, MachineType, Version};
+use talos_config::{Component, Version};
 
 use crate::charts::has_cni_chart;
 use crate::inputs::Inputs;
@@ -105,7 +105,7 @@ impl<'a> Doctor<'a> {
     }
 
     fn control_planes(&self) -> impl Iterator<Item = &(&'a TalosMachine, &'a Configured)> {
-        self.live.iter().filter(|(_, live)| is_control_plane(live))
+        self.live.iter().filter(|(_, live)| live.is_control_plane())
     }
 
     fn reachability(&mut self) -> String {
@@ -173,7 +173,7 @@ impl<'a> Doctor<'a> {
 
     fn services(&mut self) -> String {
         for (machine, live) in self.live.clone() {
-            for service in live.service_faults(is_control_plane(live)) {
+            for service in live.service_faults(live.is_control_plane()) {
                 let name = machine.name_any();
                 let advice = format!("ichor machine logs {name} --service {service}");
                 self.report(Level::Failure, format!("{name}: {service} is not healthy"), advice);
@@ -272,10 +272,6 @@ impl<'a> Doctor<'a> {
         }
         format!("{0} of {0} Nodes are ready", nodes.len())
     }
-}
-
-fn is_control_plane(live: &Configured) -> bool {
-    live.active.config.machine_type() == Some(MachineType::ControlPlane)
 }
 
 fn is_expected(machine: &TalosMachine) -> bool {

@@ -7,7 +7,7 @@ use ichor_api::machine::{Disk, Identity};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::Serialize;
-use talos_config::{Config, Image, Platform, Version};
+use talos_config::{Config, Image, MachineType, Platform, Version};
 
 use crate::backup::{JobId, Stored};
 use crate::fault::with_causes;
@@ -19,6 +19,8 @@ pub(crate) const KUBELET: &str = "kubelet";
 /// Stands among the services for all of those together.
 pub(crate) const STATIC_PODS: &str = "static pods";
 pub(crate) const ETCD: &str = "etcd";
+/// Both the label and the taint of a control plane's Node.
+pub(crate) const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
 /// What was seen of one cluster.
 #[derive(Clone, Debug, Default)]
@@ -103,6 +105,11 @@ impl Configured {
     /// Changes when either config does.
     pub fn config_state(&self) -> String {
         LiveConfig::state_of(&self.active, self.persistent.as_ref())
+    }
+
+    /// Whether its active config is a control plane's, whatever its object or its Node says.
+    pub(crate) fn is_control_plane(&self) -> bool {
+        self.active.config.machine_type() == Some(MachineType::ControlPlane)
     }
 
     /// The active config and then the persistent one.
@@ -316,6 +323,10 @@ pub struct NodeView {
 }
 
 impl NodeView {
+    pub(crate) fn claims_control_plane(&self) -> bool {
+        self.labels.contains_key(CONTROL_PLANE_ROLE)
+    }
+
     pub(crate) fn runs_kubelet(&self, image: &str) -> bool {
         let version = Image::new(image).version();
         version.is_none() || version == self.kubelet_version
@@ -323,9 +334,8 @@ impl NodeView {
 
     /// The operator's pod tolerates the control planes' taint, and no other.
     pub(crate) fn can_host_operator(&self) -> bool {
-        let is_tolerated = |it: &serde_json::Value| {
-            it["effect"] == "PreferNoSchedule" || it["key"] == "node-role.kubernetes.io/control-plane"
-        };
+        let is_tolerated =
+            |it: &serde_json::Value| it["effect"] == "PreferNoSchedule" || it["key"] == CONTROL_PLANE_ROLE;
         self.ready && !self.unschedulable && self.taints.iter().all(is_tolerated)
     }
 }

@@ -60,9 +60,7 @@ fn concerned<'s, 'a>(rotation: &Rotation, subjects: &'s [Subject<'a>]) -> Vec<&'
 }
 
 pub(super) fn left_out(context: &Context, rotation: &Rotation, subjects: &[Subject]) -> Option<String> {
-    let matters = |node: &crate::NodeView| {
-        rotation.changes_cas() || node.labels.contains_key("node-role.kubernetes.io/control-plane")
-    };
+    let matters = |node: &crate::NodeView| rotation.changes_cas() || node.claims_control_plane();
     let nodes = strangers(context, subjects, matters);
     (!nodes.is_empty())
         .then(|| format!("no approved TalosMachine stands for Node {}, which would be locked out", few(&nodes)))

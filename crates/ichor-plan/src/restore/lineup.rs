@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ichor_api::machine::Identity;
-use talos_config::{Config, MachineType, SecretsBundle};
+use talos_config::{Config, SecretsBundle};
 
 use super::Newcomer;
 use crate::backup;
@@ -64,7 +64,7 @@ impl Lineup {
     /// Holds against it what answers where the cluster has had control planes. Returns the addresses that are silent.
     pub fn check_others(&self, others: &BTreeMap<String, Contact>) -> Result<Vec<String>, String> {
         let is_left_out =
-            |live: &Configured| is_control_plane(live) && self.address_of(&live.hardware.identity).is_none();
+            |live: &Configured| live.is_control_plane() && self.address_of(&live.hardware.identity).is_none();
         match others.iter().find(|(_, contact)| contact.configured().is_some_and(is_left_out)) {
             Some((address, _)) => Err(format!(
                 "{address} is a control plane too, and would go on with the old etcd; add --node {address}"
@@ -121,13 +121,9 @@ impl Lineup {
     }
 }
 
-fn is_control_plane(live: &Configured) -> bool {
-    live.active.config.machine_type() == Some(MachineType::ControlPlane)
-}
-
 /// The snapshot has been held against `keys`, which says nothing unless the machine has them too.
 fn check_member(live: &Configured, keys: &SecretsBundle) -> Result<(), &'static str> {
-    if !is_control_plane(live) {
+    if !live.is_control_plane() {
         return Err("is a worker; name only the control planes");
     } else if live.hardware.platform.as_deref() == Some("container") {
         return Err("runs in a container, and has no partition to wipe");

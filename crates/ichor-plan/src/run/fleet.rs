@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use talos_config::{Config, MachineType};
+use talos_config::Config;
 
 use super::answers::Answers;
 use crate::observed::{Configured, ETCD, KUBELET, Kubernetes, NodeView};
@@ -54,8 +54,7 @@ impl<'a> Member<'a> {
 
     /// A Node's labels can be wrong, and taking a control plane for a worker would skip the quorum check.
     pub(crate) fn is_control_plane(&self) -> bool {
-        let configured = self.live().and_then(|live| live.active.config.machine_type());
-        self.claims_control_plane || configured == Some(MachineType::ControlPlane)
+        self.claims_control_plane || self.live().is_some_and(Configured::is_control_plane)
     }
 
     pub(super) fn faults(&self) -> Vec<String> {

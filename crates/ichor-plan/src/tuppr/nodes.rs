@@ -17,8 +17,6 @@ use crate::observed::{Contact, Kubernetes, NodeView, Observed};
 use crate::run::{Fleet, Member, Sight, StoragePolicy};
 use crate::storage::{self, Storage};
 
-const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
-
 /// What is known of a Node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeFacts {
@@ -40,7 +38,7 @@ pub fn endpoints(upgrades: &[Upgrade], kubernetes: &Kubernetes) -> BTreeMap<Stri
     for upgrade in upgrades {
         let selection = if let Upgrade::Talos(object) = upgrade { Some(Selection::of(object)) } else { None };
         for (name, node) in &kubernetes.nodes {
-            if node.labels.contains_key(CONTROL_PLANE) || selection.as_ref().is_none_or(|it| it.holds(name, node)) {
+            if node.claims_control_plane() || selection.as_ref().is_none_or(|it| it.holds(name, node)) {
                 endpoints.extend(node.address.clone().map(|address| (name.clone(), address)));
             }
         }
@@ -133,7 +131,7 @@ fn member<'a>(name: &'a str, node: &'a NodeView, contact: Option<&'a Contact>) -
     Member {
         name,
         endpoint: node.address.clone().unwrap_or_default(),
-        claims_control_plane: node.labels.contains_key(CONTROL_PLANE),
+        claims_control_plane: node.claims_control_plane(),
         sight,
         node: Some((name, node)),
         render: None,

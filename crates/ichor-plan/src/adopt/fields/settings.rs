@@ -7,7 +7,7 @@ use ichor_api::machine::{DiskSelector, Role, host_of};
 use serde_json::Value;
 use talos_config::Config;
 
-const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+use crate::observed::CONTROL_PLANE_ROLE;
 
 /// Generated for control planes.
 const GENERATED_LABELS: [&str; 2] = [CONTROL_PLANE_ROLE, "node.kubernetes.io/exclude-from-external-load-balancers"];

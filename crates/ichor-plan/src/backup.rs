@@ -65,7 +65,7 @@ pub struct Stored {
 /// The control planes to ask for a snapshot, the best first: healthy followers, and then the leader.
 pub fn sources(views: &BTreeMap<String, EtcdView>) -> Vec<&str> {
     let votes = |view: &EtcdView| view.members.iter().any(|it| it.id == view.member_id && !it.is_learner);
-    let mut fit: Vec<_> = views.iter().filter(|(_, view)| view.is_healthy && view.leader != 0 && votes(view)).collect();
+    let mut fit: Vec<_> = views.iter().filter(|(_, view)| view.is_sound() && votes(view)).collect();
     fit.sort_by_key(|(_, view)| view.leader == view.member_id);
     fit.into_iter().map(|(name, _)| name.as_str()).collect()
 }

@@ -225,7 +225,7 @@ impl<'a> Doctor<'a> {
             self.inputs.machines.iter().filter(|it| is_expected(it) && it.spec.role == Some(Role::ControlPlane));
         let knows_all = has_spec || approved.count() >= count;
         for member in view.members.iter().filter(|_| knows_all) {
-            let name = if member.hostname.is_empty() { format!("{:x}", member.id) } else { member.hostname.clone() };
+            let name = member.title();
             if !views.values().any(|view| view.member_id == member.id && view.is_healthy) {
                 let advice = "bring its machine back, or remove that: ichor machine remove NAME --force";
                 self.report(Level::Failure, format!("member {name} is not healthy"), advice);

@@ -64,6 +64,13 @@ pub struct EtcdView {
     pub members: Vec<EtcdMember>,
 }
 
+impl EtcdView {
+    /// Whether its member is healthy and has a leader.
+    pub(crate) fn is_sound(&self) -> bool {
+        self.is_healthy && self.leader != 0
+    }
+}
+
 /// A member of etcd, healthy or not.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EtcdMember {
@@ -73,6 +80,13 @@ pub struct EtcdMember {
     pub hostname: String,
     /// Whether it has no vote yet.
     pub is_learner: bool,
+}
+
+impl EtcdMember {
+    /// What messages call it.
+    pub(crate) fn title(&self) -> String {
+        if self.hostname.is_empty() { format!("{:x}", self.id) } else { self.hostname.clone() }
+    }
 }
 
 /// A pod, as far as drains and restarts care.

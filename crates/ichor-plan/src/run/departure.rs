@@ -53,8 +53,7 @@ fn judge<'v>(
     recorded: Option<u64>,
     fewest: usize,
 ) -> Result<Option<(u64, &'v str)>, String> {
-    let is_sound = |view: &EtcdView| view.is_healthy && view.leader != 0;
-    let others: Vec<_> = views.iter().filter(|(name, view)| *name != machine.name && is_sound(view)).collect();
+    let others: Vec<_> = views.iter().filter(|(name, view)| *name != machine.name && view.is_sound()).collect();
     let &(survivor, EtcdView { members, .. }) = others.first().ok_or("no other control plane has a healthy etcd")?;
     if others.iter().any(|(_, view)| view.members != *members) {
         return Err("the control planes disagree on who is a member of etcd".into());
@@ -74,12 +73,12 @@ fn judge<'v>(
     }
 
     let staying: Vec<_> = members.iter().filter(|member| member.id != id).collect();
-    let down: Vec<_> = staying.iter().filter(|member| !is_up(member)).map(|member| title(member)).collect();
+    let down: Vec<_> = staying.iter().filter(|member| !is_up(member)).map(|member| member.title()).collect();
     let voters = staying.iter().filter(|member| !member.is_learner);
     if voters.clone().filter(|member| is_up(member)).count() <= voters.count() / 2 {
         return Err(format!("etcd would lose its quorum, since it is not healthy on {}", few(&down)));
     }
-    if own.is_some_and(is_sound) {
+    if own.is_some_and(EtcdView::is_sound) {
         if !down.is_empty() {
             return Err(format!("etcd is not healthy on {}; mend or remove that first", few(&down)));
         } else if staying.len() < fewest {
@@ -106,12 +105,8 @@ fn by_name<'m>(
         ([], [member]) if member.is_learner && member.hostname.is_empty() => Ok(Some(member.id)),
         ([], others) if others.is_empty() || !names.is_empty() => Ok(None),
         _ => {
-            let candidates: Vec<_> = unclaimed.iter().map(|member| title(member)).collect();
+            let candidates: Vec<_> = unclaimed.iter().map(|member| member.title()).collect();
             Err(format!("which of etcd's members is its own cannot be told: {}", few(&candidates)))
         }
     }
-}
-
-fn title(member: &EtcdMember) -> String {
-    if member.hostname.is_empty() { format!("{:x}", member.id) } else { member.hostname.clone() }
 }

@@ -50,7 +50,7 @@ impl<'a> Engine<'a> {
 
 /// Members are matched to machines by id, since host names can be wrong or taken twice.
 fn can_spare(views: &BTreeMap<String, EtcdView>, machine: &str, control_planes: usize) -> Result<(), String> {
-    let healthy: Vec<_> = views.values().filter(|view| view.is_healthy && view.leader != 0).collect();
+    let healthy: Vec<_> = views.values().filter(|view| view.is_sound()).collect();
     let members = &healthy.first().ok_or("no member of etcd is healthy")?.members;
     if healthy.iter().any(|view| view.members != *members) {
         return Err("the control planes disagree on who is a member of etcd".into());

@@ -31,6 +31,13 @@ pub struct Answers {
     pub jobs: BTreeMap<Name, JobState>,
 }
 
+impl Answers {
+    /// The words of a refusal that asking again would only repeat.
+    pub(super) fn final_refusal(&self, subject: &Subject) -> Option<String> {
+        self.refusals.get(subject).filter(|refusal| refusal.is_final).map(|refusal| refusal.message.clone())
+    }
+}
+
 /// What the Kubernetes API said to a request that it did not carry out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {

@@ -93,8 +93,8 @@ impl<'a> Visit<'_, 'a> {
     }
 
     pub(super) fn with_refusal(&self, doing: &str, node: &str) -> String {
-        let refusal = self.engine.fleet.answers.refusals.get(&Subject::Node(node.to_owned()));
-        refusal.filter(|it| it.is_final).map_or(doing.to_owned(), |refusal| format!("{doing}: {}", refusal.message))
+        let refusal = self.engine.fleet.answers.final_refusal(&Subject::Node(node.to_owned()));
+        refusal.map_or(doing.to_owned(), |why| format!("{doing}: {why}"))
     }
 
     fn evict(&mut self, pods: &[Pod]) -> Result<(), Stop> {

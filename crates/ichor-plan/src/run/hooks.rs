@@ -65,11 +65,11 @@ impl<'a> Engine<'a> {
         self.run.hook_since.get_or_insert(self.now);
 
         let waiting = Wait::Hook { phase, name: hook.name.clone() };
-        let refusal = answers.refusals.get(&Subject::Job(job.clone())).filter(|refusal| refusal.is_final);
+        let refusal = answers.final_refusal(&Subject::Job(job.clone()));
         let failure = match (answers.jobs.get(&job), refusal) {
             (Some(JobState::Succeeded), _) => None,
             (Some(JobState::Failed(why)), _) => Some(why.clone()),
-            (Some(JobState::Absent) | None, Some(refusal)) => Some(refusal.message.clone()),
+            (Some(JobState::Absent) | None, Some(why)) => Some(why),
             (Some(JobState::Absent), None) => {
                 let manifest = manifest(&job, policy, phase, *index, hook);
                 self.turn.work.edits.push(Edit::CreateJob { job, manifest });

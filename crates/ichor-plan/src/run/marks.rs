@@ -57,8 +57,7 @@ impl<'a> Engine<'a> {
     }
 
     fn cleaning_up(&self, node: &str) -> Wait {
-        let refusal = self.fleet.answers.refusals.get(&Subject::Node(node.to_owned()));
-        Wait::CleaningUp(refusal.filter(|refusal| refusal.is_final).map(|refusal| refusal.message.clone()))
+        Wait::CleaningUp(self.fleet.answers.final_refusal(&Subject::Node(node.to_owned())))
     }
 
     /// By Node, for each machine of the leg.

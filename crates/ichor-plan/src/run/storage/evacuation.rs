@@ -71,8 +71,7 @@ impl<'a> Engine<'a> {
     }
 
     fn refusal_for(&self, node: &LonghornNode) -> Option<String> {
-        let refusal = self.fleet.answers.refusals.get(&Subject::LonghornNode(node.name.clone()));
-        refusal.filter(|it| it.is_final).map(|it| it.message.clone())
+        self.fleet.answers.final_refusal(&Subject::LonghornNode(node.name.clone()))
     }
 }
 

@@ -19,6 +19,11 @@ const RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(2);
 /// Talos says yes before it has the lock for a sequence, and drops one that does not get it.
 const SEQUENCE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
+/// A call whose reply was lost counts, since it may have arrived.
+fn may_take_down(call: &CallRecord) -> bool {
+    Deed::takes_down(&call.deed) && call.accepted != Some(false)
+}
+
 impl Engine<'_> {
     /// Folds in the outcome of a machine's call, and returns the failure that it is if asking again cannot help.
     pub(super) fn follow_machine_call(&mut self, member: &Member, node: &mut NodeRun) -> Option<Failure> {
@@ -57,7 +62,7 @@ impl Engine<'_> {
         let may_act = |call: &CallRecord| match call.ended_at {
             None => true,
             Some(ended) => {
-                let is_down_soon = Deed::takes_down(&call.deed) && call.accepted != Some(false) && is_as_before;
+                let is_down_soon = may_take_down(call) && is_as_before;
                 let is_busy = member.live().is_some_and(|live| live.stage == Stage::Busy);
                 is_down_soon
                     && !self.has_passed(ended, if is_busy { self.order.policy.timeout } else { SEQUENCE_PATIENCE })
@@ -116,7 +121,7 @@ impl Visit<'_, '_> {
         let is_as_before = self.member.live().is_some_and(|it| !self.has_rebooted(it) && it.stage != Stage::Busy);
         let allowance = if is_as_before { SEQUENCE_PATIENCE.min(limit) } else { limit };
         let has_had_time = self.node.call.as_ref().is_none_or(|call| {
-            let is_going = Deed::takes_down(&call.deed) && call.accepted != Some(false);
+            let is_going = may_take_down(call);
             call.ended_at.is_some_and(|ended| !is_going || self.engine.has_passed(ended, allowance))
         });
         has_had_time && self.engine.has_passed(self.node.since, limit) && !matches!(self.member.sight, Sight::NotYet)
@@ -152,8 +157,7 @@ impl Visit<'_, '_> {
     }
 
     pub(super) fn was_sent_down(&self) -> bool {
-        let call = self.node.call.as_ref();
-        call.is_some_and(|call| Deed::takes_down(&call.deed) && call.accepted != Some(false)) || self.node.resumed
+        self.node.call.as_ref().is_some_and(may_take_down) || self.node.resumed
     }
 
     /// Returns once the machine is as healthy as it was before, in the boot that it is in now.

@@ -122,6 +122,11 @@ impl Configured {
         self.configs().all(|config| config.hash == hash)
     }
 
+    /// Whether a config is staged, or the active one is on trial.
+    pub(crate) fn would_boot_another_config(&self) -> bool {
+        !self.holds_only(&self.active.hash)
+    }
+
     /// Whether this config has been saved since the boot, which a trial does not do.
     pub(crate) fn has_on_disk(&self, hash: &str) -> bool {
         self.persistent.as_ref().is_some_and(|config| config.hash == hash)

@@ -117,7 +117,7 @@ impl Subject<'_> {
             self.record_applied(expected);
         }
         let (Some(applied), Some(known)) = (&self.status.applied, &self.status.versionless) else { return };
-        if applied.hash == live.active.hash || known.of != applied.hash || !live.holds_only(&live.active.hash) {
+        if applied.hash == live.active.hash || known.of != applied.hash || live.would_boot_another_config() {
             return;
         }
         let named = live.active.config.installer_image();

@@ -29,7 +29,7 @@ impl<'a> Visit<'_, 'a> {
 
     fn run_images(&mut self, live: &Configured, images: &BTreeMap<Component, String>) -> Result<(), Stop> {
         if !live.names_images(images) {
-            if !live.holds_only(&live.active.hash) {
+            if live.would_boot_another_config() {
                 return Err(Stop::wait(
                     NodeStep::Configuring,
                     "another config is staged or on trial, and would be lost",

@@ -71,7 +71,7 @@ impl Visit<'_, '_> {
         }
         let refused = self.node.call.as_ref().filter(|call| call.deed == "apply" && call.accepted == Some(false));
         let obstacle = (refused.map(|call| call.error.clone().unwrap_or_default()))
-            .or_else(|| (!live.holds_only(&live.active.hash)).then(|| "another config is staged or on trial".into()))
+            .or_else(|| live.would_boot_another_config().then(|| "another config is staged or on trial".into()))
             .or_else(|| config.set_installer_image(image).err().map(|error| error.to_string()));
         match obstacle {
             None => Err(self.apply(NodeStep::Recording, config, live.config_state(), false)),

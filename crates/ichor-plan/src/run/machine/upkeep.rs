@@ -13,7 +13,7 @@ impl Visit<'_, '_> {
     /// The keys are written into the config that the machine has, so that no other change comes along.
     pub(super) fn rekey(&mut self, rekey: &Rekey) -> Result<(), Stop> {
         let live = self.live()?;
-        if !live.holds_only(&live.active.hash) {
+        if live.would_boot_another_config() {
             return Err(Stop::wait(NodeStep::Configuring, "another config is staged or on trial, and would be lost"));
         }
         let config = match rekey.is_reached_by(live) {

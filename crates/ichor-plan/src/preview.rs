@@ -114,7 +114,7 @@ pub fn preview(inputs: &Inputs, observed: &Observed, now: Timestamp) -> Result<O
     let foreseen = |(operation, plan): (TalosOperation, Result<_, _>)| Foreseen {
         name: operation.name_any(),
         r#type: operation.spec.r#type,
-        phase: operation.status.map(|status| status.phase).unwrap_or_default(),
+        phase: operation.phase(),
         held: plan.as_ref().err().cloned(),
         plan: plan.ok(),
     };

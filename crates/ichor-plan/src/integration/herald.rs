@@ -147,7 +147,7 @@ fn of_operation(inputs: &Inputs, operation: &TalosOperation, occasion: Occasion,
     let fate = match occasion {
         Occasion::OperationStarted => "started".into(),
         Occasion::OperationBlocked => "is blocked".into(),
-        _ => operation.status.as_ref().map(|status| status.phase).unwrap_or_default().to_string().to_lowercase(),
+        _ => operation.phase().to_string().to_lowercase(),
     };
     let (object, what) = (ObjectName::Operation(operation.name_any()), format!("{} {fate}", operation.spec.r#type));
     notification(inputs, occasion, &object, &what, message)

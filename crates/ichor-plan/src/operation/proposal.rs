@@ -19,10 +19,6 @@ fn number(operation: &TalosOperation) -> Option<u32> {
     operation.metadata.name.as_ref()?.rsplit('-').next()?.parse().ok()
 }
 
-fn is_over(operation: &TalosOperation) -> bool {
-    operation.status.as_ref().is_some_and(|status| status.phase.is_over())
-}
-
 /// The operations that the machines need and that do not exist.
 pub(super) fn missing(
     context: &Context,
@@ -30,8 +26,9 @@ pub(super) fn missing(
     subjects: &[Subject],
     cluster: &mut ClusterStatus,
 ) -> Vec<TalosOperation> {
-    let open =
-        |r#type| inputs.operations.iter().filter(move |it| it.spec.r#type == r#type && !is_over(it) && !is_leaving(it));
+    let open = |r#type| {
+        inputs.operations.iter().filter(move |it| it.spec.r#type == r#type && !it.phase().is_over() && !is_leaving(it))
+    };
     // An upgrade changes the configs that a rollout would be planned on.
     let is_upgrading = open(OperationType::Upgrade).any(TalosOperation::is_under_way);
     let is_due = |r#type| !is_upgrading && open(r#type).next().is_none() && draft::is_needed(context, subjects, r#type);
@@ -98,7 +95,7 @@ pub(super) fn follows_halt(inputs: &Inputs, operation: &TalosOperation) -> Optio
 
 pub(super) fn expired(inputs: &Inputs) -> Vec<String> {
     let mut over: Vec<_> =
-        inputs.operations.iter().filter(|it| is_over(it)).filter_map(|it| Some((number(it)?, it))).collect();
+        inputs.operations.iter().filter(|it| it.phase().is_over()).filter_map(|it| Some((number(it)?, it))).collect();
     over.sort_by_key(|(number, _)| std::cmp::Reverse(*number));
     let mut counts = std::collections::BTreeMap::new();
     let is_surplus = |operation: &&TalosOperation| {

@@ -79,7 +79,7 @@ pub(crate) fn held(inputs: &Inputs, restored_at: Timestamp) -> Inputs {
 }
 
 fn is_left_over(operation: &TalosOperation, restored_at: Timestamp) -> bool {
-    !operation.status.as_ref().is_some_and(|it| it.phase.is_over()) && created_at(operation) <= Some(restored_at)
+    !operation.phase().is_over() && created_at(operation) <= Some(restored_at)
 }
 
 /// Keeps the ids current, or ends the hold once it has been asked to and an earlier turn has recorded [`held`].

@@ -187,7 +187,7 @@ impl<'a> Owner<'a> {
 
     /// The operation's plan, unless it was made for what the cluster wanted before.
     fn plan(&self, software: Software) -> Option<&'a OperationPlan> {
-        let plan = self.operation?.status.as_ref()?.plan.as_ref()?;
+        let plan = self.operation?.plan()?;
         let end = if software == Software::Talos { &plan.talos_version } else { &plan.kubernetes_version };
         self.agrees_on(software, &end.as_ref()?.parse().ok()?).then_some(plan)
     }
@@ -210,7 +210,7 @@ impl<'a> Owner<'a> {
             Some(Hold::wait("ClusterSuspended", format!("{cluster} manages {node}, and is suspended")))
         } else if self.operation.is_some_and(|it| it.is_under_way()) {
             Some(Hold::wait("WaitingForOtherUpgrade", format!("waiting for TalosOperation {operation} to end")))
-        } else if self.operation.and_then(|it| it.status.as_ref()).is_some_and(|it| it.phase == Phase::Failed) {
+        } else if self.operation.is_some_and(|it| it.phase() == Phase::Failed) {
             let message = format!("TalosOperation {operation} has failed: ichor operation resume|abort {operation}");
             Some(Hold::stall("WaitingForOtherUpgrade", message))
         } else if hops > 1 {

@@ -18,7 +18,7 @@ use talos_config::{Image, Platform, Version};
 pub(crate) use self::change::{Disruption, Offer, as_reported};
 use crate::fault::Fault;
 use crate::goal::Goal;
-use crate::observed::{Configured, Contact};
+use crate::observed::{Configured, Contact, Hardware};
 use crate::plan::Context;
 use crate::render::{Facts, Render};
 use crate::report::{Event, ObjectName};
@@ -157,6 +157,11 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// What answers at its endpoint, unless that is another machine.
+    fn own_hardware(&self) -> Option<&'a Hardware> {
+        self.contact.and_then(Contact::hardware).filter(|hardware| self.is(&hardware.identity))
+    }
+
     fn unchecked_render(&mut self, context: &Context) -> Result<Render, Fault> {
         let mut render = context.renderer.render(self.object, self.facts())?;
         self.installer = Some(render.installer.clone());
@@ -172,7 +177,7 @@ impl<'a> Subject<'a> {
     fn render(&mut self, context: &Context) -> Result<Render, Fault> {
         let MachineStatus { vip_link, installer, talos_version, schematic, extensions, applied, .. } = &self.status;
         let before = self.object.status.as_ref().map(|it| (&it.talos_version, &it.schematic, &it.extensions));
-        let hardware = self.contact.and_then(Contact::hardware).filter(|hardware| self.is(&hardware.identity));
+        let hardware = self.own_hardware();
         let own = context.renderer.key(&(
             (self.name, &self.object.spec, before, vip_link, installer, talos_version, schematic, extensions),
             hardware.map(|it| (&it.platform, it.build.secure_boot, &it.disks, &it.system_disk, &it.links)),
@@ -187,7 +192,7 @@ impl<'a> Subject<'a> {
 
     fn render_anew(&mut self, context: &Context) -> Result<Render, Fault> {
         let (name, render) = (self.object_name(), self.unchecked_render(context)?);
-        let hardware = self.contact.and_then(Contact::hardware).filter(|hardware| self.is(&hardware.identity));
+        let hardware = self.own_hardware();
         if let Some(vip) = hardware.and(context.renderer.missing_vip(&render.config)) {
             let problem = format!("no link is in a subnet that holds the VIP {vip}; name one in spec.network.vipLink");
             return Err(Fault::new(&name, "NoVIPLink", problem));

@@ -13,6 +13,7 @@ pub(crate) mod policy;
 mod proposal;
 mod reset;
 mod rotation;
+mod upgrade;
 
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::operation::{OperationPlan, OperationType};

@@ -130,7 +130,7 @@ impl<'a> Survey<'a> {
     pub(super) fn differing(&self, request: &Request, inputs: &Inputs) -> Result<Self, Fault> {
         // A render keeps the versions that a machine runs, so the distance does not show them.
         let runs_other = |Comparison { context, subject, sample, .. }: &Comparison| match sample.live {
-            Some(live) => subject.needs_talos(context, live) || subject.needs_kubernetes(context, live),
+            Some(live) => subject.needs_upgrade(context, live),
             None => request.talos_version.as_ref().is_some_and(|version| *version != subject.goal(context).talos),
         };
         let differs = self.compare(inputs, |it| {

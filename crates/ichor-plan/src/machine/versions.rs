@@ -32,6 +32,10 @@ pub(super) fn installer_repository(goal: &Goal, hardware: &Hardware, live: Optio
 }
 
 impl Subject<'_> {
+    pub(crate) fn needs_upgrade(&self, context: &Context, live: &Configured) -> bool {
+        self.needs_talos(context, live) || self.needs_kubernetes(context, live)
+    }
+
     /// Whether it runs another Talos, or another schematic, than is wanted.
     pub(crate) fn needs_talos(&self, context: &Context, live: &Configured) -> bool {
         let runs_schematic = self.installer.as_ref().is_none_or(|it| live.hardware.runs_schematic_of(&it.reference));

@@ -19,9 +19,10 @@ pub use self::snapshot::{Checksum, Flaw, Inspection};
 use crate::fault::Fault;
 use crate::inputs::{Inputs, SecretData};
 use crate::observed::Observed;
-use crate::report::{Event, ObjectName, one_line};
+use crate::report::{Event, ObjectName};
 use crate::run::EtcdView;
 use crate::state::State;
+use crate::text::one_line;
 use crate::window::Schedule;
 
 /// How long past its time a backup may be before the last one counts as stale.

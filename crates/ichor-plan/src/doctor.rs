@@ -13,7 +13,8 @@ use crate::charts::has_cni_chart;
 use crate::inputs::Inputs;
 use crate::machine::identity::is_same_machine;
 use crate::observed::{Configured, Contact, NodeView};
-use crate::run::{EtcdView, few};
+use crate::run::EtcdView;
+use crate::text::few;
 
 /// How long before a CA expires that is warned of.
 pub const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);

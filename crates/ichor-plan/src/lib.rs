@@ -57,6 +57,7 @@ mod rollout;
 mod state;
 mod step;
 mod storage;
+mod text;
 mod window;
 
 pub use approval::{ClusterPlan, awaiting_approval};

@@ -11,7 +11,7 @@ use ichor_api::machine::MachineStatus;
 use ichor_api::operation::OperationStatus;
 use jiff::Timestamp;
 
-pub(crate) use self::conditions::{ConditionWriter, one_line, whole};
+pub(crate) use self::conditions::{ConditionWriter, whole};
 use crate::backup::Duty;
 use crate::doctor::EXPIRY_NOTICE;
 use crate::inputs::Inputs;
@@ -21,6 +21,7 @@ use crate::operation::Case;
 use crate::plan::Clock;
 use crate::removal::even_count;
 use crate::state::{Class, State};
+use crate::text::one_line;
 
 /// One of a cluster's objects.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +84,7 @@ pub struct Event {
 
 impl Event {
     pub(crate) fn normal(object: ObjectName, reason: &'static str, note: String) -> Self {
-        Self { object, is_warning: false, is_state: false, reason, note: conditions::one_line(&note) }
+        Self { object, is_warning: false, is_state: false, reason, note: one_line(&note) }
     }
 
     pub(crate) fn warning(object: ObjectName, reason: &'static str, note: String) -> Self {

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::lineup::{Lineup, cluster_name, newest_keys};
 pub use self::recovery::{Newcomer, recovery_inputs};
 use crate::machine::GRACE;
-use crate::run::few;
+use crate::text::few;
 
 /// Talos reads the whole snapshot before any data appears.
 const BOOTSTRAP_PATIENCE: SignedDuration = SignedDuration::from_secs(30);

@@ -40,7 +40,7 @@ pub(crate) use self::order::{
 pub use self::storage::{CephCluster, Longhorn, LonghornNode, LonghornVolume, Replica};
 pub(crate) use self::storage::{CephGate, LonghornGate, StoragePolicy};
 pub(crate) use self::task::kubernetes_legs;
-pub(crate) use self::wait::{HookPhase, Note, Wait, few};
+pub(crate) use self::wait::{HookPhase, Note, Wait};
 pub use self::work::{Call, Chore, Deed, Edit, ImageUse, Name, Questions, Subject, Work};
 use crate::hash::Hasher;
 

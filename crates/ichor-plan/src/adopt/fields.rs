@@ -17,8 +17,8 @@ use crate::inputs::Inputs;
 use crate::installer::{EMPTY_SCHEMATIC, END_OF_GENERIC, FACTORY, GENERIC, schematic_of};
 use crate::machine::provision::OLDEST_TALOS;
 use crate::render::{Facts, images};
-use crate::run::few;
 use crate::schematic::Built;
+use crate::text::few;
 
 /// A cluster whose fields are still to be described.
 pub(super) fn new_cluster(request: &Request) -> TalosCluster {

@@ -10,7 +10,7 @@ use super::{Case, Halt};
 use crate::fault::with_causes;
 use crate::goal::NETWORK_DOCUMENTS;
 use crate::render::system::{hostname_document, subnets_document};
-use crate::report::one_line;
+use crate::text::one_line;
 
 /// These are CABPT v0.6.12's, and never move: a manifest must not change its meaning when Ichor is upgraded.
 const DEFAULT_CONTRACT: Contract = Contract::new(1, 13);

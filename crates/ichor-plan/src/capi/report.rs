@@ -5,7 +5,8 @@ use ichor_api::condition::Truth;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Next, Verdict};
-use crate::report::{one_line, whole};
+use crate::report::whole;
+use crate::text::one_line;
 
 const READY: &str = "Ready";
 const DATA: &str = "DataSecretAvailable";

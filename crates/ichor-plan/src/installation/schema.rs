@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::run::few;
+use crate::text::few;
 
 /// What a definition promises of one field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -12,8 +12,8 @@ use serde::Serialize;
 
 use super::{Post, blocked_after, endpoints};
 use crate::inputs::Inputs;
-use crate::report::{Event, ObjectName, one_line};
-use crate::run::few;
+use crate::report::{Event, ObjectName};
+use crate::text::{few, one_line};
 
 /// Whoever has asked for an operation is about to approve it.
 const TIME_TO_APPROVE: SignedDuration = SignedDuration::from_mins(1);

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::receiver::decoded;
 use super::{Endpoint, Notification, Post, web_url};
-use crate::report::one_line;
+use crate::text::one_line;
 
 const TITLE: &str = "Talos upgrade started";
 const MESSAGE: &str = "{{ .Node }} goes from Talos {{ .CurrentVersion }} to {{ .TargetVersion }}";

@@ -12,8 +12,9 @@ use crate::fault::Fault;
 use crate::hash;
 use crate::machine::Subject;
 use crate::report::{Event, ObjectName};
-use crate::run::{self, Deed, Turn, few};
+use crate::run::{self, Deed, Turn};
 use crate::state::State;
+use crate::text::few;
 
 /// One operation, while it is being planned.
 pub(crate) struct Case<'a> {

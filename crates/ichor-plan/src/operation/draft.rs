@@ -13,8 +13,8 @@ use crate::machine::Subject;
 use crate::observed::{Configured, NodeView};
 use crate::plan::Context;
 use crate::report::ObjectName;
-use crate::run::few;
 use crate::state::State;
+use crate::text::few;
 
 pub(super) type Seen<'s, 'a> = (&'s Subject<'a>, &'a Configured);
 

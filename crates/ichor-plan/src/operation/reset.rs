@@ -9,8 +9,8 @@ use crate::machine::Subject;
 use crate::plan::Context;
 use crate::removal;
 use crate::report::ObjectName;
-use crate::run::few;
 use crate::state::State;
+use crate::text::few;
 
 pub(super) fn reset(
     context: &Context,

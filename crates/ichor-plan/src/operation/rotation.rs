@@ -13,8 +13,9 @@ use crate::keys::{self, Renewal, concerns, fingerprint};
 use crate::machine::Subject;
 use crate::plan::Context;
 use crate::report::ObjectName;
-use crate::run::{Chore, Fleet, Leg, Rekey, Task, Wait, few};
+use crate::run::{Chore, Fleet, Leg, Rekey, Task, Wait};
 use crate::state::State;
+use crate::text::few;
 
 /// A kubelet takes up to this long to show its pods a new CA.
 const CA_GRACE: SignedDuration = SignedDuration::from_mins(2);

@@ -11,8 +11,8 @@ use crate::installer::schematic_of;
 use crate::machine::Subject;
 use crate::observed::Configured;
 use crate::plan::Context;
-use crate::run::few;
 use crate::state::State;
+use crate::text::few;
 
 /// How many minors a kubelet may be behind the API servers.
 const KUBELET_SKEW: u32 = 3;

@@ -2,9 +2,7 @@ use ichor_api::condition::{Condition, ConditionType, Conditions, Truth};
 use jiff::Timestamp;
 
 use crate::state::{Class, State};
-
-/// Kubernetes refuses an event whose note is longer than 1 KiB.
-const MAX_MESSAGE_BYTES: usize = 1000;
+use crate::text::one_line;
 
 /// Kubernetes keeps no fraction of a second, and a status that had one would never equal what was stored.
 pub(crate) fn whole(time: Timestamp) -> Timestamp {
@@ -49,15 +47,4 @@ impl<'a> ConditionWriter<'a> {
     pub(crate) fn finish(self) -> Conditions {
         Conditions(self.new)
     }
-}
-
-/// Messages quote users and machines, and end up in logs and on terminals.
-pub(crate) fn one_line(text: &str) -> String {
-    let words = text.split(|letter: char| letter.is_control()).map(str::trim).filter(|part| !part.is_empty());
-    let mut line = words.collect::<Vec<_>>().join(" ");
-    if line.len() > MAX_MESSAGE_BYTES {
-        line.truncate(line.floor_char_boundary(MAX_MESSAGE_BYTES));
-        line.push('…');
-    }
-    line
 }

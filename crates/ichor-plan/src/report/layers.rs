@@ -10,9 +10,9 @@ use super::{ObjectName, Report, first_in_class};
 use crate::fault::Fault;
 use crate::machine::Subject;
 use crate::render::patches::LoadedPatch;
-use crate::run::few;
 use crate::state::{Class, State};
 use crate::storage::Storage;
+use crate::text::few;
 
 /// How far an object has come on its machines.
 struct Spread {

@@ -9,6 +9,7 @@ use super::fleet::{Fleet, Member, Sight};
 use super::order::{Leg, Policy, Task};
 use super::wait::Wait;
 use super::{Assignment, Engine};
+use crate::text::few;
 
 const MAX_OUTLINED_BATCHES: usize = 50;
 
@@ -70,7 +71,7 @@ pub(crate) fn outline(leg: &Leg, fleet: &Fleet, policy: &Policy) -> LegOutline {
         let canaries = policy.canaries.checked_sub(workers).filter(|&left| left > 0);
         let batch = take(&queue, policy.max_unavailable.min(canaries.unwrap_or(usize::MAX)), fleet, policy);
         workers += batch.iter().filter(|it| !it.member.is_control_plane()).count();
-        batches.push(super::few(&batch.iter().map(|it| it.member.name).collect::<Vec<_>>()));
+        batches.push(few(&batch.iter().map(|it| it.member.name).collect::<Vec<_>>()));
         queue.drain(..batch.len());
     }
     if batches.len() > MAX_OUTLINED_BATCHES {

@@ -7,7 +7,8 @@ use super::Engine;
 use super::answers::{EtcdMember, EtcdView};
 use super::fleet::Member;
 use super::order::Reset;
-use super::wait::{Wait, few};
+use super::wait::Wait;
+use crate::text::few;
 
 /// A member that may go.
 pub(super) struct Departure<'a> {

@@ -6,9 +6,9 @@ use jiff::SignedDuration;
 use super::answers::{Owner, Pod};
 use super::machine::{Stop, Visit};
 use super::order::DrainPolicy;
-use super::wait::few;
 use super::work::{Edit, Subject};
 use super::{Assignment, Engine};
+use crate::text::few;
 
 /// A volume that stays attached for longer is not going to leave while the machine is up.
 const DETACH_PATIENCE: SignedDuration = SignedDuration::from_mins(2);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::answers::EtcdView;
 use super::order::Task;
-use super::wait::{Wait, few};
+use super::wait::Wait;
 use super::{Assignment, Engine};
+use crate::text::few;
 
 impl<'a> Engine<'a> {
     /// Has the next turn know about etcd if this assignment must, and returns whether it must.

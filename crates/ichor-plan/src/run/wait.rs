@@ -3,6 +3,8 @@
 use ichor_api::run::Failure;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::text::few;
+
 /// Why a run has not ended.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Wait {
@@ -187,16 +189,5 @@ impl Note {
             Self::StageIgnored(_) => ("StageIgnored", true),
             Self::Warning { reason, .. } => (reason, true),
         }
-    }
-}
-
-/// Few enough items for a message.
-pub(crate) fn few(items: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 5;
-    let shown: Vec<_> = items.iter().take(SHOWN).map(AsRef::as_ref).collect();
-    let separator = if shown.iter().any(|item| item.contains(' ')) { "; " } else { ", " };
-    match items.len().saturating_sub(SHOWN) {
-        0 => shown.join(separator),
-        more => format!("{} and {more} more", shown.join(separator)),
     }
 }

@@ -7,7 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::nodes::Nodes;
 use super::wish::{Hold, Wish};
 use super::{AT_REST, Inputs, WHILE_HELD};
-use crate::run::{self, Fleet, Order, Request, Turn, few};
+use crate::run::{self, Fleet, Order, Request, Turn};
+use crate::text::few;
 
 /// A Node that keeps falling behind is being put back by something else.
 const MAX_REOPENINGS: u32 = 5;

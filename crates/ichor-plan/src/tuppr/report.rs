@@ -11,8 +11,9 @@ use super::course::{Course, Entry};
 use super::nodes::Nodes;
 use super::wish::Hold;
 use super::{Decision, Event, Fact};
-use crate::report::{one_line, whole};
-use crate::run::{HookPhase, Note, Questions, Turn, Wait, Work, few};
+use crate::report::whole;
+use crate::run::{HookPhase, Note, Questions, Turn, Wait, Work};
+use crate::text::{few, one_line};
 
 const MAX_HISTORY: usize = 10;
 

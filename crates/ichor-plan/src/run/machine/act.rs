@@ -10,8 +10,9 @@ use crate::observed::{Configured, Stage};
 use crate::outcome::Outcome;
 use crate::run::Engine;
 use crate::run::fleet::{Member, Sight};
-use crate::run::wait::{Note, few};
+use crate::run::wait::Note;
 use crate::run::work::Deed;
+use crate::text::few;
 
 /// How long to leave a machine alone after it has said no.
 const RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(2);

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::run::{Name, few};
+use crate::run::Name;
+use crate::text::few;
 
 /// Rook reports every minute, and leaves its last report standing when it stops.
 const REPORT_LIFETIME: SignedDuration = SignedDuration::from_mins(10);

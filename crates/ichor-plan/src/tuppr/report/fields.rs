@@ -6,8 +6,9 @@ use ichor_api::tuppr::{
 };
 use jiff::Timestamp;
 
-use crate::report::{one_line, whole};
+use crate::report::whole;
 use crate::run::{Installer, Note, Task};
+use crate::text::one_line;
 use crate::tuppr::course::Entry;
 use crate::tuppr::kubernetes::api_server_versions;
 use crate::tuppr::nodes::Nodes;

@@ -1,0 +1,26 @@
+//! Keeping messages short.
+
+/// Kubernetes refuses an event whose note is longer than 1 KiB.
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+/// Messages quote users and machines, and end up in logs and on terminals.
+pub(crate) fn one_line(text: &str) -> String {
+    let words = text.split(|letter: char| letter.is_control()).map(str::trim).filter(|part| !part.is_empty());
+    let mut line = words.collect::<Vec<_>>().join(" ");
+    if line.len() > MAX_MESSAGE_BYTES {
+        line.truncate(line.floor_char_boundary(MAX_MESSAGE_BYTES));
+        line.push('…');
+    }
+    line
+}
+
+/// Few enough items for a message.
+pub(crate) fn few(items: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<_> = items.iter().take(SHOWN).map(AsRef::as_ref).collect();
+    let separator = if shown.iter().any(|item| item.contains(' ')) { "; " } else { ", " };
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown.join(separator),
+        more => format!("{} and {more} more", shown.join(separator)),
+    }
+}

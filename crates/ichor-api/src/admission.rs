@@ -16,7 +16,7 @@ pub fn admission_policies() -> Vec<Value> {
     [
         Policy {
             name: "ichor-keep-somewhere-to-run-pods",
-            rule: rule("ichor.dev", &["talosclusters"], "UPDATE"),
+            rule: rule("ichor.dev", &["talosclusters"], &["UPDATE"]),
             per_cluster: false,
             expression: "object.spec.controlPlane.schedulable || !oldObject.spec.controlPlane.schedulable || \
                          (has(oldObject.status) && has(oldObject.status.workers) && oldObject.status.workers > 0)"
@@ -26,7 +26,7 @@ pub fn admission_policies() -> Vec<Value> {
         // It may patch a machine for the sake of the finalizer, and RBAC cannot tell fields apart.
         Policy {
             name: "ichor-operator-edits-no-machine",
-            rule: rule("ichor.dev", &["talosmachines"], "UPDATE"),
+            rule: rule("ichor.dev", &["talosmachines"], &["UPDATE"]),
             per_cluster: false,
             expression: "!request.userInfo.username.matches('^system:serviceaccount:[^:]+:ichor$') || \
                          object.spec == oldObject.spec && object.metadata.?annotations == oldObject.metadata.?annotations"
@@ -35,28 +35,28 @@ pub fn admission_policies() -> Vec<Value> {
         },
         Policy {
             name: "ichor-protect-objects",
-            rule: rule("ichor.dev", &["talosclusters", "talosmachines"], "DELETE"),
+            rule: rule("ichor.dev", &["talosclusters", "talosmachines"], &["DELETE"]),
             per_cluster: false,
             expression: allowed_or_swept.clone(),
             message: format!("Ichor protects this object; {how}. That alone changes no node"),
         },
         Policy {
             name: "ichor-protect-definitions",
-            rule: rule("apiextensions.k8s.io", &["customresourcedefinitions"], "DELETE"),
+            rule: rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["DELETE"]),
             per_cluster: false,
             expression: format!("!oldObject.metadata.name.endsWith('.ichor.dev') || ({allowed})"),
             message: format!("deleting this definition deletes all of its objects; {how}"),
         },
         Policy {
             name: "ichor-protect-bundles",
-            rule: rule("", &["secrets"], "DELETE"),
+            rule: rule("", &["secrets"], &["DELETE"]),
             per_cluster: true,
             expression: format!("!['', '-rotation'].exists(it, oldObject.metadata.name == params.spec.secretsRef.name + it) || {allowed_or_swept}"),
             message: format!("this Secret holds the keys of a TalosCluster; {how}"),
         },
         Policy {
             name: "ichor-protect-namespaces",
-            rule: rule("", &["namespaces"], "DELETE"),
+            rule: rule("", &["namespaces"], &["DELETE"]),
             per_cluster: true,
             expression: format!("oldObject.metadata.name != params.metadata.namespace || ({allowed})"),
             message: format!("this namespace holds a TalosCluster; {how}"),
@@ -67,8 +67,8 @@ pub fn admission_policies() -> Vec<Value> {
     .collect()
 }
 
-fn rule(group: &str, resources: &[&str], operation: &str) -> Value {
-    json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": [operation]})
+pub(crate) fn rule(group: &str, resources: &[&str], operations: &[&str]) -> Value {
+    json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": operations})
 }
 
 struct Policy {

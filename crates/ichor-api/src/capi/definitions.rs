@@ -7,7 +7,7 @@ use kube::{CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{TalosConfig, TalosConfigTemplate};
-use crate::admission::with_binding;
+use crate::admission::{rule, with_binding};
 
 /// Which of our versions Cluster API is to use under each of its contracts.
 const CONTRACTS: [(&str, &str); 4] =
@@ -30,12 +30,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
 
 /// The ValidatingAdmissionPolicy for both kinds, and its binding.
 pub fn admission_policies() -> Vec<Value> {
-    let rule = json!({
-        "apiGroups": ["bootstrap.cluster.x-k8s.io"],
-        "apiVersions": ["*"],
-        "resources": ["talosconfigs", "talosconfigtemplates"],
-        "operations": ["CREATE", "UPDATE"],
-    });
+    let rule = rule("bootstrap.cluster.x-k8s.io", &["talosconfigs", "talosconfigtemplates"], &["CREATE", "UPDATE"]);
     // A Go client writes an empty value where a manifest has none, and that is no change.
     let meaning = |spec: &str| {
         let fields = ["generateType", "data", "talosVersion", "hostname.?source"]

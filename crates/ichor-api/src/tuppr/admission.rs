@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::admission::with_binding;
+use crate::admission::{rule, with_binding};
 
 const NAME: &str = "ichor-tuppr";
 
@@ -36,12 +36,7 @@ const RULES: [(&str, &str); 6] = [
 
 /// The ValidatingAdmissionPolicy for both kinds, and its binding.
 pub fn admission_policies() -> Vec<Value> {
-    let rule = json!({
-        "apiGroups": ["tuppr.home-operations.com"],
-        "apiVersions": ["*"],
-        "resources": ["talosupgrades", "kubernetesupgrades"],
-        "operations": ["CREATE", "UPDATE"],
-    });
+    let rule = rule("tuppr.home-operations.com", &["talosupgrades", "kubernetesupgrades"], &["CREATE", "UPDATE"]);
     let selectors = "variables.checks.filter(check, has(check.labelSelector)).map(check, check.labelSelector) + \
                      (has(object.spec.nodeSelector) ? [object.spec.nodeSelector] : [])";
     let policy = json!({

@@ -56,6 +56,9 @@ pub const KNOWN_FAULTS: &str = "ichor.dev/known-faults";
 /// The key of the secrets bundle in the Secret that a cluster names.
 pub const BUNDLE_KEY: &str = "secrets.yaml";
 
+const DNS_LABEL: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
+
 /// The definitions of a cluster's kinds.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
     let mut definitions = vec![
@@ -78,7 +81,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LocalRef {
     /// The object's name.
-    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    #[schemars(length(min = 1, max = 253), pattern(OBJECT_NAME))]
     pub name: String,
 }
 
@@ -90,6 +93,11 @@ impl From<&str> for LocalRef {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// A map's own schema would have the API server prune what is inside its values.
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 /// Gives an enum without data the spelling that it has in objects, for messages and flags.

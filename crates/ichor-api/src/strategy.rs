@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::cluster::VERSION;
-use crate::is_default;
+use crate::{DNS_LABEL, any_object, is_default};
 
 pub(crate) const DURATION: &str = r"^([0-9]{1,4}h)?([0-9]{1,4}m)?([0-9]{1,6}s)?$";
 
@@ -239,7 +239,7 @@ pub struct Hooks {
 #[serde(rename_all = "camelCase")]
 pub struct Hook {
     /// Its name, which no other in the list has.
-    #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(length(min = 1, max = 63), pattern(DNS_LABEL))]
     pub name: String,
     /// The container's image.
     #[schemars(length(min = 1))]
@@ -282,8 +282,3 @@ pub struct Hook {
 /// Part of a pod, which the API server checks when the Job is made.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AsInPod(#[schemars(schema_with = "any_object")] pub Map<String, Value>);
-
-/// A map's own schema would have the API server prune what is inside its values.
-fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}

@@ -1,12 +1,10 @@
 //! The pod network, and the other charts that a new cluster starts with.
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::is_default;
-
-const DNS_LABEL: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+use crate::{DNS_LABEL, any_object, is_default};
 
 /// The pod network.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -88,10 +86,6 @@ pub struct Chart {
     pub version: Option<String>,
     /// Its values. Whoever may read this object reads them.
     #[serde(skip_serializing_if = "Map::is_empty")]
-    #[schemars(schema_with = "free_form")]
+    #[schemars(schema_with = "any_object")]
     pub values: Map<String, Value>,
-}
-
-fn free_form(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

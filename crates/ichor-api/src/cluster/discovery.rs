@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::is_default;
 use crate::machine::{DiskRole, Encryption, Role, SystemDiskLayout};
+use crate::{DNS_LABEL, is_default};
 
 /// Where to look for machines in maintenance mode. Nothing else is ever probed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub struct Discovery {
 }]))]
 pub struct DefaultsRule {
     /// The name that the machine's defaultsRule and its label ichor.dev/rule get.
-    #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(length(min = 1, max = 63), pattern(DNS_LABEL))]
     pub name: String,
     /// What the machine must be. Without it, any machine matches.
     #[serde(default, skip_serializing_if = "is_default")]

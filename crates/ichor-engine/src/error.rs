@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use ichor_plan::consent::Unapprovable;
 use ichor_plan::gitops::Keeper;
+pub use ichor_plan::with_causes as describe;
 
 use crate::gitops::Kept;
 
@@ -73,7 +74,7 @@ impl From<kube::Error> for ApiError {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
             other => {
-                let cause = causes(&other).last().map(ToString::to_string).unwrap_or_default();
+                let cause = root_cause(&other);
                 let is_other_ca = cause.ends_with("BadSignature") || cause.ends_with("UnknownIssuer");
                 Self::Transport(
                     cause
@@ -118,13 +119,9 @@ impl Error {
     }
 }
 
-/// An error with its causes, on one line.
-pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-pub(crate) fn causes<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
-    std::iter::successors(Some(error), |error| error.source())
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    match error.source() {
+        Some(cause) => root_cause(cause),
+        None => error.to_string(),
+    }
 }

@@ -56,7 +56,7 @@ impl std::fmt::Display for Fault {
 impl Error for Fault {}
 
 /// An error with its causes, on one line.
-pub(crate) fn with_causes(error: &dyn Error) -> String {
+pub fn with_causes(error: &dyn Error) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -63,7 +63,7 @@ mod window;
 pub use approval::{ClusterPlan, awaiting_approval};
 pub use censor::Censor;
 pub use discovery::{Sweep, sweep};
-pub use fault::Fault;
+pub use fault::{Fault, with_causes};
 pub use ichor_api::machine::Disk;
 pub use inputs::{Inputs, SecretData};
 pub use machine::fit::choose_disk;

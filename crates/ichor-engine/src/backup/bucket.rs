@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use self::connect::Credentials;
 use super::{BackupError, Pieces};
-use crate::error::causes;
+use crate::error::root_cause;
 
 /// With the few parts that wait their turn, this bounds the memory.
 const PARTS_IN_FLIGHT: usize = 2;
@@ -138,7 +138,7 @@ impl Bucket {
 
     /// The outer causes only repeat the request and the inner ones.
     fn failure(&self, operation: &str, error: &(dyn std::error::Error + 'static)) -> BackupError {
-        let why = causes(error).last().map(ToString::to_string).unwrap_or_default();
+        let why = root_cause(error);
         BackupError::Store(self.credentials.scrub(&format!("{operation} {}: {}", self.url, without_markup(&why))))
     }
 }

@@ -12,6 +12,7 @@ use ichor_api::{ResourceExt, TalosCluster, TalosMachine};
 use jiff::SignedDuration;
 
 use self::range::Range;
+pub use self::rules::is_label as is_dns_label;
 use crate::fault::Fault;
 use crate::goal::{MAX_MACHINES, parse};
 use crate::hash::Hasher;

@@ -62,7 +62,7 @@ mod window;
 
 pub use approval::{ClusterPlan, awaiting_approval};
 pub use censor::Censor;
-pub use discovery::{Sweep, sweep};
+pub use discovery::{Sweep, is_dns_label, sweep};
 pub use fault::{Fault, with_causes};
 pub use ichor_api::machine::Disk;
 pub use inputs::{Inputs, SecretData};

@@ -19,8 +19,9 @@ pub(crate) use self::folder::Folder;
 use self::folder::{Contents, Replaced};
 use self::known::{Known, Origin};
 pub(crate) use self::report::print;
-use crate::connection::{Connection, dns_label};
+use crate::connection::Connection;
 use crate::prompt::Consent;
+use crate::values::dns_label;
 use crate::{keys, output};
 
 #[derive(clap::Args)]

@@ -14,6 +14,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 
 use crate::gitops;
+use crate::values::dns_label;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Kubernetes")]
@@ -110,14 +111,4 @@ pub(crate) async fn list<K: Kind>(api: &Api<K>) -> Result<Vec<K>> {
 fn unquoted(error: kube::config::KubeconfigError) -> anyhow::Error {
     let message = error.to_string();
     anyhow::anyhow!("{}", message.lines().next().unwrap_or_default())
-}
-
-/// Checks a name that becomes part of Kubernetes names and file names.
-pub(crate) fn dns_label(text: &str) -> Result<String, &'static str> {
-    let is_allowed = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-';
-    if (1..=63).contains(&text.len()) && text.chars().all(is_allowed) && text.trim_matches('-') == text {
-        Ok(text.to_owned())
-    } else {
-        Err("expected up to 63 lower-case letters, digits and inner hyphens")
-    }
 }

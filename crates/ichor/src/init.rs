@@ -18,7 +18,7 @@ use kube::{Api, Client};
 use talos_config::SecretsBundle;
 use tokio::time::{sleep, timeout};
 
-pub(crate) use self::args::{Args, endpoint};
+pub(crate) use self::args::Args;
 use self::objects::{Facts, Objects};
 use self::state_dir::{MENDABLE, Phase, Record, StateDir};
 use crate::local_loop::LocalLoop;

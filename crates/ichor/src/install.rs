@@ -10,7 +10,8 @@ use ichor_plan::shard::Selector;
 use serde_json::Value;
 
 use crate::config::MAX_FILE_BYTES;
-use crate::connection::{Connection, dns_label};
+use crate::connection::Connection;
+use crate::values::{dns_label, image};
 use crate::{output, ui};
 
 #[derive(clap::Args)]
@@ -181,9 +182,4 @@ fn read_secret(namespace: &str, path: &Path) -> Result<Value> {
 fn label_value(text: &str) -> Result<String, &'static str> {
     let is_value = !text.is_empty() && ichor_plan::check::selector::value(text).is_ok();
     if is_value { Ok(text.to_owned()) } else { Err("expected a label's value, such as team-a") }
-}
-
-pub(crate) fn image(text: &str) -> Result<String, &'static str> {
-    let is_reference = !text.is_empty() && text.chars().all(|letter| letter.is_ascii_graphic());
-    if is_reference { Ok(text.to_owned()) } else { Err("expected an image such as registry.example.com/ichor:v1") }
 }

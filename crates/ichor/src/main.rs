@@ -36,6 +36,7 @@ mod support_bundle;
 mod target;
 mod ui;
 mod upgrade;
+mod values;
 
 use std::process::ExitCode;
 

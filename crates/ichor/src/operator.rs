@@ -11,9 +11,10 @@ use ichor_operator::Options;
 use ichor_plan::integration::Announcer;
 use ichor_plan::shard::{Selector, Shard};
 
-use crate::connection::{Connection, dns_label};
+use crate::connection::Connection;
 use crate::install::Duties;
 use crate::server::{self, Logging, socket_address};
+use crate::values::dns_label;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -98,7 +98,8 @@ fn hostname(pattern: &str, address: &str, Hardware { identity, .. }: &Hardware) 
     is_label(&name).then_some(name)
 }
 
-fn is_label(text: &str) -> bool {
+/// Whether a text is a DNS label, in lower case.
+pub fn is_label(text: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) && text.trim_matches('-') == text
 }

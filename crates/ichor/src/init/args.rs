@@ -2,13 +2,13 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use ichor_api::cluster::{Chart, CniPreset, Component, ControlPlane, Endpoint, KubeProxy};
-use ichor_api::machine::{DiskSelector, host_of, is_repository};
+use ichor_api::machine::{DiskSelector, is_repository};
 use ipnet::IpNet;
 use jiff::SignedDuration;
 use talos_config::Version;
 
-use crate::connection::dns_label;
 use crate::prompt::Consent;
+use crate::values::{self, dns_label, endpoint};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -61,7 +61,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME[=CHART]", value_parser = component)]
     pub(super) component: Vec<Component>,
     /// An official extension for every machine, such as iscsi-tools. May be repeated.
-    #[arg(long, value_name = "NAME", conflicts_with = "install_image", value_parser = crate::install::image)]
+    #[arg(long, value_name = "NAME", conflicts_with = "install_image", value_parser = values::image)]
     pub(super) extension: Vec<String>,
     /// The URL of your own Image Factory.
     #[arg(long, value_name = "URL", value_parser = factory)]
@@ -79,7 +79,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "@FILE", value_parser = patch_file)]
     pub(super) patch: Vec<PathBuf>,
     /// The operator's container image. Without it, no operator is installed.
-    #[arg(long, value_name = "REF", value_parser = crate::install::image)]
+    #[arg(long, value_name = "REF", value_parser = values::image)]
     pub(super) image: Option<String>,
     /// How many operators run [default: two while two Nodes have room, else one].
     #[arg(long, value_name = "N", requires = "image", value_parser = clap::value_parser!(u8).range(1..))]
@@ -124,25 +124,8 @@ impl Preset {
     }
 }
 
-pub(crate) fn endpoint(text: &str) -> Result<Endpoint, &'static str> {
-    let text = text.strip_prefix("https://").unwrap_or(text).trim_end_matches('/');
-    let host = host_of(text);
-    let is_name =
-        !host.is_empty() && host.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-".contains(letter));
-    if !is_name && host.parse::<IpAddr>().is_err() {
-        return Err("expected an IP address or a DNS name, with an optional port");
-    }
-    let mut endpoint = Endpoint::at(host);
-    let after_host = text.split_once(host).map_or("", |(_, rest)| rest.trim_start_matches(']'));
-    if !after_host.is_empty() {
-        let port = after_host.strip_prefix(':').and_then(|port| port.parse().ok()).filter(|&port| port != 0);
-        endpoint.port = port.ok_or("expected a port from 1 to 65535")?;
-    }
-    Ok(endpoint)
-}
-
 fn repository(text: &str) -> Result<String, &'static str> {
-    let image = crate::install::image(text)?;
+    let image = values::image(text)?;
     if !is_repository(&image) {
         Err("expected a repository without a tag: the tag follows --talos-version")
     } else {
@@ -187,22 +170,6 @@ fn patch_file(text: &str) -> Result<PathBuf, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_endpoint_is_read_with_or_without_scheme_and_port() {
-        for (text, url) in [
-            ("k8s.example.com", "https://k8s.example.com:6443"),
-            ("https://k8s.example.com:443/", "https://k8s.example.com:443"),
-            ("192.0.2.10:7443", "https://192.0.2.10:7443"),
-            ("2001:db8::a", "https://[2001:db8::a]:6443"),
-            ("[2001:db8::a]:443", "https://[2001:db8::a]:443"),
-        ] {
-            assert_eq!(endpoint(text).unwrap().url(), url);
-        }
-        for text in ["", "http://k8s.example.com", "k8s.example.com/api", "a:0", "a:65536", "a:"] {
-            assert!(endpoint(text).is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn a_chart_is_read_in_each_of_its_forms() {

@@ -14,7 +14,7 @@ use talos_config::SecretsBundle;
 use super::destination::Destination;
 use super::read_bundle;
 use crate::connection::Connection;
-use crate::online;
+use crate::{online, values};
 
 const ROLES: [&str; 7] = [
     "os:admin",
@@ -71,7 +71,7 @@ pub(crate) struct KubernetesArgs {
     #[command(flatten)]
     issue: Issue,
     /// The address or URL of the Kubernetes API, with a port unless that is 6443. It is needed with --secrets.
-    #[arg(long, value_name = "ADDR", value_parser = crate::init::endpoint)]
+    #[arg(long, value_name = "ADDR", value_parser = values::endpoint)]
     endpoint: Option<Endpoint>,
 }
 
@@ -121,5 +121,5 @@ fn lifetime(text: &str) -> Result<SignedDuration, &'static str> {
 
 fn address(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
-    crate::init::endpoint(text).map(|_| text.to_owned())
+    values::endpoint(text).map(|_| text.to_owned())
 }

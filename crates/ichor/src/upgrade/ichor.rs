@@ -11,14 +11,14 @@ use talos_config::{Image, Version};
 use crate::connection::Connection;
 use crate::progress::Progress;
 use crate::prompt::Consent;
-use crate::{install, output};
+use crate::{output, values};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The release, which is the tag of its image.
     version: Version,
     /// The image, if it is in another repository than the installed one, or has another tag or a digest.
-    #[arg(long, value_name = "REF", value_parser = install::image)]
+    #[arg(long, value_name = "REF", value_parser = values::image)]
     image: Option<String>,
     /// How long the new operator has to take the lead before the old one is put back.
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = patience)]

@@ -8,6 +8,8 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use talos_config::Source;
+
 use crate::Error;
 
 /// A file's text, decoded and decrypted.
@@ -19,6 +21,13 @@ pub struct Text {
     pub text: String,
     /// Whether it was encrypted, so that all of it is secret and no position refers to the file.
     pub was_encrypted: bool,
+}
+
+impl Text {
+    /// The source to parse it as, which is secret if the file was encrypted.
+    pub fn source(&self) -> Source {
+        if self.was_encrypted { Source::secret(&self.name) } else { Source::new(&self.name) }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -55,7 +55,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let file = input::read(&args.input, MAX_FILE_BYTES)?;
     ensure!(args.secrets.is_none(), "--secrets is for a folder, and {} is a file", file.name);
 
-    let text = match Config::parse_from(&file.text, source(&file)) {
+    let text = match Config::parse_from(&file.text, file.source()) {
         Ok(config) if is_whole(&config) => {
             ensure!(!is_patch, "--role and --base are for a patch, and {} is a whole config", file.name);
             convert_config(&migration, &file, &config, args.to)?
@@ -83,7 +83,7 @@ fn convert_config(migration: &Migration, file: &Text, config: &Config, to: Contr
 }
 
 fn convert_patch(migration: &Migration, file: &Text, args: &Args) -> Result<String> {
-    let patch = PatchDocuments::parse(&file.text, &source(file)).map_err(|error| refusal(error, file))?;
+    let patch = PatchDocuments::parse(&file.text, &file.source()).map_err(|error| refusal(error, file))?;
     // More likely a config that failed to export than a patch that is meant to say nothing.
     ensure!(!patch.documents().is_empty(), "{} holds no document", file.name);
     let bases = match &args.base {
@@ -119,7 +119,7 @@ fn convert_patch(migration: &Migration, file: &Text, args: &Args) -> Result<Stri
 
 fn read_base(path: &Path) -> Result<Config> {
     let file = input::read(path, MAX_FILE_BYTES)?;
-    Ok(Config::parse_from(&file.text, source(&file)).map_err(|error| Diagnostic::refusal(&error, &file))?)
+    Ok(Config::parse_from(&file.text, file.source()).map_err(|error| Diagnostic::refusal(&error, &file))?)
 }
 
 /// Configs that a patch with legacy fields may have been written for: with and without the documents of v1.12, and
@@ -144,10 +144,6 @@ fn generated_bases(is_worker: bool, to: Contract) -> Result<Vec<Config>> {
 /// Keys that never leave this process. Those of contract v1.6 are the quickest to make.
 fn throwaway_bundle() -> Result<SecretsBundle> {
     Ok(SecretsBundle::generate(Contract::new(1, 6), Timestamp::now())?)
-}
-
-fn source(file: &Text) -> Source {
-    if file.was_encrypted { Source::secret(&file.name) } else { Source::new(&file.name) }
 }
 
 fn refusal(error: MigrateError, file: &Text) -> Diagnostic {

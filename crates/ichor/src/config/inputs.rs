@@ -37,7 +37,7 @@ impl Inputs {
     }
 
     fn parse<T>(&mut self, text: Text, parse: fn(&str, Source) -> Result<T, talos_config::Error>) -> Result<T> {
-        let parsed = parse(&text.text, source(&text)).map_err(|error| Diagnostic::refusal(&error, &text))?;
+        let parsed = parse(&text.text, text.source()).map_err(|error| Diagnostic::refusal(&error, &text))?;
         self.texts.push(text);
         Ok(parsed)
     }
@@ -61,9 +61,9 @@ impl Inputs {
     pub(super) fn report(&self, problem: &Problem, is_error: bool) -> Diagnostic {
         let message = problem.to_string();
         let diagnostic = if is_error { Diagnostic::error(message) } else { Diagnostic::warning(message) };
-        let involved = self.texts.iter().rev().find(|text| problem.sources.contains(&source(text)));
+        let involved = self.texts.iter().rev().find(|text| problem.sources.contains(&text.source()));
         match involved.or_else(|| self.named(self.config.as_deref()?)) {
-            Some(text) => diagnostic.at(text, problem.position_in(&source(text))),
+            Some(text) => diagnostic.at(text, problem.position_in(&text.source())),
             None => diagnostic,
         }
     }
@@ -75,8 +75,4 @@ impl Inputs {
     fn named(&self, name: &str) -> Option<&Text> {
         self.texts.iter().find(|text| text.name == name)
     }
-}
-
-fn source(text: &Text) -> Source {
-    if text.was_encrypted { Source::secret(&text.name) } else { Source::new(&text.name) }
 }

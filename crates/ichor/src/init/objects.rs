@@ -14,7 +14,7 @@ use ichor_plan::{Blank, Inputs};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use talos_config::{Contract, Patch, SecretsBundle, Source, Version};
+use talos_config::{Contract, Patch, SecretsBundle, Version};
 
 use super::Args;
 use crate::config::default_kubernetes;
@@ -85,8 +85,7 @@ impl Objects {
 
     fn add_patch(&mut self, priority: i32, path: &Path) -> Result<()> {
         let file = input::read(path, MAX_PATCH_BYTES)?;
-        let source = if file.was_encrypted { Source::secret(&file.name) } else { Source::new(&file.name) };
-        let parsed = Patch::parse(&file.text, source).map_err(|error| Diagnostic::refusal(&error, &file))?;
+        let parsed = Patch::parse(&file.text, file.source()).map_err(|error| Diagnostic::refusal(&error, &file))?;
         let Text { text, was_encrypted, .. } = file;
 
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();

@@ -21,7 +21,7 @@ pub(crate) use self::write::{with_approval, yaml_of};
 use crate::input::{self, Text};
 
 /// One file may hold a whole cluster, as the output of `kustomize build` does.
-pub(crate) const MAX_FILE_BYTES: usize = 32 << 20;
+pub const MAX_FILE_BYTES: usize = 32 << 20;
 
 /// Why files could not be taken as a cluster's objects.
 #[derive(Debug, thiserror::Error)]

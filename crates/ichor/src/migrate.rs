@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use ichor_engine::files;
 use ichor_engine::input::{self, Text};
-use jiff::Timestamp;
 use talos_config::migrate::{MigrateError, Migration, PatchDocuments, Report, Settings};
-use talos_config::{Config, Contract, GenerateOptions, MachineType, Patch, SecretsBundle, Source};
+use talos_config::{Config, Contract, GenerateOptions, MachineType, Patch, Source};
 
 use crate::config::{MAX_FILE_BYTES, default_kubernetes};
 use crate::diagnostic::Diagnostic;
+use crate::objects::stand_in_bundle;
 use crate::{keys, output};
 
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     if args.input.is_dir() {
         ensure!(!is_patch, "--role and --base are for a patch, and {} is a folder", args.input.display());
         let out = args.out.context("a folder is never converted in place; give --out and a new folder")?;
-        let bundle = args.secrets.as_deref().map_or_else(throwaway_bundle, keys::read_bundle)?;
+        let bundle = args.secrets.as_deref().map_or_else(stand_in_bundle, keys::read_bundle)?;
         return folder::run(&args.input, &out, args.to, &bundle);
     }
     let file = input::read(&args.input, MAX_FILE_BYTES)?;
@@ -125,7 +125,7 @@ fn read_base(path: &Path) -> Result<Config> {
 /// Configs that a patch with legacy fields may have been written for: with and without the documents of v1.12, and
 /// with and without room for kernel arguments.
 fn generated_bases(is_worker: bool, to: Contract) -> Result<Vec<Config>> {
-    let bundle = throwaway_bundle()?;
+    let bundle = stand_in_bundle()?;
     let generate = |contract| {
         let mut options = GenerateOptions::new(contract, "base", "https://192.0.2.1:6443", default_kubernetes(to));
         options.install_disk = Some("/dev/base".to_owned());
@@ -139,11 +139,6 @@ fn generated_bases(is_worker: bool, to: Contract) -> Result<Vec<Config>> {
     let mut with_uki = old.clone();
     with_uki.apply(&Patch::parse("machine: {install: {grubUseUKICmdline: true}}", Source::new("base"))?)?;
     Ok(vec![generate(Contract::new(1, 12))?, with_uki, old, generate(to)?])
-}
-
-/// Keys that never leave this process. Those of contract v1.6 are the quickest to make.
-fn throwaway_bundle() -> Result<SecretsBundle> {
-    Ok(SecretsBundle::generate(Contract::new(1, 6), Timestamp::now())?)
 }
 
 fn refusal(error: MigrateError, file: &Text) -> Diagnostic {

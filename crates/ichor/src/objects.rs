@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-pub(crate) use self::source::{Files, refusal};
+pub(crate) use self::source::{Files, refusal, stand_in_bundle};
 pub(crate) use self::workspace::{Workspace, lock_folder, state_folder};
 use crate::connection::Connection;
 use crate::online;

@@ -5,18 +5,15 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use ichor_engine::manifests::{Key, ManifestError, Manifests};
+use ichor_engine::install::DEFAULT_NAMESPACE;
+use ichor_engine::manifests::{Key, MAX_FILE_BYTES, Manifests};
 use ichor_engine::{files, input};
 use serde_json::{Value, json};
 use talos_config::{Contract, SecretsBundle};
 
 use super::objects::{self, Edits, Part, Renders};
-use crate::diagnostic::Diagnostic;
+use crate::objects::refusal;
 use crate::output;
-
-/// For objects that name none. It only has to be the same for all of them.
-const NAMESPACE: &str = "ichor-system";
-const MAX_FILE_BYTES: usize = 32 << 20;
 
 pub(super) fn run(folder: &Path, out: &Path, to: Contract, bundle: &SecretsBundle) -> Result<()> {
     let parent = out.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -53,16 +50,9 @@ pub(super) fn run(folder: &Path, out: &Path, to: Contract, bundle: &SecretsBundl
 }
 
 fn load(folder: &Path) -> Result<Manifests> {
-    let manifests = Manifests::load(&[folder.to_owned()], NAMESPACE).map_err(located)?;
-    manifests.check_references().map_err(located)?;
+    let manifests = Manifests::load(&[folder.to_owned()], DEFAULT_NAMESPACE).map_err(refusal)?;
+    manifests.check_references().map_err(refusal)?;
     Ok(manifests)
-}
-
-fn located(error: ManifestError) -> anyhow::Error {
-    match error {
-        ManifestError::Content { message, place } => Diagnostic::error(message).at(&place.file, place.position).into(),
-        other => other.into(),
-    }
 }
 
 struct Rewriter {
@@ -133,7 +123,7 @@ impl Rewriter {
     fn objects(&self, mut object: Value) -> Vec<Value> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
-        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE).to_owned();
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(DEFAULT_NAMESPACE).to_owned();
         let edits = |cluster: String| self.edits.get(&(namespace.clone(), cluster));
         match &*kind {
             "TalosCluster" => {

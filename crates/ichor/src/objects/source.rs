@@ -154,6 +154,6 @@ impl Source {
 }
 
 /// Keys that protect nothing and are never shown. An old contract's have no RSA key, which takes a second to make.
-pub(super) fn stand_in_bundle() -> Result<SecretsBundle> {
+pub(crate) fn stand_in_bundle() -> Result<SecretsBundle> {
     Ok(SecretsBundle::generate(Contract::new(1, 6), jiff::Timestamp::now())?)
 }

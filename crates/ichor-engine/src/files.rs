@@ -38,7 +38,8 @@ pub fn write_derived(path: &Path, contents: &str) -> Result<(), Error> {
     write().map_err(|source| Error::File { operation: "writing", path: path.to_owned(), source })
 }
 
-pub(crate) fn folder_of(path: &Path) -> &Path {
+/// The folder that a file is in, which for a bare name is the working one.
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -9,6 +9,7 @@ use flate2::write::GzEncoder;
 use futures::{StreamExt, TryStreamExt, stream};
 use ichor_api::machine::ApprovalState;
 use ichor_api::{ResourceExt, TalosMachine};
+use ichor_engine::files::folder_of;
 use ichor_engine::talos::{Visited, examine};
 use ichor_plan::doctor::diagnose;
 use ichor_plan::{Censor, Contact, Inputs};
@@ -140,7 +141,7 @@ fn file_name(text: &str) -> String {
 }
 
 fn write(path: &Path, entries: &[Entry]) -> Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     let mut archive =
         tar::Builder::new(GzEncoder::new(tempfile::NamedTempFile::new_in(folder)?, Compression::default()));
     for (name, text) in entries {

@@ -9,6 +9,7 @@ use ichor_plan::gitops::{Change, Keeper};
 use serde_json::Value;
 
 use super::{Kept, yaml};
+use crate::files::folder_of;
 use crate::manifests::{self, MAX_FILE_BYTES};
 
 /// Why a checkout was left as it was.
@@ -60,7 +61,7 @@ fn read_below(folder: &Path, files: &mut Files) -> Result<(), crate::Error> {
 }
 
 fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    let mut file = tempfile::NamedTempFile::new_in(folder_of(path))?;
     file.write_all(text.as_bytes())?;
     file.as_file().set_permissions(path.metadata()?.permissions())?;
     Ok(file.persist(path).map(drop)?)

@@ -16,7 +16,7 @@ use crate::objects::refusal;
 use crate::output;
 
 pub(super) fn run(folder: &Path, out: &Path, to: Contract, bundle: &SecretsBundle) -> Result<()> {
-    let parent = out.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let parent = files::folder_of(out);
     let real = |path: &Path| fs::canonicalize(path).with_context(|| format!("finding {}", path.display()));
     ensure!(!real(parent)?.starts_with(real(folder)?), "--out must be outside {}", folder.display());
     let is_free = !out.exists() || fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_none());

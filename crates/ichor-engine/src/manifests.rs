@@ -16,7 +16,7 @@ use serde_json::Value;
 use talos_config::{Position, SecretsBundle};
 
 pub(crate) use self::parse::read_all;
-pub use self::write::{clean, file_of, secret, to_yaml, untracked};
+pub use self::write::{clean, encoded_secret, file_of, secret, to_yaml, untracked};
 pub(crate) use self::write::{with_approval, yaml_of};
 use crate::input::{self, Text};
 

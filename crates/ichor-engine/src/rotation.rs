@@ -2,16 +2,17 @@
 
 use ichor_api::{BUNDLE_KEY, ResourceExt};
 use ichor_plan::gitops::{Keeper, owner};
-use ichor_plan::{Contact, Inputs, SecretData, keys};
+use ichor_plan::{Contact, Inputs, keys};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{ListParams, PartialObjectMeta, Patch, PatchParams};
 use kube::{Api, Client};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use talos_config::{Rotation, SecretsBundle};
 
 use crate::kubernetes::{call, list};
+use crate::manifests::encoded_secret;
 use crate::talos::{contacts, first_api_server};
 use crate::{Access, Error, describe, install};
 
@@ -20,8 +21,8 @@ pub const EXTRA_CA: &str = "ICHOR_EXTRA_CA";
 
 /// Saves both ends of a rotation beside the cluster's bundle. Of itself, that changes no machine.
 pub async fn save(client: &Client, inputs: &Inputs, rotation: &Rotation) -> Result<(), Error> {
-    let metadata = json!({"name": inputs.rotation_secret(), "namespace": inputs.cluster.namespace()});
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": encoded(&keys::secret_data(rotation))});
+    let namespace = inputs.cluster.namespace().unwrap_or_default();
+    let secret = encoded_secret(&namespace, &inputs.rotation_secret(), &keys::secret_data(rotation));
     install::apply(client, &[secret]).await
 }
 
@@ -51,7 +52,7 @@ pub async fn replace_bundle_unless_kept(
 /// The same, whoever keeps it. This is for an operator that no rotation's Secret tells of the new keys.
 pub async fn replace_bundle(client: &Client, inputs: &Inputs, bundle: &SecretsBundle) -> Result<(), Error> {
     let (api, name) = (secrets(client, inputs), &inputs.cluster.spec.secrets_ref.name);
-    let patch = Patch::Merge(json!({"data": encoded(&[(BUNDLE_KEY.into(), bundle.to_yaml().into())].into())}));
+    let patch = Patch::Merge(json!({"data": {BUNDLE_KEY: ByteString(bundle.to_yaml().into_bytes())}}));
     call(format!("writing the new bundle into Secret {name}"), api.patch(name, &PatchParams::default(), &patch))
         .await
         .map(drop)
@@ -59,10 +60,6 @@ pub async fn replace_bundle(client: &Client, inputs: &Inputs, bundle: &SecretsBu
 
 fn secrets(client: &Client, inputs: &Inputs) -> Api<PartialObjectMeta<Secret>> {
     Api::namespaced(client.clone(), &inputs.cluster.namespace().unwrap_or_default())
-}
-
-fn encoded(data: &SecretData) -> Map<String, Value> {
-    data.iter().map(|(key, value)| (key.clone(), json!(ByteString(value.clone())))).collect()
 }
 
 /// Has the operators that run in the rotated cluster itself trust both of its CAs. That restarts them.

@@ -75,6 +75,12 @@ pub fn secret(namespace: &str, name: &str, data: &SecretData) -> Value {
     secret
 }
 
+/// A Secret as the API server gives it back, with every value in base64.
+pub fn encoded_secret(namespace: &str, name: &str, data: &SecretData) -> Value {
+    let data: Value = data.iter().map(|(key, bytes)| (key, json!(ByteString(bytes.clone())))).collect();
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "data": data})
+}
+
 /// The [`clean`] form of an object, as YAML that reads back the same here and in kubectl.
 pub fn to_yaml(object: &impl Serialize) -> String {
     yaml_of(&clean(object))

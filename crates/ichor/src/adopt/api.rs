@@ -6,10 +6,9 @@ use ichor_engine::kubernetes::{KubeStore, call};
 use ichor_engine::{Store, gitops, install, manifests};
 use ichor_plan::adopt::Adoption;
 use ichor_plan::{Inputs, SecretData};
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::folder::{bundle_in, is_same_bundle, other_bundle, title};
 use super::known::{Known, Origin, bundle_secret, choose};
@@ -128,21 +127,11 @@ pub(super) fn differing(known: &Known, inputs: &Inputs) -> Vec<Write> {
 }
 
 fn manifests_of(inputs: &Inputs) -> Vec<Value> {
-    let secret = |(name, data): (&String, &SecretData)| {
-        let data: Value = data.iter().map(|(key, value)| (key, json!(ByteString(value.clone())))).collect();
-        let metadata = json!({"name": name, "namespace": inputs.cluster.namespace()});
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
-    };
+    let namespace = inputs.cluster.namespace().unwrap_or_default();
+    let secrets = inputs.secrets.iter().map(|(name, data)| manifests::encoded_secret(&namespace, name, data));
     let patches = inputs.patches.iter().map(manifests::clean);
     let machines = inputs.machines.iter().map(manifests::clean);
-    inputs
-        .secrets
-        .iter()
-        .map(secret)
-        .chain(patches)
-        .chain([manifests::clean(&inputs.cluster)])
-        .chain(machines)
-        .collect()
+    secrets.chain(patches).chain([manifests::clean(&inputs.cluster)]).chain(machines).collect()
 }
 
 pub(super) fn show(writes: &[Write]) -> Result<()> {

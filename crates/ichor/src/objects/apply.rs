@@ -7,11 +7,10 @@ use anyhow::{Result, ensure};
 use ichor_api::machine::ApprovalState;
 use ichor_api::{BUNDLE_KEY, ResourceExt, TalosMachine};
 use ichor_engine::kubernetes::call;
-use ichor_engine::manifests::Key;
+use ichor_engine::manifests::{Key, encoded_secret};
 use ichor_engine::{gitops, install};
 use ichor_plan::{Inputs, SecretData};
 use jiff::SignedDuration;
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 use serde_json::{Value, json};
@@ -75,7 +74,7 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
     for cluster in &clusters {
         source.render(&source.inputs_for_review(cluster, &stand_in))?;
     }
-    let mut secrets = BTreeSet::new();
+    let mut secrets = BTreeSet::<Key>::new();
     for (key, patch) in patches.clone() {
         if patch.was_encrypted() && patch.object.spec.patch_from.is_none() {
             output::note(&format!(
@@ -107,7 +106,9 @@ pub(super) async fn run(args: &Args, connection: &Connection) -> Result<()> {
         secrets.remove(&key);
         objects.extend(checked_bundle(&client, &key, data).await?);
     }
-    objects.extend(secrets.iter().filter_map(|key| Some(secret(key, &manifests.secrets.get(key)?.object))));
+    objects.extend(
+        secrets.iter().filter_map(|key| Some(encoded_secret(&key.0, &key.1, &manifests.secrets.get(key)?.object))),
+    );
     // Patches before the machines that they are for, and a cluster last: nothing is rendered until it exists.
     objects.extend(patches.map(|(_, patch)| json!(patch.object)));
     objects.extend(storages.map(|(_, storage)| json!(storage.object)));
@@ -139,11 +140,7 @@ fn bundle_secret(source: &Source, cluster: &Key) -> (Key, Option<SecretData>) {
 }
 
 /// The bundle's Secret to apply, if the files have one. Keys that the cluster already has are never replaced.
-async fn checked_bundle(
-    client: &Client,
-    key @ (namespace, name): &Key,
-    data: Option<SecretData>,
-) -> Result<Option<Value>> {
+async fn checked_bundle(client: &Client, (namespace, name): &Key, data: Option<SecretData>) -> Result<Option<Value>> {
     let Some(data) = data else { return Ok(None) };
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
     let existing = call(format!("reading Secret {name}"), secrets.get_opt(name)).await?;
@@ -155,13 +152,7 @@ async fn checked_bundle(
             "Secret {name} holds another secrets bundle, and a bundle is never overwritten"
         );
     }
-    Ok(Some(secret(key, &data)))
-}
-
-fn secret((namespace, name): &Key, data: &SecretData) -> Value {
-    let data: serde_json::Map<_, _> =
-        data.iter().map(|(key, value)| (key.clone(), json!(ByteString(value.clone())))).collect();
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "data": data})
+    Ok(Some(encoded_secret(namespace, name, &data)))
 }
 
 /// A line for each machine that these objects approve, and that the cluster's do not.

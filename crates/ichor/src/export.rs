@@ -95,7 +95,7 @@ fn for_talosctl(args: &Args, inputs: &Inputs) -> Result<()> {
     let has_bundle = path.symlink_metadata().is_ok();
     if has_bundle {
         let is_same = keys::read_bundle(&path)?.to_yaml() == bundle.to_yaml();
-        ensure!(is_same, "{} holds another secrets bundle, and a bundle is never overwritten", path.display());
+        ensure!(is_same, keys::other_bundle(path.display()));
     }
 
     let configs = export.machines.iter().map(|(name, it)| (format!("configs/{name}.yaml"), it.config.to_yaml()));

@@ -6,7 +6,9 @@ pub(crate) mod destination;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use ichor_api::BUNDLE_KEY;
 use ichor_engine::{describe, input};
+use ichor_plan::SecretData;
 use jiff::Timestamp;
 use talos_config::{Config, Contract, SecretsBundle, SecretsError};
 
@@ -103,4 +105,18 @@ pub(crate) fn parse_bundle(file: &input::Text) -> Result<SecretsBundle, Diagnost
         }
         error => Diagnostic::error(describe(&error)).at(file, None),
     })
+}
+
+pub(crate) fn bundle_in(data: &SecretData) -> Option<SecretsBundle> {
+    SecretsBundle::parse(str::from_utf8(data.get(BUNDLE_KEY)?).ok()?).ok()
+}
+
+/// Whether two Secrets hold the same keys, however they are spelled.
+pub(crate) fn is_same_bundle(one: &SecretData, other: &SecretData) -> bool {
+    let [one, other] = [one, other].map(|data| bundle_in(data).map(|bundle| bundle.to_yaml()));
+    one == other
+}
+
+pub(crate) fn other_bundle(place: impl std::fmt::Display) -> String {
+    format!("{place} holds another secrets bundle, and a bundle is never overwritten")
 }

@@ -10,10 +10,11 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use serde_json::Value;
 
-use super::folder::{bundle_in, is_same_bundle, other_bundle, title};
+use super::folder::title;
 use super::known::{Known, Origin, bundle_secret, choose};
 use super::report;
 use crate::connection::{self, Connection};
+use crate::keys::{bundle_in, is_same_bundle, other_bundle};
 use crate::output::{self, counted};
 
 pub(super) struct Api {

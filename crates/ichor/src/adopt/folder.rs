@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use ichor_api::{BUNDLE_KEY, ResourceExt};
+use ichor_api::ResourceExt;
 use ichor_engine::input::{self, Text};
 use ichor_engine::manifests::{self, Filed, Manifests};
 use ichor_engine::{encrypt, files};
-use ichor_plan::{Inputs, SecretData};
+use ichor_plan::Inputs;
 use serde::Serialize;
 use serde_json::Value;
 use talos_config::SecretsBundle;
 
 use crate::config::MAX_FILE_BYTES;
-use crate::keys::parse_bundle;
+use crate::keys::{is_same_bundle, other_bundle, parse_bundle};
 use crate::objects::refusal;
 use crate::output::{self, counted};
 
@@ -209,20 +209,6 @@ impl File {
 /// An object's kind and name.
 pub(super) fn title(manifest: &Value) -> String {
     [&manifest["kind"], &manifest["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default()).join(" ")
-}
-
-/// Whether two Secrets hold the same keys, however they are spelled.
-pub(super) fn is_same_bundle(one: &SecretData, other: &SecretData) -> bool {
-    let [one, other] = [one, other].map(|data| bundle_in(data).map(|bundle| bundle.to_yaml()));
-    one == other
-}
-
-pub(super) fn bundle_in(data: &SecretData) -> Option<SecretsBundle> {
-    SecretsBundle::parse(str::from_utf8(data.get(BUNDLE_KEY)?).ok()?).ok()
-}
-
-pub(super) fn other_bundle(place: impl std::fmt::Display) -> String {
-    format!("{place} holds another secrets bundle, and a bundle is never overwritten")
 }
 
 /// A dangling link counts.

@@ -11,8 +11,9 @@ use talos_config::SecretsBundle;
 
 use super::Args;
 use super::api::Api;
-use super::folder::{Contents, bundle_in, other_bundle};
+use super::folder::Contents;
 use crate::connection::Connection;
+use crate::keys::{bundle_in, other_bundle};
 use crate::objects::refusal;
 use crate::output::{self, some_of};
 

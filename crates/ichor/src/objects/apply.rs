@@ -14,11 +14,11 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 use serde_json::{Value, json};
-use talos_config::SecretsBundle;
 
 use super::Workspace;
 use super::source::{Files, Source, stand_in_bundle};
 use crate::connection::Connection;
+use crate::keys::{is_same_bundle, other_bundle};
 use crate::operation::follow::Deadline;
 use crate::output::{self, counted};
 use crate::prompt::Consent;
@@ -145,12 +145,8 @@ async fn checked_bundle(client: &Client, (namespace, name): &Key, data: Option<S
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
     let existing = call(format!("reading Secret {name}"), secrets.get_opt(name)).await?;
     if let Some(held) = existing.and_then(|secret| secret.data?.remove(BUNDLE_KEY)) {
-        let keys = |bytes: &[u8]| Some(SecretsBundle::parse(str::from_utf8(bytes).ok()?).ok()?.to_yaml());
-        let given = data.get(BUNDLE_KEY).and_then(|bytes| keys(bytes));
-        ensure!(
-            keys(&held.0) == given,
-            "Secret {name} holds another secrets bundle, and a bundle is never overwritten"
-        );
+        let held = SecretData::from([(BUNDLE_KEY.to_owned(), held.0)]);
+        ensure!(is_same_bundle(&held, &data), other_bundle(format!("Secret {name}")));
     }
     Ok(Some(encoded_secret(namespace, name, &data)))
 }

@@ -171,12 +171,6 @@ impl Manifests {
         }
     }
 
-    /// The inputs of the cluster of this name, or of the only one, with this bundle in place of its Secret.
-    pub fn inputs(&self, cluster: Option<&str>, bundle: &SecretsBundle) -> Result<Inputs, ManifestError> {
-        self.check_references()?;
-        Ok(self.inputs_of(self.cluster(cluster)?, Some(bundle)))
-    }
-
     /// The inputs of one of [`Self::clusters`]. Without a bundle, its Secret is looked for among the files.
     pub fn inputs_of(&self, key @ (namespace, name): &Key, bundle: Option<&SecretsBundle>) -> Inputs {
         let mut inputs = Inputs {

@@ -3,12 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
-/// `forms` are the singular and the plural, with a slash between them unless an s makes it.
-pub(crate) fn counted(count: usize, forms: &str) -> String {
-    match forms.split_once('/') {
-        Some((one, several)) => format!("{count} {}", if count == 1 { one } else { several }),
-        None => format!("{count} {forms}{}", if count == 1 { "" } else { "s" }),
-    }
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A message with its full stop. It may begin with a name, so its first letter stays as it is.

@@ -15,9 +15,9 @@ use talos_config::SecretsBundle;
 
 use self::place::{Place, Store};
 use crate::connection::Connection;
+use crate::deadline::Deadline;
 use crate::keys::destination::Destination;
 use crate::keys::read_bundle;
-use crate::operation::follow::Deadline;
 use crate::output::{self, Output, counted, optional};
 use crate::target::Target;
 

@@ -7,6 +7,7 @@ mod baseline;
 mod components;
 mod config;
 mod connection;
+mod deadline;
 mod destroy;
 mod diagnostic;
 mod doctor;

@@ -11,8 +11,9 @@ use ichor_api::{Reported, ResourceExt, TalosOperation};
 use ichor_engine::actions::{self, Word};
 use jiff::SignedDuration;
 
-use self::follow::{Deadline, Follower};
+use self::follow::Follower;
 use crate::connection::{self, Connection};
+use crate::deadline::Deadline;
 use crate::machine::describe::recent_events;
 use crate::output::{self, Output};
 use crate::prompt::Consent;

@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 use super::Workspace;
 use super::source::{Files, Source, stand_in_bundle};
 use crate::connection::Connection;
+use crate::deadline::Deadline;
 use crate::keys::{is_same_bundle, other_bundle};
-use crate::operation::follow::Deadline;
 use crate::output::{self, counted};
 use crate::prompt::Consent;
 

@@ -11,15 +11,15 @@ use ichor_engine::actions::{self, Word};
 use ichor_engine::gitops::Desk;
 use ichor_engine::kubernetes::{Kind, call, has_operator};
 use ichor_plan::Contact;
-use jiff::SignedDuration;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::show;
 use super::{Launch, Waiting};
 use crate::connection::Connection;
+use crate::deadline::Deadline;
 use crate::output::{self, some_of};
 use crate::progress::Progress;
 
@@ -33,33 +33,6 @@ const OPERATOR_PATIENCE: Duration = Duration::from_secs(10);
 
 const NO_OPERATOR: &str = "no operator is running; start one (ichor install --image REF, or ichor operator), or work \
                            from the files (ichor apply --direct, or -f and --secrets)";
-
-/// The end of `--timeout`.
-#[derive(Clone, Copy)]
-pub(crate) struct Deadline(Option<(Instant, SignedDuration)>);
-
-impl Deadline {
-    pub(crate) fn after(limit: Option<SignedDuration>) -> Self {
-        Self(limit.and_then(|limit| Some((Instant::now().checked_add(limit.unsigned_abs())?, limit))))
-    }
-
-    /// Does the work with progress on show. If time or the user's patience ends first, the error ends in `advice`.
-    pub(crate) async fn watch<T>(self, advice: &str, work: impl AsyncFnOnce(&Progress) -> Result<T>) -> Result<T> {
-        let progress = Progress::start();
-        let expiry = async {
-            let Some((end, limit)) = self.0 else { return std::future::pending().await };
-            sleep_until(end).await;
-            limit
-        };
-        let ended = tokio::select! {
-            result = work(&progress) => Ok(result),
-            limit = expiry => Err(format!("gave up after {limit:#}")),
-            Ok(()) = tokio::signal::ctrl_c() => Err("interrupted".to_owned()),
-        };
-        let waiting_for = progress.stop();
-        ended.map_err(|why| anyhow!("{why} ({waiting_for}){advice}"))?
-    }
-}
 
 pub(crate) struct Follower {
     /// Each is used until it fails, and then the next.

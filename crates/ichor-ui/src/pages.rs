@@ -14,6 +14,7 @@ pub(crate) mod operations;
 pub(crate) mod patch;
 pub(crate) mod patches;
 pub(crate) mod steer;
+pub(crate) mod suspension;
 pub(crate) mod tuppr;
 pub(crate) mod upgrade;
 

@@ -9,7 +9,7 @@ use axum::routing::{get, post};
 use crate::app::App;
 use crate::pages::{
     approve, backups, cluster, config, decide, fleet, logs, machine, machines, operation, operations, patch, patches,
-    steer, tuppr, upgrade,
+    steer, suspension, tuppr, upgrade,
 };
 use crate::problem::Problem;
 use crate::{assets, guard, live, page, sign_in};
@@ -42,7 +42,7 @@ pub(crate) fn all(app: &Arc<App>) -> Router {
 fn of_cluster() -> Router<Arc<App>> {
     Router::new()
         .route("/", get(cluster::show))
-        .route("/suspension", get(decide::ask_to_resume).post(decide::set_suspension))
+        .route("/suspension", get(suspension::ask_to_resume).post(suspension::set))
         .route("/release", get(decide::ask_to_release_all).post(decide::release_all))
         .route("/machines", get(machines::list).post(machines::add))
         .route("/machines/{name}", get(machine::show))

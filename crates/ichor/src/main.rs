@@ -34,6 +34,7 @@ mod rotate;
 mod server;
 mod status;
 mod support_bundle;
+mod suspension;
 mod target;
 mod ui;
 mod upgrade;
@@ -93,9 +94,9 @@ enum Command {
     #[command(subcommand)]
     Operation(operation::Command),
     /// Have Ichor start nothing on a cluster's machines. It sees through what it has begun on one.
-    Suspend(operation::Suspension),
+    Suspend(suspension::Args),
     /// End a suspension, or the hold that follows a restore.
-    Resume(operation::Suspension),
+    Resume(suspension::Args),
     /// Take, list and verify backups of etcd.
     #[command(subcommand)]
     Backup(backup::Command),
@@ -158,8 +159,8 @@ fn run(command: Command, connection: &Connection) -> Result<ExitCode> {
         Command::Machine(command) => online(machine::run(command, connection)),
         Command::Upgrade(command) => online(upgrade::run(command, connection)),
         Command::Operation(command) => online(operation::run(command, connection)),
-        Command::Suspend(args) => online(operation::set_suspended(args, true, connection)),
-        Command::Resume(args) => online(operation::set_suspended(args, false, connection)),
+        Command::Suspend(args) => online(suspension::set(args, true, connection)),
+        Command::Resume(args) => online(suspension::set(args, false, connection)),
         Command::Backup(command) => online(backup::run(command, connection)),
         Command::Restore(args) => online(restore::run(&args, &connection.namespace)),
         Command::Rotate(command) => online(rotate::run(&command, connection)),

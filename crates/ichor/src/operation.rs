@@ -1,4 +1,4 @@
-//! `ichor operation`, `ichor suspend` and `ichor resume`
+//! `ichor operation`
 
 pub(crate) mod follow;
 pub(crate) mod request;
@@ -194,39 +194,6 @@ async fn abort(
         consent.ask(&format!("{name} will be called off. The machines that it has changed stay as they are."))?;
     }
     follower.follow(&actions::tell_operation(&follower.desk(), operation, Word::Abort, &[]).await?).await
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Suspension {
-    /// The cluster [default: the only one in the namespace].
-    #[arg(long, value_name = "NAME")]
-    cluster: Option<String>,
-    #[command(flatten)]
-    consent: Consent,
-}
-
-pub(crate) async fn set_suspended(args: Suspension, suspend: bool, connection: &Connection) -> Result<()> {
-    let cluster = connection.cluster(args.cluster.as_deref()).await?;
-    let name = cluster.name_any();
-    if cluster.spec.suspend && !suspend {
-        let held = ichor_plan::consent::freed_by_resuming(&cluster, &list(connection, Some(&name)).await?);
-        if !held.is_empty() {
-            args.consent.ask(format!("These operations may go on:\n{}", show::table(&held)).trim_end())?;
-        }
-    }
-    actions::set_suspended(&connection.desk().await?, &cluster, suspend).await?;
-    match cluster.status.and_then(|status| status.restored_at) {
-        _ if suspend => {
-            output::say(&format!("Ichor starts nothing on the machines of cluster {name} until: ichor resume"))
-        }
-        None => output::say(&format!("Cluster {name} is not suspended.")),
-        Some(restored_at) => {
-            actions::end_hold(&connection.api().await?, &name, restored_at).await?;
-            output::say(&format!(
-                "Ichor looks after cluster {name} again. Where a machine differs from its restored objects, it asks first: ichor status"
-            ))
-        }
-    }
 }
 
 impl Waiting {

@@ -1,13 +1,12 @@
-//! The questions about machines and clusters that take only a yes.
+//! The questions about machines that take only a yes.
 
 use axum::Form;
 use axum::response::Response;
 use ichor_api::machine::{ApprovalState, Impact, MachineSpec, PendingChange, RESET_ON_DELETE};
-use ichor_api::{Reported, ResourceExt, TalosMachine, TalosOperation};
+use ichor_api::{Reported, ResourceExt, TalosMachine};
 use ichor_engine::actions;
 use ichor_plan::{ClusterPlan, awaiting_approval, consent};
 use maud::{Markup, html};
-use serde::Deserialize;
 
 use super::machine::differences_now;
 use crate::page::Page;
@@ -142,44 +141,4 @@ pub(crate) async fn delete(
     answer.check(&machine.name_any(), &shown(&machine))?;
     actions::delete_machines(&scope.desk(), &[machine.name_any()]).await?;
     go_to(&scope.url("/machines"))
-}
-
-pub(crate) async fn ask_to_resume(scope: Scope) -> Result<Page, Problem> {
-    scope.require(Right::EDIT_CLUSTER).await?;
-    let operations = scope.all::<TalosOperation>().await?;
-    let restored_at = scope.cluster.status.as_ref().and_then(|status| status.restored_at);
-    let consequences = html! {
-        p { "Ichor will look after this cluster's machines again." }
-        @if restored_at.is_some() {
-            (note(Tone::Warn, "etcd has been restored. Where a machine differs from its restored objects, Ichor asks first."))
-        }
-        @for operation in consent::freed_by_resuming(&scope.cluster, &operations) {
-            p { a href=(scope.operation_url(&operation.name_any(), "")) { (operation.name_any()) } " may go on." }
-        }
-    };
-    let (title, back) = (format!("Resume {}", scope.name), scope.url(""));
-    Ok(Question { title: &title, to_type: None, shown: &fingerprint(&restored_at), button: "Resume", back: &back }
-        .page(consequences))
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Suspension {
-    suspend: bool,
-    shown: String,
-}
-
-pub(crate) async fn set_suspension(
-    scope: Scope,
-    Form(Suspension { suspend, shown }): Form<Suspension>,
-) -> Result<Response, Problem> {
-    let (desk, restored_at) = (scope.desk(), scope.cluster.status.as_ref().and_then(|status| status.restored_at));
-    if !suspend && shown != fingerprint(&restored_at) {
-        return Err(Problem::Outdated(scope.name));
-    }
-    actions::set_suspended(&desk, &scope.cluster, suspend).await?;
-    if let Some(restored_at) = restored_at.filter(|_| !suspend) {
-        actions::end_hold(&desk.api(), &scope.name, restored_at).await?;
-    }
-    go_to(&scope.url(""))
 }

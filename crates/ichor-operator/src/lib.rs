@@ -8,6 +8,7 @@ mod pace;
 mod server;
 mod supervisor;
 mod upgrades;
+mod watches;
 
 use std::convert::Infallible;
 use std::future::pending;

@@ -1,19 +1,15 @@
-//! Turns watch events into wake-ups. The watches keep no cache: each cluster's loop reads what it needs when it runs.
+//! Starts a loop for each cluster, and wakes it when its objects change.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fmt::Debug;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, future};
+use futures::{FutureExt, StreamExt};
 use ichor_api::{TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation, TalosStorage};
-use ichor_engine::kubernetes::PAGE;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PartialObjectMeta;
-use kube::runtime::watcher::Event;
-use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
@@ -22,6 +18,7 @@ use tokio::task::JoinSet;
 use crate::Options;
 use crate::cluster::{self, ClusterKey, Site};
 use crate::server::Health;
+use crate::watches::{watch, watch_edits};
 
 /// What a watch event may concern.
 enum Touched {
@@ -56,9 +53,7 @@ impl Supervisor {
             let client = self.site.client.clone();
             let secrets: Api<PartialObjectMeta<Secret>> =
                 scope.map_or(Api::all(client.clone()), |it| Api::namespaced(client, it));
-            events.push(
-                watch_for(secrets, |_, _| true).filter_map(async |it| it.namespace().map(Touched::Namespace)).boxed(),
-            );
+            events.push(watch(secrets).filter_map(async |it| it.namespace().map(Touched::Namespace)).boxed());
         }
         loop {
             tokio::select! {
@@ -82,7 +77,7 @@ impl Supervisor {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        watch_edits(&self.site.client)
+        watch_edits(Api::<K>::all(self.site.client.clone()))
             .filter_map(move |object: K| async move { Some(touched(object.namespace()?, object)) })
             .boxed()
     }
@@ -111,46 +106,4 @@ impl Supervisor {
             self.start(key);
         }
     }
-}
-
-/// Each object of a kind, and again whenever it changes or goes.
-pub(crate) fn watch<K>(client: &Client) -> BoxStream<'static, K>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    watch_for(Api::all(client.clone()), |_, _| true)
-}
-
-/// The same without changes to a status alone. Those are the loop's own, and a turn for each would delay the next.
-fn watch_edits<K>(client: &Client) -> BoxStream<'static, K>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    let (mut seen, hasher) = (HashMap::new(), RandomState::new());
-    watch_for(Api::all(client.clone()), move |object: &K, must_tell| {
-        let meta = object.meta();
-        if must_tell || meta.generation.is_none() {
-            seen.remove(&meta.uid);
-            return true;
-        }
-        let edits =
-            hasher.hash_one((meta.generation, &meta.labels, &meta.annotations, meta.deletion_timestamp.is_some()));
-        seen.insert(meta.uid.clone(), edits) != Some(edits)
-    })
-}
-
-fn watch_for<K>(api: Api<K>, mut matters: impl FnMut(&K, bool) -> bool + Send + 'static) -> BoxStream<'static, K>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    let events = watcher(api, watcher::Config::default().page_size(PAGE)).default_backoff();
-    let told = move |event: Result<Event<K>, watcher::Error>| {
-        future::ready(match event.inspect_err(|error| tracing::warn!("watching {}: {error}", K::plural(&()))) {
-            Ok(Event::Apply(object)) => matters(&object, false).then_some(object),
-            // After a gap in the watch, another object may have gone unseen.
-            Ok(Event::InitApply(object) | Event::Delete(object)) => matters(&object, true).then_some(object),
-            Ok(Event::Init | Event::InitDone) | Err(_) => None,
-        })
-    };
-    events.filter_map(told).boxed()
 }

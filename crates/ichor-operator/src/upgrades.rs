@@ -11,21 +11,21 @@ use ichor_plan::integration::{Announcer, Post};
 use ichor_plan::tuppr::Fact;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use kube::Client;
 use kube::api::PartialObjectMeta;
+use kube::{Api, Client};
 use tokio::sync::Notify;
 
 use crate::metrics::Metrics;
-use crate::supervisor::watch;
+use crate::watches::watch;
 use crate::{Options, pace};
 
 pub(crate) async fn run(client: Client, options: &Options, metrics: &Metrics) -> Infallible {
     let waker = Arc::new(Notify::new());
     // Metadata alone, so that an object that cannot be read breaks no watch.
     let mut events = stream::select_all([
-        watch::<PartialObjectMeta<TalosUpgrade>>(&client).map(drop).boxed(),
-        watch::<PartialObjectMeta<KubernetesUpgrade>>(&client).map(drop).boxed(),
-        watch::<PartialObjectMeta<Node>>(&client).map(drop).boxed(),
+        watch(Api::<PartialObjectMeta<TalosUpgrade>>::all(client.clone())).map(drop).boxed(),
+        watch(Api::<PartialObjectMeta<KubernetesUpgrade>>::all(client.clone())).map(drop).boxed(),
+        watch(Api::<PartialObjectMeta<Node>>::all(client.clone())).map(drop).boxed(),
     ]);
     let (silencer, announcer) = (options.silencer.anew(), &options.announcer);
     let options = tuppr::Options {

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod gauges;
+mod upgrades;
 
 use std::sync::{Mutex, PoisonError};
 
@@ -75,7 +76,7 @@ impl Default for Metrics {
         for (kind, succeeded) in TYPES.into_iter().flat_map(|kind| [(kind, true), (kind, false)]) {
             runs.get_or_create(&labels([("upgrade_type", kind), ("result", result(succeeded))])).inc_by(0);
         }
-        let gauges = Mutex::new(gauges::of(&[], &[]));
+        let gauges = Mutex::new(upgrades::gauges(&[], &[]));
         Self {
             clusters: Default::default(),
             gauges,
@@ -96,12 +97,12 @@ impl Metrics {
         for decision in decisions {
             decision.facts.iter().for_each(|fact| self.count(&decision.object, fact));
         }
-        *self.gauges.lock().unwrap_or_else(PoisonError::into_inner) = gauges::of(decisions, nodes);
+        *self.gauges.lock().unwrap_or_else(PoisonError::into_inner) = upgrades::gauges(decisions, nodes);
     }
 
     /// For an operator that no longer leads, and so no longer knows.
     pub(crate) fn forget_upgrades(&self) {
-        *self.gauges.lock().unwrap_or_else(PoisonError::into_inner) = gauges::of(&[], &[]);
+        *self.gauges.lock().unwrap_or_else(PoisonError::into_inner) = upgrades::gauges(&[], &[]);
     }
 
     fn count(&self, object: &Upgrade, fact: &Fact) {

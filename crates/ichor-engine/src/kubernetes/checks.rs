@@ -11,8 +11,8 @@ use kube::Client;
 use kube::api::{GetParams, ListParams};
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
-use tokio::task::JoinHandle;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::kinds::{Served, send};
 use crate::error::{Error, describe};
@@ -62,20 +62,14 @@ struct Evaluation {
     /// A check can outlast the credentials and the server that it started with.
     client: watch::Sender<Client>,
     verdict: watch::Receiver<Option<Verdict>>,
-    task: JoinHandle<()>,
+    task: AbortOnDropHandle<()>,
 }
 
 impl Evaluation {
     fn start(client: Client, checks: Vec<HealthCheck>, changed: Arc<Notify>) -> Self {
         let ((client, latest_client), (report, verdict)) = (watch::channel(client), watch::channel(None));
         let task = tokio::spawn(go_round(latest_client, checks.clone(), report, changed));
-        Self { checks, client, verdict, task }
-    }
-}
-
-impl Drop for Evaluation {
-    fn drop(&mut self) {
-        self.task.abort();
+        Self { checks, client, verdict, task: AbortOnDropHandle::new(task) }
     }
 }
 

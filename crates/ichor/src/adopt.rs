@@ -106,10 +106,7 @@ fn to_folder(args: &Args, folder: &Folder, contents: &Contents, known: &Known, a
     let changes = folder.changes(contents, &adoption.inputs)?;
     print(adoption)?;
     if args.plan {
-        let files = changes.files.iter();
-        return report::print_plan(
-            files.map(|it| (it.path.display().to_string(), it.replaces.is_some(), it.public_text())),
-        );
+        return changes.show();
     }
     // The user's own values are in a new text only if adoption started from these very files.
     let loses = |replaced| replaced == Replaced::Edited || !matches!(known.origin, Origin::Folder);

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 use talos_config::SecretsBundle;
 
+use super::report;
 use crate::config::MAX_FILE_BYTES;
 use crate::keys::{is_same_bundle, other_bundle, parse_bundle};
 use crate::objects::refusal;
@@ -168,6 +169,14 @@ impl Changes {
         Ok(())
     }
 
+    /// Prints what would be written, without the texts that are secret.
+    pub(super) fn show(&self) -> Result<()> {
+        report::print_plan(self.files.iter().map(|file| {
+            let text = file.secret_fields.is_none().then_some(file.text.as_str());
+            (file.path.display().to_string(), file.replaces.is_some(), text)
+        }))
+    }
+
     /// Writes the files, and says so.
     pub(super) fn write(mut self) -> Result<()> {
         let root = self.root.display();
@@ -196,13 +205,6 @@ impl Changes {
             _ => format!(", {secrets} of them with secrets in the clear, which Git ignores"),
         };
         output::say(&format!("Wrote {} to {root}{kept}.", counted(self.files.len(), "file")))
-    }
-}
-
-impl File {
-    /// Its text, unless that is secret.
-    pub(super) fn public_text(&self) -> Option<&str> {
-        self.secret_fields.is_none().then_some(&self.text)
     }
 }
 

@@ -64,10 +64,7 @@ pub(crate) fn run(Command::Talhelper(args): Command, namespace: &str) -> Result<
     let folder = Folder { path: args.out.unwrap_or_default(), sops: args.sops };
     if args.plan {
         let changes = folder.changes(&folder.read(namespace)?, &adoption.inputs)?;
-        let files = changes.files.iter();
-        return report::print_plan(
-            files.map(|file| (file.path.display().to_string(), file.replaces.is_some(), file.public_text())),
-        );
+        return changes.show();
     }
     folder.write(&adoption.inputs)?;
     let dir = folder.path.display();

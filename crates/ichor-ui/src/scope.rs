@@ -66,6 +66,10 @@ impl Scope {
         self.url(&format!("/machines/{name}{below}"))
     }
 
+    pub(crate) fn patch_url(&self, name: &str, below: &str) -> String {
+        self.url(&format!("/patches/{name}{below}"))
+    }
+
     pub(crate) fn operation_url(&self, name: &str, below: &str) -> String {
         self.url(&format!("/operations/{name}{below}"))
     }

@@ -55,8 +55,7 @@ impl Survey {
         let mut items = of_cluster(scope);
         items.extend(operations.iter().filter(|it| !it.phase().is_over()).map(|it| of_operation(scope, it)));
         items.extend(of_machines(scope, &machines));
-        let patch_url = |patch: &TalosConfigPatch| scope.url(&format!("/patches/{}", patch.name_any()));
-        items.extend(patches.iter().map(|patch| Item::about(patch, "Patch ", patch_url(patch))));
+        items.extend(patches.iter().map(|patch| Item::about(patch, "Patch ", scope.patch_url(&patch.name_any(), ""))));
         items.extend(backups.iter().map(|backup| Item::about(backup, "Backup ", scope.url("/backups"))));
         items.extend(storages.iter().map(|storage| Item::about(storage, "Storage ", scope.url("/machines"))));
         items.retain(|item| item.tone < Tone::Idle);

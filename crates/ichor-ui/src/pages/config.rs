@@ -105,7 +105,7 @@ fn value(scope: &Scope, Explained { path, effective, overrode, .. }: &Explained)
 fn source(scope: &Scope, Setting { layer, object, .. }: &Setting) -> Markup {
     match object.as_deref().and_then(|object| object.split_once('/')) {
         Some(("TalosConfigPatch", name)) => {
-            html! { a href=(scope.url(&format!("/patches/{name}"))) { (layer) ": " (name) } }
+            html! { a href=(scope.patch_url(name, "")) { (layer) ": " (name) } }
         }
         Some((kind, _)) => html! { (layer) ": " (kind) },
         None => html! { (layer) },

@@ -127,10 +127,7 @@ fn about(scope: &Scope, machine: &TalosMachine, status: &MachineStatus) -> Marku
         ("Kubernetes", some_code(&status.kubernetes_version)),
         ("Extensions", html! { (status.extensions.join(", ")) }),
         ("Labels", html! { @for (key, value) in &spec.node_labels { code.line { (key) wbr; "=" (value) } } }),
-        (
-            "Patches",
-            html! { @if !patches.is_empty() { (widgets::names(patches, |name| scope.url(&format!("/patches/{name}")))) } },
-        ),
+        ("Patches", html! { @if !patches.is_empty() { (widgets::names(patches, |name| scope.patch_url(name, ""))) } }),
         ("Serial", code(&identity.serial)),
         ("UUID", code(&identity.uuid)),
     ])

@@ -15,7 +15,7 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 
 use self::draft::Draft;
-pub(super) use self::draft::selector_text;
+pub(super) use self::draft::{selector_text, version};
 use super::patches::{layer, target};
 use crate::page::Page;
 use crate::problem::Problem;
@@ -128,7 +128,7 @@ fn previewed(
 
 fn top(scope: &Scope, patch: &TalosConfigPatch, may_edit: bool) -> Markup {
     let name = patch.name_any();
-    let delete = html! { @if may_edit { a.button href=(scope.url(&format!("/patches/{name}/delete"))) { "Delete…" } } };
+    let delete = html! { @if may_edit { a.button href=(scope.patch_url(&name, "/delete")) { "Delete…" } } };
     heading(
         html! { (name) (scope.git_mark(patch)) },
         html! { (state::of(patch)) (message(&patch.readiness().1)) },

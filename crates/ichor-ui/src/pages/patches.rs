@@ -7,7 +7,7 @@ use ichor_api::{Reported, ResourceExt, TalosConfigPatch};
 use ichor_engine::actions;
 use maud::{Markup, html};
 
-use super::patch::{outcome, selector_text};
+use super::patch::{outcome, selector_text, version};
 use crate::page::Page;
 use crate::problem::Problem;
 use crate::right::Right;
@@ -15,14 +15,13 @@ use crate::scope::{One, Scope, go_to};
 use crate::widgets::form::{Answer, Question};
 use crate::widgets::state::{self, Tone};
 use crate::widgets::{self, code, empty, gist, heading, table};
-use crate::words::fingerprint;
 
 pub(crate) async fn list(scope: Scope) -> Result<Page, Problem> {
     let mut patches = scope.all::<TalosConfigPatch>().await?;
     patches.sort_by_key(|patch| (patch.spec.layer, patch.spec.priority, patch.name_any()));
     let row = |patch: &TalosConfigPatch| {
         let name = patch.name_any();
-        let link = html! { a href=(scope.url(&format!("/patches/{name}"))) { (name) } (widgets::git_mark(patch)) };
+        let link = html! { a href=(scope.patch_url(&name, "")) { (name) } (widgets::git_mark(patch)) };
         let applied = html! { @if let Some(status) = &patch.status { (status.applied) " of " (status.targeted) } };
         let standing = html! { (state::of(patch)) @if Tone::of(patch) != Tone::Good { (gist(&patch.readiness().1)) } };
         let cells = [link, layer(&patch.spec), target(&patch.spec), html! { (patch.spec.priority) }, applied, standing];
@@ -52,18 +51,14 @@ pub(super) fn target(PatchSpec { target, .. }: &PatchSpec) -> Markup {
     }
 }
 
-fn shown(patch: &TalosConfigPatch) -> String {
-    fingerprint(&(patch.uid(), patch.metadata.generation))
-}
-
 pub(crate) async fn ask_to_delete(One(scope, patch): One<TalosConfigPatch>) -> Result<Page, Problem> {
     let name = patch.name_any();
     let consequences = html! {
         (outcome::drawn(&scope, &outcome::rehearse(&scope, &name, None).await?))
         p.quiet { "What a deletion changes on a machine awaits approval there." }
     };
-    let (title, back) = (format!("Delete {name}"), scope.url(&format!("/patches/{name}")));
-    Ok(Question { title: &title, to_type: Some(&name), shown: &shown(&patch), button: "Delete", back: &back }
+    let (title, back) = (format!("Delete {name}"), scope.patch_url(&name, ""));
+    Ok(Question { title: &title, to_type: Some(&name), shown: &version(&patch), button: "Delete", back: &back }
         .page(consequences))
 }
 
@@ -71,7 +66,7 @@ pub(crate) async fn delete(
     One(scope, patch): One<TalosConfigPatch>,
     Form(answer): Form<Answer>,
 ) -> Result<Response, Problem> {
-    answer.check(&patch.name_any(), &shown(&patch))?;
+    answer.check(&patch.name_any(), &version(&patch))?;
     actions::delete_patch(&scope.desk(), &patch).await?;
     go_to(&scope.url("/patches"))
 }

@@ -96,7 +96,8 @@ impl Draft {
     }
 }
 
-fn version(patch: &TalosConfigPatch) -> String {
+/// Stands for a stored patch until its spec changes.
+pub(crate) fn version(patch: &TalosConfigPatch) -> String {
     fingerprint(&(patch.uid(), patch.metadata.generation))
 }
 

@@ -12,8 +12,8 @@ use crate::resources::MANIFESTS;
 const EXACT: f64 = (1_u64 << 53) as f64;
 
 impl Node {
-    /// Every object of this control plane's bootstrap manifests, **Secrets included**, in the order in which Talos
-    /// applies them. The node creates those that are missing and never updates one. A worker has none.
+    /// Every object of this control plane's bootstrap manifests, **Secrets included**, in the order of their ids.
+    /// The node creates those that are missing and never updates one. A worker has none.
     pub async fn manifests(&self) -> Result<Vec<Value>, Error> {
         let manifests = self.connection.read("reading the manifests of", MANIFESTS.list(&self.connection)).await?;
         let items = manifests.into_iter().flat_map(|(_, manifest)| manifest.items);

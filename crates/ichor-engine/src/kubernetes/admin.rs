@@ -3,6 +3,7 @@
 //! Each call returns its warnings, or why it did not succeed.
 
 mod chores;
+mod ownership;
 mod rollout;
 
 use std::collections::BTreeSet;
@@ -10,7 +11,6 @@ use std::time::Duration;
 
 use futures::{AsyncBufReadExt, TryStreamExt};
 use kube::Client;
-use kube::api::{Patch, PatchParams};
 use serde_json::Value;
 use talos_config::Version;
 use tokio::time::{Instant, sleep};
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 pub(crate) use self::chores::do_chore;
 use self::rollout::Workload;
 use super::call;
-use super::kinds::{Served, send};
+use super::kinds::Served;
 use crate::error::{ApiError, Error, describe};
 
 /// Talos's own, so that its tools and Ichor can take turns.
@@ -41,13 +41,18 @@ pub(crate) async fn is_ready(client: &Client) -> Result<Vec<String>, String> {
     }
 }
 
-/// Applies Talos's manifests in order, prunes nothing, and waits for their workloads to roll out.
+/// The kinds that others depend on. They go first, as they do with Talos's own tools.
+const FOUNDATIONS: [&str; 4] = ["Namespace", "CustomResourceDefinition", "ConfigMap", "Secret"];
+
+/// Applies Talos's manifests, prunes nothing, and waits for their workloads to roll out.
 pub(crate) async fn sync_manifests(client: &Client, objects: &[Value]) -> Result<Vec<String>, String> {
     sync_within(client, objects, ROLLOUT_PATIENCE).await
 }
 
 pub(super) async fn sync_within(client: &Client, objects: &[Value], patience: Duration) -> Result<Vec<String>, String> {
     let (mut workloads, mut defined) = (Vec::new(), Vec::new());
+    let mut objects = Vec::from_iter(objects);
+    objects.sort_by_key(|it| FOUNDATIONS.iter().position(|kind| it["kind"] == *kind).unwrap_or(FOUNDATIONS.len()));
     for object in objects {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
         let (Some(api_version), Some(kind), Some(name)) = (text("/apiVersion"), text("/kind"), text("/metadata/name"))
@@ -58,14 +63,13 @@ pub(super) async fn sync_within(client: &Client, objects: &[Value], patience: Du
         let namespace = text("/metadata/namespace").unwrap_or("default");
         let title = if served.is_namespaced { format!("{kind} {namespace}/{name}") } else { format!("{kind} {name}") };
         let requests = served.requests(Some(namespace));
-        let apply = requests.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object));
 
         if api_version == "apps/v1" && matches!(kind, "DaemonSet" | "Deployment") {
-            workloads.push(Workload::before_apply(client, requests, &title, namespace, name).await?);
+            workloads.push(Workload::before_apply(client, requests.clone(), &title, namespace, name).await?);
         } else if kind == "CustomResourceDefinition" {
             defined.extend(text("/spec/names/kind"));
         }
-        send(client, format!("applying {title}"), apply).await.map_err(without_values)?;
+        ownership::apply(client, &requests, &title, object.clone()).await.map_err(without_values)?;
     }
 
     let (deadline, mut warnings) = (Instant::now() + patience, Vec::new());

@@ -176,10 +176,21 @@ async fn manifests_are_applied_as_talos_and_only_new_breakage_fails_the_sync() {
     let maps = kube::Api::<ConfigMap>::namespaced(client.clone(), "default");
     let theirs = serde_json::from_value(config_map("taken", "theirs")).unwrap();
     eventually(async || maps.create(&Default::default(), &theirs).await).await;
-    assert_eq!(sync_manifests(client, &[definition, thing, config_map("taken", "ours")]).await, Ok(vec![]));
+    assert_eq!(sync_manifests(client, &[thing, definition, config_map("taken", "ours")]).await, Ok(vec![]));
     let taken = maps.get("taken").await.unwrap();
     assert_eq!(taken.data.unwrap()["state"], "ours");
     assert!(taken.metadata.managed_fields.unwrap().iter().any(|entry| entry.manager.as_deref() == Some("talos")));
+
+    let mut created = config_map("created", "old");
+    created["data"]["dropped"] = "since".into();
+    created["metadata"]["annotations"] = json!({"config.k8s.io/owning-inventory": "theirs"});
+    let as_talos = kube::api::PostParams { field_manager: Some("talos".into()), ..Default::default() };
+    maps.create(&as_talos, &serde_json::from_value(created).unwrap()).await.unwrap();
+    assert_eq!(sync_manifests(client, &[config_map("created", "new")]).await, Ok(vec![]));
+    let synced = json!(maps.get("created").await.unwrap());
+    assert_eq!(synced["data"], json!({"state": "new"}));
+    assert_eq!(synced["metadata"]["annotations"]["config.k8s.io/owning-inventory"], "theirs");
+
     assert_eq!(survey_apis(client, &Version::new(1, 35, 0)).await, Ok(vec![]));
     assert!(survey_apis(&cluster.client_without_rights().await, &Version::new(1, 35, 0)).await.is_err());
 

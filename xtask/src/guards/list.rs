@@ -28,6 +28,7 @@ const PLAN: &str = "crates/ichor-plan/src/plan.rs";
 const QUORUM: &str = "crates/ichor-plan/src/run/quorum.rs";
 const RECONCILER: &str = "crates/ichor-engine/src/reconciler.rs";
 const ROLLOUT: &str = "crates/ichor-plan/src/rollout.rs";
+const ROTATION: &str = "crates/ichor-plan/src/operation/rotation.rs";
 
 pub(super) const GUARDS: &[Guard] = &[
     Guard {
@@ -110,6 +111,10 @@ pub(super) const GUARDS: &[Guard] = &[
     Guard {
         name: "objects are still before they are acted on",
         cuts: &[cut(PLAN, "SETTLE - self.still_for?", "SignedDuration::ZERO")],
+    },
+    Guard {
+        name: "kubelets get new certificates before the old CA goes",
+        cuts: &[cut(ROTATION, "!is_control_plane(name)", "false")],
     },
     Guard { name: "a cordon is lifted", cuts: &[cut(MARKS, "!wanted.cordon && has_cordoned", "false")] },
     Guard { name: "the lock is given up", cuts: &[cut(PLAN, "(under_way || docket.busy().is_some())", "true")] },

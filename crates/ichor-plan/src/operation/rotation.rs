@@ -1,4 +1,4 @@
-//! A rotation as an operation: accept, issue, let the pods catch up, drop.
+//! A rotation as an operation: accept, issue, let the pods and the kubelets catch up, drop.
 
 use ichor_api::operation::{KEYS_HELD, OperationPlan};
 use ichor_api::{ResourceExt, TalosOperation};
@@ -87,7 +87,8 @@ pub(super) fn legs(rotation: &Rotation, operation: &TalosOperation, plan: &Opera
         let task = Task::Rekey(Rekey { rotation: rotation.clone(), stage });
         Leg { title, tasks: names().map(|name| (name, task.clone())).collect() }
     };
-    let first = names().find(|name| fleet.members.get(name.as_str()).is_some_and(|it| it.is_control_plane()));
+    let is_control_plane = |name: &String| fleet.members.get(name.as_str()).is_some_and(|it| it.is_control_plane());
+    let first = names().find(is_control_plane);
     let once = |title: &str, task| Leg {
         title: title.into(),
         tasks: first.clone().map(|name| (name, task)).into_iter().collect(),
@@ -109,6 +110,10 @@ pub(super) fn legs(rotation: &Rotation, operation: &TalosOperation, plan: &Opera
     if rotation.changes_cas() {
         let restart = Chore::RestartSystemPods(fingerprint(rotation.to()));
         legs.push(once("restart the CNI, kube-proxy and the rest of kube-system", Task::Chore(restart)));
+        // Or the control planes would shut them all out in the next leg.
+        let mut renewal = rekey("give the workers' kubelets new certificates".into(), KeyStage::Renewed);
+        renewal.tasks.retain(|name, _| !is_control_plane(name));
+        legs.push(renewal);
     }
     legs.push(rekey(format!("drop the old {what}"), KeyStage::New));
     legs
@@ -117,7 +122,7 @@ pub(super) fn legs(rotation: &Rotation, operation: &TalosOperation, plan: &Opera
 /// Pods trust only the issuing CA, and so lose the API from the second leg until they have been restarted.
 pub(super) fn unbroken(context: &Context, plan: &OperationPlan, legs: &[Leg]) -> std::ops::Range<u32> {
     let changes_cas = plan.keys.is_some() && context.rotation.as_ref().is_some_and(Rotation::changes_cas);
-    if changes_cas { 1..u32::try_from(legs.len().saturating_sub(1)).unwrap_or(1) } else { 0..0 }
+    if changes_cas { 1..u32::try_from(legs.len().saturating_sub(2)).unwrap_or(1) } else { 0..0 }
 }
 
 /// Why going on would not be what was approved.

@@ -29,7 +29,9 @@ fn request(world: &mut World, name: &str) {
 fn run_until(world: &mut World, rotation: &Rotation, reason: &str) -> [KeyStage; 4] {
     let stages = |world: &World| MACHINES.map(|name| rotation.stage_of(world.config(name)).unwrap());
     world.until(|world| {
-        let numbers = stages(world).map(|stage| stage as u8);
+        let stages = stages(world);
+        assert!(!stages.contains(&KeyStage::New) || stages[3] >= KeyStage::Renewed, "w-1's kubelet is shut out");
+        let numbers = stages.map(|stage| stage as u8 - u8::from(stage >= KeyStage::Renewed));
         assert!(numbers.iter().all(|one| numbers.iter().all(|other| one.abs_diff(*other) < 2)), "{numbers:?}");
         world.operation_state().0 == reason
     });
@@ -38,7 +40,7 @@ fn run_until(world: &mut World, rotation: &Rotation, reason: &str) -> [KeyStage;
 
 fn finish(world: &mut World, rotation: &Rotation) {
     world.approve_operation();
-    assert_eq!(run_until(world, rotation, "WaitingForHandover"), [KeyStage::Issuing; 4]);
+    assert_eq!(run_until(world, rotation, "WaitingForHandover"), [KeyStage::Renewed; 4]);
     world.annotate(KEYS_HELD, "another");
     world.run(3);
     assert_state(world.operation_state(), "WaitingForHandover", &["ichor rotate ca"]);
@@ -46,7 +48,7 @@ fn finish(world: &mut World, rotation: &Rotation) {
     assert_eq!(run_until(world, rotation, "Ready"), [KeyStage::New; 4]);
     world.run(5);
     assert_state(world.cluster_state(), "Ready", &[]);
-    assert_eq!((world.fleet.did("apply").len(), &world.log, world.told("DriftDetected")), (12, &vec![], vec![]));
+    assert_eq!((world.fleet.did("apply").len(), &world.log, world.told("DriftDetected")), (13, &vec![], vec![]));
 }
 
 #[test]
@@ -108,8 +110,8 @@ fn a_window_that_closes_does_not_leave_the_pods_without_their_api() {
     world.annotate(KEYS_HELD, &keys::fingerprint(rotation.to()));
     world.until(|world| world.fleet.did("apply").len() == 5);
     world.edit(json!({"upgradeStrategy": {"soak": "0s", "windows": [{"start": "0 12 * * *", "duration": "1h"}]}}));
-    assert_eq!(run_until(&mut world, &rotation, "MaintenanceWindow"), [KeyStage::Issuing; 4]);
-    assert_eq!(world.operation().run.unwrap().leg as usize + 1, world.operation_plan().legs.len());
+    assert_eq!(run_until(&mut world, &rotation, "MaintenanceWindow")[3], KeyStage::Issuing);
+    assert_eq!(world.operation().run.unwrap().leg as usize + 2, world.operation_plan().legs.len());
 }
 
 #[test]

@@ -26,6 +26,9 @@ pub enum KeyStage {
     Accepting,
     /// It uses the new keys, and accepts the old ones too.
     Issuing,
+    /// The same, except that a worker has dropped the old Kubernetes CA. Nothing else makes its kubelet ask for a
+    /// certificate from the new one.
+    Renewed,
     /// It has the new keys alone, except that it can still decrypt what the old ones encrypted.
     New,
 }
@@ -134,7 +137,7 @@ impl Rotation {
 
     /// The last stage that the config is at, if it is at any.
     pub fn stage_of(&self, config: &Config) -> Option<KeyStage> {
-        let stages = [KeyStage::New, KeyStage::Issuing, KeyStage::Accepting, KeyStage::Old];
+        let stages = [KeyStage::New, KeyStage::Renewed, KeyStage::Issuing, KeyStage::Accepting, KeyStage::Old];
         stages.into_iter().find(|&stage| self.is_at(config, stage))
     }
 
@@ -144,13 +147,16 @@ impl Rotation {
         let (used, accepted) = match stage {
             KeyStage::Old => (old, None),
             KeyStage::Accepting => (old, Some(new)),
-            KeyStage::Issuing => (new, Some(old)),
+            KeyStage::Issuing | KeyStage::Renewed => (new, Some(old)),
             KeyStage::New => (new, None),
         };
         let is_control_plane = config.machine_type() == Some(MachineType::ControlPlane);
         let mut edit = Rekeying { config: config.clone(), both: [old, new], used, accepted, is_control_plane };
         if old.os != new.os {
             edit.legacy_ca("machine", |secrets| &secrets.os)?;
+        }
+        if stage == KeyStage::Renewed && !is_control_plane {
+            edit.accepted = None;
         }
         if old.kubernetes != new.kubernetes {
             edit.kubernetes_ca()?;

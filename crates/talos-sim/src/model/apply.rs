@@ -58,7 +58,9 @@ impl World {
         let config = |id: MachineId| self.machines[id].config().or(self.machines[id].state.config.as_ref());
         let is_peer = |own: &Settings, other: &Settings| own.accepts_cas_of(other) && other.accepts_cas_of(own);
         let others = (0..self.machines.len()).filter(|&other| other != id);
-        others.filter(|&other| config(id).zip(config(other)).is_some_and(|(own, other)| is_peer(own, other))).collect()
+        let others =
+            others.filter(|&other| config(id).zip(config(other)).is_some_and(|(own, other)| is_peer(own, other)));
+        others.filter(|&other| !self.machines[id].shuts_out_kubelet_of(&self.machines[other])).collect()
     }
 
     pub(super) fn roll_back(&mut self, id: MachineId) {
@@ -71,6 +73,13 @@ impl World {
 }
 
 impl Machine {
+    /// A control plane's kubelet is left out, since it has an API server of its own.
+    fn shuts_out_kubelet_of(&self, other: &Self) -> bool {
+        let refuses = |ca| self.config().is_some_and(|own| !own.kubernetes.accepted_cas.contains(ca));
+        let is_worker = other.config().is_some() && !other.is_control_plane();
+        self.is_control_plane() && is_worker && other.kubelet_signer.as_ref().is_some_and(refuses)
+    }
+
     fn apply_in_maintenance_server(
         &mut self,
         request: &Apply<'_>,

@@ -34,6 +34,8 @@ pub(crate) struct Machine {
     /// The etcd data directory.
     pub(super) etcd: Option<Membership>,
     pub(super) upload: Option<super::Upload>,
+    /// The CA that signed the kubelet's client certificate.
+    pub(super) kubelet_signer: Option<String>,
     /// The UUID of the filesystem that holds both.
     pub(crate) ephemeral: String,
     pub(super) faults: Faults,
@@ -195,6 +197,7 @@ impl Machine {
             state: StatePartition::empty(random),
             etcd: None,
             upload: None,
+            kubelet_signer: None,
             ephemeral: random.uuid(),
             faults: Faults::default(),
             timers: BTreeMap::new(),

@@ -179,7 +179,19 @@ impl World {
         self.settle_etcd();
         for id in 0..self.machines.len() {
             let status = self.status_of(id);
+            if let Some(cluster) = status.reaches {
+                self.certify_kubelet(id, cluster);
+            }
             self.machines[id].publish(status);
+        }
+    }
+
+    /// Talos keeps a kubelet's certificate for as long as its own machine accepts the CA.
+    fn certify_kubelet(&mut self, id: MachineId, cluster: ClusterId) {
+        let machine = &mut self.machines[id];
+        let is_accepted = |ca| machine.config().is_some_and(|own| own.kubernetes.accepted_cas.contains(ca));
+        if !machine.kubelet_signer.as_ref().is_some_and(is_accepted) {
+            machine.kubelet_signer = Some(self.clusters[cluster].settings.kubernetes.ca.certificate.clone());
         }
     }
 

@@ -13,6 +13,7 @@ use crate::goal::Goal;
 use crate::inputs::Inputs;
 use crate::render::patches::Patches;
 use crate::render::{self, Facts, Renderer};
+use crate::text::masked;
 
 /// What no config need have told of: a URL's user and query, and the value of anything that is named like a secret.
 static TELLTALES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -57,7 +58,7 @@ impl Censor {
         let render = self.renders.get(machine);
         let text = std::iter::once(live).chain(render).fold(text.to_owned(), |text, config| config.scrub(&text));
         let unrendered = self.unrendered.iter().filter(|_| render.is_none());
-        self.clean_own(&unrendered.fold(text, |text, word| text.replace(word, "******")))
+        self.clean_own(&masked(&text, unrendered, "******"))
     }
 
     /// A text that is no machine's, with the cluster's keys and whatever looks like a secret masked.

@@ -24,3 +24,19 @@ pub(crate) fn few(items: &[impl AsRef<str>]) -> String {
         more => format!("{} and {more} more", shown.join(separator)),
     }
 }
+
+/// The longest go first, or a secret that begins like another would keep its end.
+pub(crate) fn masked<'a>(text: &str, secrets: impl Iterator<Item = &'a String>, mask: &str) -> String {
+    let mut secrets = Vec::from_iter(secrets);
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, mask))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_secret_that_begins_like_another_is_masked_whole() {
+        let secrets = ["admin", "admin-S3cr3t"].map(str::to_owned);
+        assert_eq!(super::masked("admin:admin-S3cr3t", secrets.iter(), "*"), "*:*");
+    }
+}

@@ -121,7 +121,7 @@ fn for_talosctl(args: &Args, inputs: &Inputs) -> Result<()> {
 fn script(inputs: &Inputs, export: &Export) -> String {
     let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let [cluster, endpoint] = [inputs.cluster.name_any(), inputs.cluster.spec.endpoint.url()].map(|it| quoted(&it));
-    let control_planes = inputs.machines.iter().filter(|it| it.spec.role == Some(Role::ControlPlane));
+    let control_planes = inputs.machines.iter().filter(|it| ichor_plan::consent::is_control_plane(&it.spec));
     let control_planes = control_planes.map(|it| quoted(it.address())).reduce(|all, it| format!("{all} {it}"));
     let control_planes = control_planes.unwrap_or_else(|| quoted(&inputs.cluster.spec.endpoint.address));
     let mut script = format!(

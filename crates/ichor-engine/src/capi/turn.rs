@@ -7,7 +7,7 @@ use ichor_api::capi::{FINALIZER, TalosConfig, TalosConfigSpec};
 use ichor_plan::capi::{Inputs, Next, Verdict, plan};
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams, PostParams};
-use kube::runtime::events::{Event, EventType, Recorder};
+use kube::runtime::events::{Event, EventType};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
@@ -16,7 +16,7 @@ use super::secrets::Secrets;
 use super::views::slim;
 use super::{Key, RETRY};
 use crate::Error;
-use crate::kubernetes::call;
+use crate::kubernetes::{Chronicle, call};
 
 /// How often one Secret may be read or written in a turn.
 const ROUNDS: usize = 6;
@@ -25,13 +25,13 @@ pub(super) struct Provider {
     client: Client,
     cache: Shared,
     secrets: Secrets,
-    recorder: Recorder,
+    chronicle: Chronicle,
 }
 
 impl Provider {
     pub(super) fn new(client: Client, cache: Shared) -> Self {
-        let recorder = Recorder::new(client.clone(), "ichor".into());
-        Self { secrets: Secrets::new(client.clone(), cache.clone()), client, cache, recorder }
+        let chronicle = Chronicle::new(client.clone());
+        Self { secrets: Secrets::new(client.clone(), cache.clone()), client, cache, chronicle }
     }
 
     /// Returns when to look again even if nothing changes.
@@ -109,8 +109,7 @@ impl Provider {
             tracing::warn!("TalosConfig {key}: {note}");
             let (reason, action) = (reason.to_owned(), "Reconcile".to_owned());
             let event = Event { type_: EventType::Warning, reason, note: Some(note), action, secondary: None };
-            if let Err(error) = call("recording an event", self.recorder.publish(&event, &config.object_ref(&()))).await
-            {
+            if let Err(error) = self.chronicle.publish(&event, &config.object_ref(&())).await {
                 error.log();
             }
         }

@@ -117,7 +117,7 @@ fn pod(pod: Pod) -> run::Pod {
     let mut managers = metadata.managed_fields.iter().flatten().filter_map(|it| it.fields_v1.as_ref());
     let is_pinned = managers.any(|fields| fields.0["f:spec"].get("f:nodeName").is_some());
     run::Pod {
-        tolerant_since: metadata
+        made_past_cordon_at: metadata
             .creation_timestamp
             .filter(|_| is_tolerant || is_pinned)
             .and_then(|time| timestamp(time.0)),
@@ -192,7 +192,7 @@ mod tests {
             let managers = json!([{"manager": "kube-controller-manager", "fieldsV1": {"f:spec": {field: {}}}}]);
             let metadata = json!({"creationTimestamp": "2026-01-01T00:00:00Z", "managedFields": managers});
             let pod = json!({"metadata": metadata, "spec": {"nodeName": "w-1", "containers": []}});
-            assert_eq!(super::pod(serde_json::from_value(pod).unwrap()).tolerant_since.is_some(), passes);
+            assert_eq!(super::pod(serde_json::from_value(pod).unwrap()).made_past_cordon_at.is_some(), passes);
         }
     }
 }

@@ -49,7 +49,7 @@ pub fn explain(inputs: &Inputs, machine: &TalosMachine) -> Result<Vec<Explained>
 
     let config = Renderer::new(inputs, &goal, &patches)?.layer_by_layer(
         machine,
-        Facts::recorded(machine, &goal),
+        Facts::recorded(machine, &goal.of_machine(machine)?),
         |object, config| {
             let layer = match object {
                 None => "base".to_owned(),

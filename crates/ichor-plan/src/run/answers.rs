@@ -111,7 +111,7 @@ pub struct Pod {
     pub is_finished: bool,
     /// When it was made, if a toleration or a `nodeName` lets it past a cordon. Such a pod may come back to a Node that
     /// is being drained.
-    pub tolerant_since: Option<Timestamp>,
+    pub made_past_cordon_at: Option<Timestamp>,
     /// When it was to be gone, if it is being deleted.
     pub deleted_at: Option<Timestamp>,
     /// Whether it has an `emptyDir` volume.

@@ -141,7 +141,8 @@ impl<'a> Visit<'_, 'a> {
             self.member.is_down() || policy.skip_wait_after.is_some_and(|after| self.engine.has_passed(deleted, after))
         });
         // Evicting it again would only bring the next.
-        let has_returned = pod.deleted_at.is_none() && pod.tolerant_since.is_some_and(|made| made > self.node.since);
+        let has_returned =
+            pod.deleted_at.is_none() && pod.made_past_cordon_at.is_some_and(|made| made > self.node.since);
         match pod.owner {
             _ if pod.is_finished || is_spared || is_given_up || has_returned => Fate::Stays,
             Owner::Kubelet => Fate::Stays,

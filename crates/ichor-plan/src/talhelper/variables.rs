@@ -180,7 +180,7 @@ impl Variables {
     pub(super) fn mask(&self, text: &str) -> String {
         let encrypted = self.0.values().filter(|variable| variable.from == Provenance::EncryptedFile);
         let values = encrypted.map(|variable| &variable.value).filter(|value| value.len() >= SHORTEST_RECOGNISED);
-        values.fold(text.to_owned(), |text, value| text.replace(value, "…"))
+        crate::text::masked(text, values, "…")
     }
 }
 

@@ -154,8 +154,7 @@ impl<'a> Owner<'a> {
             let Some(status) = &machine.status else { return false };
             let identities = status.identity.as_ref().zip(member.live().map(|live| &live.hardware.identity));
             identities.is_some_and(|(pinned, found)| is_same_machine(pinned, found))
-                || status.node_name.as_deref() == Some(member.name)
-                    && host_of(&machine.spec.endpoint) == member.endpoint
+                || status.node_name.as_deref() == Some(member.name) && host_of(machine.address()) == member.endpoint
         };
         inputs.machines.iter().filter(is_it).find_map(|machine| {
             let (namespace, name) = (&machine.metadata.namespace, &machine.spec.cluster_ref.name);
@@ -175,9 +174,10 @@ impl<'a> Owner<'a> {
     }
 
     fn wants(&self, software: Software) -> &str {
+        let (own, cluster) = (&self.machine.spec, &self.cluster.spec);
         match software {
-            Software::Talos => &self.cluster.spec.talos_version,
-            Software::Kubernetes => &self.cluster.spec.kubernetes_version,
+            Software::Talos => own.talos_version.as_ref().unwrap_or(&cluster.talos_version),
+            Software::Kubernetes => own.kubernetes_version.as_ref().unwrap_or(&cluster.kubernetes_version),
         }
     }
 

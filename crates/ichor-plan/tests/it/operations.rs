@@ -368,7 +368,7 @@ fn a_drain_ends_though_a_pod_comes_back_and_the_operator_has_nowhere_to_go() {
     world.observed.kubernetes.as_mut().unwrap().own_pod = Some(own);
     world.node("cp-1").taints.push(json!({"key": "dedicated", "effect": "NoSchedule"}));
     world.until(|world| !world.fleet.did("evict").is_empty());
-    let successor = Pod { tolerant_since: Some(world.now), ..pod("web-2", Owner::Controller) };
+    let successor = Pod { made_past_cordon_at: Some(world.now), ..pod("web-2", Owner::Controller) };
     world.fleet.pods.get_mut("w-1").unwrap().push(successor);
     world.until_phase(Phase::Completed);
     assert_eq!(world.fleet.did("evict"), ["web"]);

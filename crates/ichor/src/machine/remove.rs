@@ -7,6 +7,7 @@ use ichor_api::operation::{OperationSpec, OperationType};
 use ichor_api::{Reported, ResourceExt, TalosConfigPatch, TalosMachine};
 use ichor_engine::actions::{self, Approval};
 use ichor_engine::gitops::change_of;
+use ichor_plan::consent;
 use tokio::time::sleep;
 
 use crate::connection::{self, Connection};
@@ -138,6 +139,8 @@ impl Replace {
         let old_one = std::slice::from_ref(name);
         note_own_patches(old_one, &format!("are for {name} alone, and {with} does not get them"), connection).await?;
         if new.spec != spec {
+            consent::check_unique(&new, &spec, &connection::list(&api).await?)?;
+            consent::of_approval(&new, &spec)?;
             let (disk, order) =
                 (output::optional(spec.install.disk.as_ref()), if goes_first { "after" } else { "before" });
             how.launch

@@ -124,8 +124,8 @@ impl How {
 pub(crate) struct NotBegun(pub(crate) anyhow::Error);
 
 pub(crate) async fn ask_operator(spec: OperationSpec, launch: &Launch, connection: &Connection) -> Result<()> {
-    let follower = Follower::new(connection, &launch.waiting).await?;
-    follower.require_operator().await?;
+    let follower = Follower::new(connection, &launch.waiting).await.map_err(NotBegun)?;
+    follower.require_operator().await.map_err(NotBegun)?;
     follower.follow(&propose(spec, launch, &follower).await?).await
 }
 

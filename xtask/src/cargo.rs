@@ -37,13 +37,15 @@ pub(crate) fn build_shipped() -> Result<PathBuf> {
 /// The same with an optimised `talos-sim`, and returns the folder that holds both.
 pub(crate) fn build_release() -> Result<PathBuf> {
     let ichor = build_shipped()?;
-    process::run(cargo().args(["build", "--release", "--package", "talos-sim"])).context("building the simulator")?;
+    // With `ichor` named too, the dependencies have the same features, and are not built again.
+    let arguments = ["build", "--release", "--package", "ichor", "--package", "talos-sim", "--bin", "talos-sim"];
+    process::run(cargo().args(arguments)).context("building the simulator")?;
     Ok(ichor.with_file_name(""))
 }
 
 pub(crate) fn test(arguments: impl IntoIterator<Item = OsString>, tools: &Tools) -> Result<()> {
     // A scenario spends about half of its time waiting for boots and leases.
-    let threads = (std::thread::available_parallelism()?.get() * 3 / 2).to_string();
+    let threads = (std::thread::available_parallelism()?.get() * 2).to_string();
     let mut cargo = cargo();
     cargo.env("RUST_TEST_THREADS", env::var("RUST_TEST_THREADS").unwrap_or(threads)).env("PATH", tools.path());
     process::run(cargo.args(["test", "--workspace"]).args(arguments)).context("running the tests")

@@ -42,6 +42,10 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub checking_since: Option<Timestamp>,
+    /// Since when etcd has been unhealthy on a waiting machine whose Node is ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub ailing_since: Option<Timestamp>,
     /// Since when it has been waiting for a backup, before its first machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]

@@ -4,6 +4,7 @@
 //! How far a machine has come is read from its config, and its render stays at that stage: only an operation moves it.
 
 mod course;
+mod stages;
 
 use ichor_api::cluster::ClusterStatus;
 use ichor_api::machine::ApprovalState;
@@ -12,6 +13,7 @@ use ichor_api::{ResourceExt, TalosMachine};
 use talos_config::{KeyStage, Rotation, SecretsBundle, SecretsError};
 
 pub use self::course::{Course, Renewal, course};
+pub(crate) use self::stages::{Rekeyed, Stages};
 use crate::fault::{Fault, with_causes};
 use crate::goal::Goal;
 use crate::hash::{self, Hasher};
@@ -90,10 +92,9 @@ fn refusal(machine: &ObjectName, error: &SecretsError) -> Fault {
 }
 
 /// The stage at which a blank machine can join: that of all the others, unless they are on their way.
-pub(crate) fn settled_stage(inputs: &Inputs, rotation: &Rotation, observed: &Observed) -> Option<KeyStage> {
-    let all_at = |stage| {
-        observed.machines.values().filter_map(|it| it.configured()).all(|it| rotation.is_at(&it.active.config, stage))
-    };
+pub(crate) fn settled_stage(inputs: &Inputs, stages: &Stages, observed: &Observed) -> Option<KeyStage> {
+    let all_at =
+        |stage| observed.machines.values().filter_map(|it| it.configured()).all(|it| stages.is_at(&it.active, stage));
     [KeyStage::Old, KeyStage::New].into_iter().filter(|_| !is_rotating(inputs)).find(|&stage| all_at(stage))
 }
 
@@ -108,10 +109,11 @@ pub(crate) fn concerns(rotation: &Rotation, machine: &TalosMachine) -> bool {
 
 /// Notes the end of a rotation. From then on the old CAs are no longer trusted when a machine is dialled.
 pub(crate) fn record(context: &Context, inputs: &Inputs, subjects: &[Subject], cluster: &mut ClusterStatus) {
-    let Some(rotation) = context.rotation.as_ref().filter(|_| !is_rotating(inputs)) else { return };
+    let Some(stages @ Stages { rotation, .. }) = context.stages.as_ref().filter(|_| !is_rotating(inputs)) else {
+        return;
+    };
     let mut concerned = subjects.iter().filter(|it| it.has_joined() && concerns(rotation, it.object)).peekable();
-    let is_done =
-        |it: &Subject| it.live.is_some_and(|live| live.configs().all(|it| rotation.is_at(&it.config, KeyStage::New)));
+    let is_done = |it: &Subject| it.live.is_some_and(|live| live.configs().all(|it| stages.is_at(it, KeyStage::New)));
     if concerned.peek().is_some() && concerned.all(is_done) {
         cluster.rotated_to = Some(fingerprint(rotation.to()));
     }
@@ -120,7 +122,7 @@ pub(crate) fn record(context: &Context, inputs: &Inputs, subjects: &[Subject], c
 impl Subject<'_> {
     /// Gives a render the keys that the machine has.
     pub(crate) fn keep_keys(&self, context: &Context, render: &mut Render) -> Result<(), Fault> {
-        let Some(rotation) = &context.rotation else { return Ok(()) };
+        let Some(rotation) = context.rotation() else { return Ok(()) };
         let stray = || {
             Fault::new(
                 &self.object_name(),

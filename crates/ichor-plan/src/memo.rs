@@ -4,9 +4,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use talos_config::SecretsBundle;
+use talos_config::{Patch, SecretsBundle};
 
 use crate::hash::Hasher;
+use crate::keys::Rekeyed;
 use crate::render::{Base, Rendered};
 
 /// Clones share what they know. It holds keys and configs.
@@ -18,6 +19,8 @@ pub(crate) struct Tables {
     pub(crate) bundles: Table<SecretsBundle>,
     pub(crate) bases: Table<Base>,
     pub(crate) renders: Table<Rendered>,
+    pub(crate) patches: Table<Patch>,
+    pub(crate) rekeyings: Table<Rekeyed>,
     room: usize,
 }
 

@@ -112,7 +112,8 @@ pub(crate) struct Context<'a> {
     pub(crate) is_terminating: bool,
     /// The operation that has the cluster to itself.
     pub(crate) busy_with: Option<String>,
-    pub(crate) rotation: Option<Rotation>,
+    /// Present during a rotation.
+    pub(crate) stages: Option<keys::Stages>,
     /// During a rotation, the stage at which a blank machine can join, if there is one.
     pub(crate) settled_stage: Option<KeyStage>,
 }
@@ -132,10 +133,10 @@ impl<'a> Context<'a> {
                 && machine.spec.approval_state == ApprovalState::Approved
         });
         let (renderer, approvals) = (Renderer::new(inputs, goal, patches)?, Approvals::new(inputs));
-        let rotation = goal.bundle.rotation();
+        let stages = goal.bundle.rotation().map(|rotation| keys::Stages::new(rotation, inputs));
         Ok(Self {
-            settled_stage: rotation.as_ref().and_then(|rotation| keys::settled_stage(inputs, rotation, observed)),
-            rotation,
+            settled_stage: stages.as_ref().and_then(|stages| keys::settled_stage(inputs, stages, observed)),
+            stages,
             goal,
             patches,
             renderer,
@@ -146,6 +147,10 @@ impl<'a> Context<'a> {
             is_terminating: inputs.is_terminating(),
             busy_with: None,
         })
+    }
+
+    pub(crate) fn rotation(&self) -> Option<&Rotation> {
+        self.stages.as_ref().map(|stages| &stages.rotation)
     }
 
     /// The wait for the cluster lock, if an operation or another process holds it.
@@ -284,8 +289,7 @@ fn decide<'a>(
         } else if subject.want.is_some() && clock.settles_in().is_some() {
             subject.hold(State::Settling);
         } else if let Some(Want::Provision { .. }) = subject.want {
-            let rotating =
-                context.rotation.as_ref().filter(|_| context.settled_stage.is_none()).map(|_| State::Rotating);
+            let rotating = context.rotation().filter(|_| context.settled_stage.is_none()).map(|_| State::Rotating);
             rotating.or(subject.unregistered(context)).into_iter().for_each(|state| subject.hold(state));
         }
     }

@@ -26,6 +26,10 @@ pub use self::oracle::{Finding, Rule};
 pub use self::scenario::Scenario;
 pub use self::stage::{Report, run};
 
+/// With the system's, a quarter of the time goes to allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The smallest scenario found that breaks the same rule.
 pub fn shrink(mut scenario: Scenario, rule: Rule) -> Scenario {
     let fails = |candidate: &Scenario| run(candidate, false).finding.is_some_and(|finding| finding.rule == rule);

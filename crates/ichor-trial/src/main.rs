@@ -45,6 +45,7 @@ fn main() -> ExitCode {
             let report = run(&Scenario::draw(seed), false);
             turns.fetch_add(report.turns, Ordering::Relaxed);
             let (count, Ok(mut failures)) = (done.fetch_add(1, Ordering::Relaxed) + 1, failures.lock()) else { return };
+            report.finding.iter().for_each(|finding| eprintln!("seed {seed} fails: {finding}"));
             failures.extend(report.finding.map(|finding| (seed, finding)));
             if count % 10_000 == 0 {
                 eprintln!("{count} seeds, {} failed, {:.0?}", failures.len(), began.elapsed());

@@ -8,7 +8,8 @@ use talos_sim::Fault;
 use talos_sim::memory::{Call, Port};
 
 use crate::fixtures::{self, HOTFIX, WINDOW_LENGTH, WINDOW_PERIOD};
-use crate::scenario::Mishap;
+use crate::oracle::takes_down;
+use crate::scenario::{Mishap, Wish};
 use crate::world::World;
 
 /// The mishaps that lie in wait.
@@ -18,7 +19,9 @@ pub(crate) struct Pending {
     pub(crate) lost_reply: bool,
     pub(crate) lost_write: bool,
     pub(crate) lost_write_reply: bool,
+    pub(crate) abort_in_call: bool,
     stall: Option<(u8, Duration)>,
+    slow_call: Option<(u8, Duration)>,
     /// A second one in the same call could outlast the ten seconds after which a call counts as not made.
     no_stall_until: Duration,
     stale_until: BTreeMap<usize, Duration>,
@@ -35,6 +38,7 @@ impl World {
             Mishap::LoseWrite => self.pending.lost_write = true,
             Mishap::LoseWriteReply => self.pending.lost_write_reply = true,
             Mishap::Stall(after, length) => self.pending.stall = Some((after, seconds(length))),
+            Mishap::SlowCall(after, length) => self.pending.slow_call = Some((after, seconds(length))),
             Mishap::Stale(machine, length) => {
                 _ = self.pending.stale_until.insert(machine % members, self.now + seconds(length))
             }
@@ -128,6 +132,19 @@ impl World {
             }
         }
         self.follow_machines();
+    }
+
+    /// Springs what lies in wait for a call that is about to leave.
+    pub(crate) fn waylay(&mut self, call: &Call) {
+        if takes_down(call) && std::mem::take(&mut self.pending.abort_in_call) {
+            self.note(|| "== the owner aborts".into());
+            self.wish(Wish::Abort);
+            self.pending.slow_call = Some((0, Duration::from_secs(8)));
+        }
+        match self.pending.slow_call.take() {
+            Some(now @ (0, _)) => self.pending.stall = Some(now),
+            later => self.pending.slow_call = later.map(|(left, length)| (left - 1, length)),
+        }
     }
 
     pub(crate) fn take_stall(&mut self) -> Option<Duration> {

@@ -74,6 +74,8 @@ pub(crate) struct Oracle {
     hotfixes: BTreeMap<usize, Duration>,
     /// The machines that Ichor has sent down and that are not back, with the boot that they were in.
     down: BTreeMap<usize, String>,
+    /// When each control plane's etcd last became unhealthy, and until when it stayed so.
+    ailments: BTreeMap<usize, (Duration, Option<Duration>)>,
     /// Each call that took a machine down, by operation, leg, attempt, machine and name.
     steps: BTreeSet<String>,
     /// The boots in which a config has been tried.
@@ -102,6 +104,10 @@ impl Oracle {
     pub(crate) fn move_window(&mut self, opens: u64, now: Duration) {
         self.window = (opens, now);
     }
+}
+
+pub(crate) fn takes_down(call: &Call) -> bool {
+    matches!(call, Call::Upgrade(_) | Call::Reboot | Call::Rollback | Call::Reset(_) | Call::Shutdown)
 }
 
 fn name_of(call: &Call) -> String {
@@ -157,7 +163,7 @@ impl World {
                 self.find(Rule::Once, format!("m{index} was sent the config that it had"))
             }
             Call::Apply { config, .. } => self.judge_config(index, config, (had_hotfix, was_working), origin),
-            Call::Upgrade(_) | Call::Reboot | Call::Rollback | Call::Reset(_) | Call::Shutdown => {
+            _ if takes_down(&call) => {
                 self.judge_repetition(index, &call);
                 if was_working && !matches!(call, Call::Reset(_)) {
                     self.judge_budget(index, boot);
@@ -254,6 +260,27 @@ impl World {
         });
     }
 
+    pub(crate) fn note_ailments(&mut self) {
+        for index in self.machines() {
+            let is_well = self.rack.view(index).services().any(|(id, _, healthy)| id == "etcd" && healthy);
+            let is_ailing = self.oracle.ailments.get(&index).is_some_and(|(_, until)| until.is_none());
+            if is_well && is_ailing {
+                self.oracle.ailments.entry(index).and_modify(|(_, until)| *until = Some(self.now));
+            } else if !is_well && !is_ailing && self.is_control_plane(index) {
+                self.oracle.ailments.insert(index, (self.now, None));
+            }
+        }
+    }
+
+    /// Whether its etcd has been unhealthy for a minute, as far as a stale view and a stall let that be known.
+    fn needs_repair(&self, name: &str) -> bool {
+        const DOUBT: Duration = Duration::from_secs(30);
+        self.oracle.ailments.get(&fixtures::index(name)).is_some_and(|&(since, until)| {
+            let until = until.unwrap_or(self.now);
+            until - since + DOUBT >= Duration::from_mins(1) && self.now - until <= DOUBT
+        })
+    }
+
     /// The machines that this status of an operation starts on, and that are no repairs.
     pub(crate) fn starts_in(&self, new: &TalosOperation) -> Vec<String> {
         let nodes = |it: &TalosOperation| {
@@ -274,7 +301,7 @@ impl World {
         let is_gated = |leg: u32| new.spec.r#type != OperationType::Rotation || leg == 0;
         nodes(new)
             .into_iter()
-            .filter(|it| !old.contains(it) && !it.2 && is_gated(it.0))
+            .filter(|it| !old.contains(it) && !it.2 && !self.needs_repair(&it.1) && is_gated(it.0))
             .map(|(_, name, _)| name)
             .collect()
     }

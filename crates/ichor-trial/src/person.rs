@@ -68,6 +68,7 @@ impl World {
             Wish::Replace(machine) => self.replace_machine(machine % members),
             Wish::Rotate => self.rotate(),
             Wish::Abort => self.open_operations().for_each(|it| _ = annotate(it, ABORT, "true")),
+            Wish::AbortInCall => self.pending.abort_in_call = true,
             Wish::TogglePause => {
                 self.open_operations().for_each(|it| _ = annotate(it, PAUSE, &(!it.is_asked_to(PAUSE)).to_string()));
             }

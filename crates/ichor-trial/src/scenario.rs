@@ -72,6 +72,8 @@ pub(crate) enum Wish {
     Replace(usize),
     Rotate,
     Abort,
+    /// The same, while the next call that takes a machine down is slow to arrive.
+    AbortInCall,
     TogglePause,
     Retry,
 }
@@ -88,6 +90,8 @@ pub(crate) enum Mishap {
     LoseWriteReply,
     /// That many of the operators' reads, writes and calls from now, one takes so many seconds.
     Stall(u8, u8),
+    /// The same, counting only the calls that change a machine.
+    SlowCall(u8, u8),
     /// What is seen of a machine stays as it is for so many seconds.
     Stale(usize, u8),
     PowerOff(usize),
@@ -180,8 +184,7 @@ fn cover(rng: &mut Rng, event: Event) -> Option<Mishap> {
     let stall = Mishap::Stall(rng.u8(..3), rng.u8(3..=8));
     match event {
         Event::Mishap(Mishap::Swap(machine, _)) => pick(rng, &[(2, Some(Mishap::Stale(machine, 20))), (1, None)]),
-        Event::Mishap(Mishap::Stall(..)) => None,
-        Event::Wish(Wish::Abort) => rng.bool().then_some(stall),
+        Event::Mishap(Mishap::Stall(..) | Mishap::SlowCall(..)) | Event::Wish(Wish::AbortInCall) => None,
         _ => pick(rng, &[(1, Some(stall)), (5, None)]),
     }
 }
@@ -211,7 +214,10 @@ fn work(rng: &mut Rng) -> Wish {
 
 fn second_thought(rng: &mut Rng) -> Wish {
     let patch = patch(rng);
-    pick(rng, &[(5, Wish::Abort), (2, Wish::TogglePause), (1, Wish::Retry), (2, Wish::Delete(patch))])
+    pick(
+        rng,
+        &[(3, Wish::Abort), (2, Wish::AbortInCall), (2, Wish::TogglePause), (1, Wish::Retry), (2, Wish::Delete(patch))],
+    )
 }
 
 fn mishap(rng: &mut Rng) -> Mishap {
@@ -224,6 +230,7 @@ fn mishap(rng: &mut Rng) -> Mishap {
         (2, Mishap::LoseWrite),
         (2, Mishap::LoseWriteReply),
         (4, Mishap::Stall(rng.u8(..16), rng.u8(1..=8))),
+        (3, Mishap::SlowCall(rng.u8(..3), rng.u8(3..=8))),
         (4, Mishap::Stale(machine, rng.u8(1..=20))),
         (4, Mishap::PowerOff(machine)),
         (4, Mishap::Partition(machine)),

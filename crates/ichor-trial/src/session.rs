@@ -99,6 +99,7 @@ impl Connection {
     }
 
     async fn change(&self, call: Call<'_>) -> Result<Vec<String>, Failure> {
+        self.world.lock().waylay(&call);
         self.world.beat().await;
         let result = {
             let world = &mut *self.world.lock();

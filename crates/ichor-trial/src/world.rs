@@ -107,6 +107,7 @@ impl World {
             self.news += 1;
             self.play_kubernetes();
             self.note_returns();
+            self.note_ailments();
         }
     }
 }

@@ -7,7 +7,10 @@ mod pki;
 mod recover;
 mod rotation;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use base64::{
     Engine,
@@ -53,6 +56,29 @@ pub(crate) struct Secrets {
     /// PEM text.
     pub(crate) service_account_key: String,
     pub(crate) os: Authority,
+    text: Written,
+}
+
+/// The text of the other fields, once it has been asked for. A clone is made to be changed, and starts without.
+#[derive(Default)]
+struct Written(OnceLock<String>);
+
+impl Clone for Written {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl PartialEq for Written {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Written {}
+
+impl std::hash::Hash for Written {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
 /// A bundle that cannot be read or made, or a certificate that cannot be issued. No message quotes a secret.
@@ -132,6 +158,7 @@ impl SecretsBundle {
             aggregator: Authority::generate(Algorithm::Ecdsa, None, now)?,
             service_account_key: if contract.has(7) { Algorithm::Rsa } else { Algorithm::Ecdsa }.generate()?,
             os: Authority::generate(Algorithm::Ed25519, Some("talos"), now)?,
+            text: Written::default(),
         }))
     }
 
@@ -156,6 +183,10 @@ impl SecretsBundle {
 
     /// The text of `secrets.yaml`.
     pub fn to_yaml(&self) -> String {
+        self.0.text.0.get_or_init(|| self.write()).clone()
+    }
+
+    fn write(&self) -> String {
         let secrets = &*self.0;
         let (encryption_key, encryption_secret) = secrets.encryption.field();
         let mut file = json!({
@@ -194,6 +225,7 @@ impl Secrets {
             aggregator: file.authority("certs.k8saggregator")?,
             service_account_key: file.pem(service_account)?,
             os: file.authority("certs.os")?,
+            text: Written::default(),
         };
         pki::load_key(&secrets.service_account_key).map_err(|_| fault(service_account, "is not a private key"))?;
         Ok(secrets)

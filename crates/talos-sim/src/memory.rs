@@ -104,8 +104,10 @@ impl Rack {
         let world = &mut self.0;
         let is_answered = match call {
             Call::Apply { config, mode, dry_run, try_timeout } => {
-                let applied =
-                    world.apply(id, &Apply { data: config.as_bytes(), mode, dry_run, try_timeout, by_admin: true })?;
+                let applied = world.apply(
+                    id,
+                    &Apply { data: config.as_bytes(), mode, dry_run, try_timeout, by_admin: true, is_trial: true },
+                )?;
                 return Ok(if applied.mode() == Mode::Reboot { Reply::NeedsReboot } else { Reply::Done });
             }
             Call::Pull { image, for_pods } => {

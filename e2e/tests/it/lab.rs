@@ -180,6 +180,8 @@ impl Lab {
         // Nothing of the developer's own configs or proxies may leak in.
         command.env_clear().env("PATH", env::var_os("PATH").unwrap()).env("HOME", self.dir.path());
         command.env("KUBECONFIG", self.path("demo/kubeconfig")).env("TALOSCONFIG", self.path("demo/talosconfig"));
+        // kubectl runs thousands of times, for a moment each.
+        command.env("GOGC", "800");
         command.env("AWS_ACCESS_KEY_ID", backups::KEY_ID).env("AWS_SECRET_ACCESS_KEY", PASSWORD);
         command
     }

@@ -61,7 +61,7 @@ fn cas_and_keys_are_rotated_with_the_operator_killed_at_each_stage_and_older_bac
             .contains("WaitingForHandover")
             .then_some(())
     });
-    assert_eq!([0, 1, 2, 3].map(stage), [2; 4]);
+    assert_eq!([0, 1, 2, 3].map(stage), [2, 2, 2, 3]);
     assert_ne!(
         lab.kubectl(
             "--kubeconfig rotated-ca/kubeconfig get talosetcdbackup/nightly --output jsonpath={.status.lastSuccess.url}"
@@ -77,7 +77,7 @@ fn cas_and_keys_are_rotated_with_the_operator_killed_at_each_stage_and_older_bac
     assert_mentions(&lab.ichor("rotate ca --yes").ok(), &["To rotate once more"]);
     lab.ichor("rotate keys --yes --out rotated-ca").fails(1, &["nothing was rotated"]);
     lab.wait_for("taloscluster/demo", "Ready");
-    assert_eq!(([0, 1, 2, 3].map(stage), lab.installs_and_boots()), ([3; 4], boots));
+    assert_eq!(([0, 1, 2, 3].map(stage), lab.installs_and_boots()), ([3, 3, 3, 4], boots));
     assert!(!lab.get("deployment/ichor").to_string().contains("ICHOR_EXTRA_CA"));
 
     lab.write("reader", &lab.ichor("talosconfig").ok());
@@ -113,7 +113,7 @@ fn cas_and_keys_are_rotated_with_the_operator_killed_at_each_stage_and_older_bac
     lab.wait_for("taloscluster/demo", "Restored");
     lab.ichor("resume").ok();
     lab.wait_for("taloscluster/demo", "Ready");
-    assert_eq!([0, 1, 2, 3].map(stage), [6, 6, 6, 3]);
+    assert_eq!([0, 1, 2, 3].map(stage), [6, 6, 6, 4]);
     lab.finish_despite(&["quorum-lost"]);
 }
 
@@ -144,6 +144,6 @@ fn files_alone_rotate_the_cas_of_a_cluster_with_legacy_configs() {
 
     let _operator = lab.spawn_ichor("operator");
     lab.wait_for("taloscluster/demo", "Ready");
-    assert_eq!(lab.applies(), [4, 4]);
+    assert_eq!(lab.applies(), [4, 5]);
     lab.finish();
 }

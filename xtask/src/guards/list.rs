@@ -71,6 +71,10 @@ pub(super) const GUARDS: &[Guard] = &[
         name: "a batch waits for the window",
         cuts: &[cut(GATES, "policy.windows.closed_at(self.now).filter(|_| !is_impaired)", "None")],
     },
+    Guard {
+        name: "a passing ailment is no reason for a repair",
+        cuts: &[cut(GATES, "self.has_passed(since, AILING_PATIENCE)", "true")],
+    },
     Guard { name: "a batch waits for the health checks", cuts: &[cut(GATES, "!policy.checks.is_empty()", "false")] },
     Guard { name: "a batch waits for another's lock", cuts: &[cut(GATES, "self.lock_held()", "None")] },
     Guard {

@@ -58,7 +58,10 @@ impl Subject<'_> {
         let with_impact =
             |impact| listed(differences.iter().filter(|it| it.impact(running) == impact).map(|it| it.path.clone()));
         let impact = differences.iter().map(|it| it.impact(running)).max().unwrap_or(Impact::Live);
-        let paths = listed(differing_paths(live, &render.config));
+        let paths = match live.would_boot_another_config() {
+            true => listed(differing_paths(live, &render.config)),
+            false => listed(BTreeSet::from_iter(differences.iter().map(|it| it.path.clone()))),
+        };
 
         // A render that mixes live and disruptive changes waits whole.
         let refusal = self.standing_refusal(&render, &paths);

@@ -236,7 +236,7 @@ impl<'c, 'a> Court<'c, 'a> {
                 removal::refusal(self.context.goal, self.subjects, &names).map(Wait::RemovalRefused)
             }
             OperationType::Rotation => {
-                rotation::left_out(self.context, self.context.rotation.as_ref()?, self.subjects).map(Wait::LeftOut)
+                rotation::left_out(self.context, self.context.rotation()?, self.subjects).map(Wait::LeftOut)
             }
             OperationType::ClusterShutdown | OperationType::Destroy => None,
             _ if self.inputs.is_partial => None,

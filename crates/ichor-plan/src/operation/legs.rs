@@ -30,7 +30,7 @@ pub(super) fn legs(
         OperationType::Upgrade => plan.hops.iter().flat_map(|hop| hop_legs(plan, hop, fleet)).collect(),
         OperationType::ConfigRollout => vec![leg("apply the config", &|machine| configure(machine, subjects))],
         OperationType::Rotation => {
-            context.rotation.iter().flat_map(|it| rotation::legs(it, operation, plan, fleet)).collect()
+            context.stages.iter().flat_map(|it| rotation::legs(it, operation, plan, fleet)).collect()
         }
         OperationType::Defragment => vec![leg("defragment etcd", &|_| Some(Task::Defragment))],
         OperationType::Reboot => vec![leg("reboot", &|_| Some(Task::Reboot))],

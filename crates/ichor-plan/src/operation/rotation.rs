@@ -9,7 +9,7 @@ use super::draft::{of_machines, strangers};
 use crate::fault::Fault;
 use crate::goal::parse;
 use crate::inputs::Inputs;
-use crate::keys::{self, Renewal, concerns, fingerprint};
+use crate::keys::{self, Renewal, Stages, concerns, fingerprint};
 use crate::machine::Subject;
 use crate::plan::Context;
 use crate::report::ObjectName;
@@ -33,7 +33,7 @@ pub(super) fn draft(
     let refuse = |problem: String| State::from(Fault::new(&own, "RotationRefused", problem));
     let no_keys =
         || refuse(format!("Secret {} holds no new keys; `ichor rotate` makes them", inputs.rotation_secret()));
-    let rotation = context.rotation.as_ref().ok_or_else(no_keys)?;
+    let rotation = context.rotation().ok_or_else(no_keys)?;
     grace(operation, rotation)?;
     keys::check(inputs, rotation)?;
 
@@ -76,7 +76,8 @@ fn grace(operation: &TalosOperation, rotation: &Rotation) -> Result<SignedDurati
         .map_or(Ok(default), |text| parse(&ObjectName::Operation(operation.name_any()), "grace", text))
 }
 
-pub(super) fn legs(rotation: &Rotation, operation: &TalosOperation, plan: &OperationPlan, fleet: &Fleet) -> Vec<Leg> {
+pub(super) fn legs(stages: &Stages, operation: &TalosOperation, plan: &OperationPlan, fleet: &Fleet) -> Vec<Leg> {
+    let rotation = &stages.rotation;
     let names = || plan.machines.iter().map(|machine| machine.name.clone());
     let what = match (rotation.changes_cas(), rotation.changes_keys()) {
         (true, false) => "CAs",
@@ -84,7 +85,7 @@ pub(super) fn legs(rotation: &Rotation, operation: &TalosOperation, plan: &Opera
         (true, true) => "CAs and keys",
     };
     let rekey = |title: String, stage| {
-        let task = Task::Rekey(Rekey { rotation: rotation.clone(), stage });
+        let task = Task::Rekey(Rekey { stages: stages.clone().into(), stage });
         Leg { title, tasks: names().map(|name| (name, task.clone())).collect() }
     };
     let is_control_plane = |name: &String| fleet.members.get(name.as_str()).is_some_and(|it| it.is_control_plane());
@@ -121,13 +122,13 @@ pub(super) fn legs(rotation: &Rotation, operation: &TalosOperation, plan: &Opera
 
 /// Pods trust only the issuing CA, and so lose the API from the second leg until they have been restarted.
 pub(super) fn unbroken(context: &Context, plan: &OperationPlan, legs: &[Leg]) -> std::ops::Range<u32> {
-    let changes_cas = plan.keys.is_some() && context.rotation.as_ref().is_some_and(Rotation::changes_cas);
+    let changes_cas = plan.keys.is_some() && context.rotation().is_some_and(Rotation::changes_cas);
     if changes_cas { 1..u32::try_from(legs.len().saturating_sub(2)).unwrap_or(1) } else { 0..0 }
 }
 
 /// Why going on would not be what was approved.
 pub(super) fn superseded(context: &Context, subjects: &[Subject], plan: &OperationPlan) -> Option<String> {
-    let Some(rotation) = context.rotation.as_ref().filter(|it| plan.keys == Some(fingerprint(it.to()))) else {
+    let Some(rotation) = context.rotation().filter(|it| plan.keys == Some(fingerprint(it.to()))) else {
         return Some("the new keys are no longer the ones that were approved".into());
     };
     let is_new = |subject: &&Subject| !plan.machines.iter().any(|machine| machine.name == subject.name);
@@ -141,7 +142,7 @@ pub(super) fn handover(
     operation: &TalosOperation,
     plan: &OperationPlan,
 ) -> Option<Wait> {
-    let (rotation, keys) = context.rotation.as_ref().zip(plan.keys.as_ref())?;
+    let (rotation, keys) = context.rotation().zip(plan.keys.as_ref())?;
     let is_held = inputs.agreed.is_some() || operation.annotations().get(KEYS_HELD) == Some(keys);
     (!is_held).then(|| Wait::Handover(Renewal::of(rotation)))
 }

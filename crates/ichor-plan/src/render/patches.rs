@@ -61,13 +61,16 @@ impl<'a> LoadedPatch<'a> {
         let running = inputs.cluster.spec.talos_version.parse().unwrap_or(Contract::LATEST);
         let secret = spec.patch_from.as_ref().and_then(|from| inputs.secrets.get(&from.secret_key_ref.name));
         let digest = Hasher::default().add_json(&(&spec.documents, &spec.patch, &spec.patch_from, secret)).finish();
+        let was_encrypted = inputs.encrypted_patches.contains(name.name());
+        let key =
+            Hasher::default().add_json(&(name.name(), &digest, running.to_string(), was_encrypted, spec.allow_unknown));
+        let read = || {
+            let secret_text =
+                |it: &SecretKeyRef| inputs.secret_text(&name, "patchFrom.secretKeyRef", &it.name, &it.key);
+            content(&name, spec, running, was_encrypted, secret_text)
+        };
         let (scope, content) = match scope(&name, spec) {
-            Ok(scope) => (
-                scope,
-                content(&name, spec, running, inputs.encrypted_patches.contains(name.name()), |it| {
-                    inputs.secret_text(&name, "patchFrom.secretKeyRef", &it.name, &it.key)
-                }),
-            ),
+            Ok(scope) => (scope, inputs.memo.recall(|it| &it.patches, (key, inputs.patches.len()), read)),
             // Any machine may have been meant, and none should be rendered without the patch.
             Err(fault) => (Scope::All, Err(fault)),
         };

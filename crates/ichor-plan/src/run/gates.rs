@@ -1,7 +1,7 @@
 //! What stands between one batch and the next. The gates that go stale soonest are passed last.
 
 use ichor_api::strategy::HealthCheck;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::answers::FailedCheck;
 use super::fleet::Sight;
@@ -13,10 +13,13 @@ use crate::observed::Stage;
 /// How long a check without a timeout of its own fails before that is worth a warning.
 const CHECK_PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
+/// etcd is also unhealthy during a boot or an election, when the Node goes on looking ready and nothing needs mending.
+const AILING_PATIENCE: SignedDuration = SignedDuration::from_mins(1);
+
 impl<'a> Engine<'a> {
     /// Returns the next batch, once it may start.
     pub(super) fn pass_gates(&mut self, pending: &[Assignment<'a>]) -> Result<Vec<Assignment<'a>>, Wait> {
-        let checking_since = self.run.checking_since.take();
+        let (checking_since, ailing_since) = (self.run.checking_since.take(), self.run.ailing_since.take());
         let storage_wait = (self.run.storage_asked_at.take(), self.run.storage_shut_since.take());
         // A backup from before a long wait would be old by the time that it is needed.
         if matches!(self.order.request, Request::Pause(_)) || self.order.policy.windows.closed_at(self.now).is_some() {
@@ -32,7 +35,7 @@ impl<'a> Engine<'a> {
         {
             return Err(hold);
         }
-        let repair = pending.iter().copied().find(Assignment::is_repair);
+        let repair = self.confirmed_repair(pending, ailing_since);
         if let Some(hold) =
             self.order.hold.clone().filter(|_| repair.is_none_or(|it| matches!(it.task, Task::Reset(_))))
         {
@@ -41,6 +44,7 @@ impl<'a> Engine<'a> {
         if let Some(repair) = repair {
             self.check_can_start(&[repair])?;
             self.check_quorum(repair)?;
+            self.run.ailing_since = None;
             return Ok(vec![repair]);
         }
 
@@ -77,6 +81,14 @@ impl<'a> Engine<'a> {
         self.run_pre_hooks()?;
         self.run.storage_asked_at = None;
         Ok(if self.run.hook_failure.is_some() { vec![] } else { batch })
+    }
+
+    fn confirmed_repair(&mut self, pending: &[Assignment<'a>], since: Option<Timestamp>) -> Option<Assignment<'a>> {
+        let mut repairs = pending.iter().copied().filter(Assignment::is_repair);
+        repairs.clone().find(|it| it.member.is_down() || it.is_burial()).or_else(|| {
+            let (ailing, since) = (repairs.next()?, *self.run.ailing_since.insert(since.unwrap_or(self.now)));
+            self.has_passed(since, AILING_PATIENCE).then_some(ailing)
+        })
     }
 
     fn check_can_start(&self, pending: &[Assignment]) -> Result<(), Wait> {

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use ichor_api::patch::LabelMatcher;
 use ichor_api::strategy::{HealthCheck, Hooks, RebootMode};
 use jiff::SignedDuration;
-use talos_config::{Component, Config, KeyStage, Rotation, Version};
+use talos_config::{Component, Config, KeyStage, Version};
 
 use super::storage::StoragePolicy;
 use super::wait::Wait;
 use super::work::Chore;
 use crate::backup::Cover;
+use crate::keys::Stages;
 use crate::window::Windows;
 
 pub(crate) struct Order {
@@ -74,7 +76,7 @@ pub(crate) enum Task {
 /// The next stage of a rotation.
 #[derive(Clone, Debug)]
 pub(crate) struct Rekey {
-    pub(crate) rotation: Rotation,
+    pub(crate) stages: Arc<Stages>,
     pub(crate) stage: KeyStage,
 }
 

@@ -99,7 +99,7 @@ impl Task {
 
 impl Rekey {
     pub(super) fn is_reached_by(&self, live: &Configured) -> bool {
-        live.configs().all(|held| self.rotation.stage_of(&held.config) >= Some(self.stage))
+        live.configs().all(|held| self.stages.has_reached(held, self.stage))
     }
 }
 

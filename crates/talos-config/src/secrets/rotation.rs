@@ -33,6 +33,11 @@ pub enum KeyStage {
     New,
 }
 
+impl KeyStage {
+    /// In order.
+    pub const ALL: [Self; 5] = [Self::Old, Self::Accepting, Self::Issuing, Self::Renewed, Self::New];
+}
+
 /// One cluster's keys before and after a rotation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rotation {
@@ -137,8 +142,7 @@ impl Rotation {
 
     /// The last stage that the config is at, if it is at any.
     pub fn stage_of(&self, config: &Config) -> Option<KeyStage> {
-        let stages = [KeyStage::New, KeyStage::Renewed, KeyStage::Issuing, KeyStage::Accepting, KeyStage::Old];
-        stages.into_iter().find(|&stage| self.is_at(config, stage))
+        KeyStage::ALL.into_iter().rfind(|&stage| self.is_at(config, stage))
     }
 
     /// The config with the keys of a stage. What else it accepts stays.

@@ -35,7 +35,14 @@ pub(super) fn apply_configuration(call: &Call, body: &Bytes) -> Result<Replies, 
         Status::invalid_argument(format!("incorrect mode '{}' specified for the apply config call", request.mode))
     })?;
     let try_timeout = request.try_mode_timeout.map(|timeout| timeout.try_into().unwrap_or_default());
-    let apply = Apply { data: &request.data, mode, dry_run: request.dry_run, try_timeout, by_admin: call.is_admin() };
+    let apply = Apply {
+        data: &request.data,
+        mode,
+        dry_run: request.dry_run,
+        try_timeout,
+        by_admin: call.is_admin(),
+        is_trial: false,
+    };
     Ok(reply(&call.change(|world, id| world.apply(id, &apply))?))
 }
 

@@ -48,7 +48,7 @@ impl Etcd {
             return tracing::error!("recovering etcd: {why}");
         }
         let arguments = words(&format!(
-            "{member} --unsafe-no-fsync --logger=zap --heartbeat-interval=20 --election-timeout=200
+            "{member} --unsafe-no-fsync --logger=zap --heartbeat-interval=50 --election-timeout=250
              --listen-client-urls=https://{client} --advertise-client-urls=https://{client}
              --listen-peer-urls=http://{peer}
              --cert-file=etcd.crt --key-file=etcd.key --trusted-ca-file=etcd-ca.crt --client-cert-auth"

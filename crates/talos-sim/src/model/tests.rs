@@ -110,14 +110,28 @@ impl World {
     fn send(&mut self, id: MachineId, config: &Draft, mode: Mode) -> Result<ApplyConfiguration, Refusal> {
         self.apply(
             id,
-            &Apply { data: config.text().as_bytes(), mode, dry_run: false, try_timeout: None, by_admin: true },
+            &Apply {
+                data: config.text().as_bytes(),
+                mode,
+                dry_run: false,
+                try_timeout: None,
+                by_admin: true,
+                is_trial: false,
+            },
         )
     }
 
     fn dry_run(&mut self, id: MachineId, config: &Draft, mode: Mode) -> Result<ApplyConfiguration, Refusal> {
         self.apply(
             id,
-            &Apply { data: config.text().as_bytes(), mode, dry_run: true, try_timeout: None, by_admin: true },
+            &Apply {
+                data: config.text().as_bytes(),
+                mode,
+                dry_run: true,
+                try_timeout: None,
+                by_admin: true,
+                is_trial: false,
+            },
         )
     }
 

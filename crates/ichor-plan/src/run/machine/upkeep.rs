@@ -4,8 +4,7 @@ use ichor_api::run::NodeStep;
 use jiff::SignedDuration;
 
 use super::{Stop, Visit};
-use crate::fault::with_causes;
-use crate::hash;
+use crate::observed::LiveConfig;
 use crate::run::order::{NewConfig, Rekey};
 use crate::run::work::Deed;
 
@@ -16,14 +15,11 @@ impl Visit<'_, '_> {
         if live.would_boot_another_config() {
             return Err(Stop::wait(NodeStep::Configuring, "another config is staged or on trial, and would be lost"));
         }
-        let config = match rekey.is_reached_by(live) {
-            true => live.active.config.clone(),
-            false => rekey
-                .rotation
-                .at(&live.active.config, rekey.stage)
-                .map_err(|it| Stop::fail("Refused", with_causes(&it)))?,
+        let LiveConfig { config, hash } = match rekey.is_reached_by(live) {
+            true => live.active.clone(),
+            false => rekey.stages.at(&live.active, rekey.stage).map_err(|why| Stop::fail("Refused", why))?,
         };
-        let (hash, replaces) = (hash::of_config(&config), live.config_state());
+        let replaces = live.config_state();
         self.configure_api_server(&NewConfig { hash, config: Some(config), replaces, reboot: false })?;
 
         // A Node goes on looking ready for most of a minute after its kubelet has been shut out.

@@ -42,7 +42,7 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub checking_since: Option<Timestamp>,
-    /// Since when etcd has been unhealthy on a waiting machine whose Node is ready.
+    /// Since when etcd has been unhealthy on a machine that waits for its turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub ailing_since: Option<Timestamp>,

@@ -159,6 +159,6 @@ pub(crate) fn is_joining_etcd(subject: &Subject) -> bool {
     subject.is_control_plane() && subject.state == State::Installing
 }
 
-fn wants_provisioning(subject: &Subject) -> bool {
+pub(crate) fn wants_provisioning(subject: &Subject) -> bool {
     matches!(subject.want, Some(Want::Provision { .. }))
 }

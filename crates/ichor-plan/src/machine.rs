@@ -134,7 +134,11 @@ impl<'a> Subject<'a> {
         let kubelet = live.and_then(|live| live.active.config.image(talos_config::Component::Kubelet)?.version());
         self.status.kubernetes_version = kubelet.map(|version| version.to_string());
         // While it installs, it runs the boot medium, which may be of another schematic than its config names.
-        if self.status.provisioning.is_none() || self.status.installer.is_none() {
+        let is_installing = self.status.provisioning.as_ref().is_some_and(|sent| match self.contact {
+            Some(Contact::Blank(blank)) => blank.certificate == sent.certificate,
+            _ => true,
+        });
+        if !is_installing || self.status.installer.is_none() {
             self.status.installer = Some(versions::installer_repository(&self.goal(context), hardware, live));
         }
         let vip = context.goal.vip.filter(|_| self.is_control_plane());

@@ -15,8 +15,10 @@ mod reset;
 mod rotation;
 mod upgrade;
 
+use std::collections::BTreeMap;
+
 use ichor_api::cluster::ClusterStatus;
-use ichor_api::operation::{OperationPlan, OperationType};
+use ichor_api::operation::{OperationPlan, OperationStatus, OperationType};
 use ichor_api::{ResourceExt, TalosOperation};
 use jiff::Timestamp;
 
@@ -27,7 +29,8 @@ use crate::inputs::Inputs;
 use crate::machine::Subject;
 use crate::observed::Observed;
 use crate::plan::Context;
-use crate::run::{self, Order, Request};
+use crate::report::ObjectName;
+use crate::run::{self, Order, Request, Work};
 use crate::state::State;
 use crate::{founding, rollout};
 
@@ -124,6 +127,21 @@ pub(crate) fn decide<'a>(
     }
     docket.cases.iter().rev().for_each(|case| case.claim(subjects));
     docket
+}
+
+/// The work of the operations whose runs had ended before this turn, and have not been taken up again.
+pub(crate) fn late_work(inputs: &Inputs, observed: &Observed, docket: &Docket) -> BTreeMap<String, Work> {
+    let has_ended = |status: &OperationStatus| status.run.as_ref().is_some_and(|run| run.end.is_some());
+    let is_done = |operation: &&TalosOperation| {
+        let case = docket.cases.iter().find(|case| case.object.metadata.name == operation.metadata.name);
+        operation.status.as_ref().is_some_and(has_ended) && case.is_none_or(|case| has_ended(&case.status))
+    };
+    let work = |operation: &TalosOperation| {
+        let label = ObjectName::Operation(operation.name_any()).to_string();
+        let edits = Vec::from_iter(run::lift_late_cordons(&label, observed.kubernetes.as_ref()?));
+        (!edits.is_empty()).then(|| (operation.name_any(), Work { edits, ..Work::default() }))
+    };
+    inputs.operations.iter().filter(is_done).filter_map(work).collect()
 }
 
 /// The operations that are open or would be proposed, each with the plan that it would be approved on.

@@ -217,10 +217,10 @@ fn plan_as_given(inputs: &Inputs, observed: &Observed, clock: Clock) -> Plan {
     let needs_lock = (under_way || docket.busy().is_some()) && is_lock_free;
     let steps = subjects.iter().filter_map(Subject::step).collect();
 
-    let (mut work, mut questions) = (BTreeMap::new(), Questions::default());
+    let (mut work, mut questions) = (operation::late_work(inputs, observed, &docket), Questions::default());
     for case in &mut docket.cases {
         let turn = std::mem::take(&mut case.turn);
-        work.insert(case.object.name_any(), turn.work);
+        work.entry(case.object.name_any()).or_insert(turn.work);
         questions.merge(turn.questions);
     }
     let mut report = report::Report::new(clock);

@@ -34,6 +34,7 @@ use jiff::{SignedDuration, Timestamp};
 pub use self::answers::{Answers, EtcdMember, EtcdView, FailedCheck, JobState, Owner, Pod, Refusal, Volume};
 pub(crate) use self::batch::outline;
 pub(crate) use self::fleet::{Fleet, Member, Sight, Standing};
+pub(crate) use self::marks::lift_late_cordons;
 pub(crate) use self::order::{
     DrainPolicy, HookPolicy, Installer, Leg, NewConfig, Order, Policy, Rekey, Request, Reset, Task,
 };

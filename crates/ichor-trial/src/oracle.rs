@@ -78,6 +78,8 @@ pub(crate) struct Oracle {
     ailments: BTreeMap<usize, (Duration, Option<Duration>)>,
     /// Each call that took a machine down, by operation, leg, attempt, machine and name.
     steps: BTreeSet<String>,
+    /// The machines that were installed with a patch that breaks the kubelet, and so never had any to lose.
+    born_broken: BTreeSet<usize>,
     /// The boots in which a config has been tried.
     tried: BTreeSet<String>,
     /// The second of the hour at which the window opens, and since when.
@@ -139,6 +141,12 @@ impl World {
             _ => false,
         };
         self.oracle.tried.extend(matches!(call, Call::Apply { mode: Mode::Try, .. }).then(|| boot.clone()));
+        let breaks = matches!(call, Call::Apply { config, .. } if Patch::BreaksKubelet.edition_in(config).is_some());
+        if breaks && machine.port() == Port::Maintenance {
+            self.oracle.born_broken.insert(index);
+        } else if was_working {
+            self.oracle.born_broken.remove(&index);
+        }
         let had_hotfix = machine.config().is_some_and(|it| it.contains("hotfix"));
         let result = self.rack.call(index, call.clone());
         self.note(|| {
@@ -206,8 +214,8 @@ impl World {
             self.find(Rule::Consent, format!("m{index} lost its edit by hand"));
         }
         let is_broken = |it: usize| self.rack.view(it).config().and_then(|it| Patch::BreaksKubelet.edition_in(it));
-        let victims =
-            self.machines().filter(|&it| is_broken(it).is_some() && is_broken(it) == is_broken(index)).count();
+        let others = self.machines().filter(|it| !self.oracle.born_broken.contains(it));
+        let victims = others.filter(|&it| is_broken(it).is_some() && is_broken(it) == is_broken(index)).count();
         if was_working && victims > 1 + usize::from(self.policy.more_unavailable) && self.oracle.strikes.is_empty() {
             self.find(Rule::Budget, format!("a patch that breaks the kubelet went on to m{index}"));
         }

@@ -6,7 +6,8 @@ use ichor_api::machine::Role;
 use ichor_api::operation::{ABORT, KEYS_HELD, OperationSpec, OperationType, PAUSE, RETRY};
 use ichor_api::{APPROVE, Reported, ResourceExt, TalosConfigPatch, TalosMachine, TalosOperation};
 use ichor_plan::keys;
-use talos_sim::memory::Port;
+use talos_sim::Fault;
+use talos_sim::memory::{Call, Port};
 
 use crate::fixtures::{self, CLUSTER, KEYS, SECRET};
 use crate::scenario::{Patch, Wish};
@@ -146,7 +147,7 @@ impl World {
             edited(object);
             self.person.written_off = Some(old);
             self.oracle.note_strike(old, self.now);
-            self.rack.inject(old, talos_sim::Fault::PowerOff);
+            self.rack.inject(old, Fault::PowerOff);
         }
     }
 
@@ -188,6 +189,9 @@ impl World {
         if is_out && !self.has_open(OperationType::Reset) {
             self.objects.machines.retain(|it| it.name_any() != fixtures::name(old));
             (self.person.replaced, self.news) = (None, self.news + 1);
+            // Its disk holds the cluster's keys, and is destroyed.
+            let scrapping = [Fault::ReplaceMachine, Fault::PowerOff].into_iter();
+            scrapping.filter(|_| self.person.written_off.is_some()).for_each(|fault| self.rack.inject(old, fault));
         } else if (is_ready || self.person.written_off.is_some())
             && !std::mem::replace(&mut self.person.has_asked_for_reset, true)
         {
@@ -201,12 +205,13 @@ impl World {
             self.delete(Patch::BreaksKubelet);
         }
         self.open_operations().filter(|it| it.is_asked_to(PAUSE)).for_each(|it| _ = annotate(it, PAUSE, "false"));
-        self.retry();
+        self.follow_advice();
         // One that names a machine which has gone can only be called off.
         let is_void = |it: &&mut TalosOperation| {
             it.spec.r#type == OperationType::Reboot && ["InvalidSpec", "Removed"].contains(&&*it.readiness().0)
         };
         self.open_operations().filter(is_void).for_each(|it| _ = annotate(it, ABORT, "true"));
+        let mut has_released = false;
         for machine in &mut self.objects.machines {
             let index = fixtures::index(&machine.name_any());
             let plan = ichor_plan::awaiting_approval(machine)
@@ -214,13 +219,34 @@ impl World {
                 .filter(|_| self.person.replaced != Some(index) || self.rack.view(index).port() != Port::Maintenance);
             if plan.is_some_and(|plan| annotate(machine, APPROVE, &plan)) {
                 self.oracle.give_up_hotfix(index);
+                has_released = true;
             }
+        }
+        // What has failed is tried again only once its cause has been seen to.
+        if !has_released && self.objects.machines.iter().all(|it| it.readiness().0 != "RolloutFailed") {
+            self.retry();
         }
         if self.person.is_rotating && !self.has_open(OperationType::Rotation) {
             self.request(OperationType::Rotation, vec![]);
         }
         self.person.has_asked_for_reset = self.has_open(OperationType::Reset);
         (self.news, self.person.has_news) = (self.news + 1, true);
+    }
+
+    /// Does what an operation's message says in so many words.
+    fn follow_advice(&mut self) {
+        for message in Vec::from_iter(self.open_operations().map(|it| it.readiness().1)) {
+            if message.contains("set spec.kubernetesVersion back") {
+                self.objects.cluster.spec.kubernetes_version = fixtures::cluster(self.shape).kubernetes_version;
+                edited(&mut self.objects.cluster);
+            } else if let Some((name, _)) =
+                message.split_once(':').filter(|_| message.contains("reboot the machine first"))
+            {
+                self.oracle.note_strike(fixtures::index(name), self.now);
+                let _ = self.rack.call(fixtures::index(name), Call::Reboot);
+                self.rack.take_violations();
+            }
+        }
     }
 
     pub(crate) fn is_control_plane(&self, machine: usize) -> bool {

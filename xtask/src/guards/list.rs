@@ -18,6 +18,7 @@ const fn cut(file: &'static str, expression: &'static str, instead: &'static str
 const ACT: &str = "crates/ichor-plan/src/run/machine/act.rs";
 const BATCH: &str = "crates/ichor-plan/src/run/batch.rs";
 const CHANGE: &str = "crates/ichor-plan/src/machine/change.rs";
+const COURT: &str = "crates/ichor-plan/src/operation/court.rs";
 const DEED: &str = "crates/ichor-engine/src/talos/deed.rs";
 const DEPARTURE: &str = "crates/ichor-plan/src/run/departure.rs";
 const FOUNDING: &str = "crates/ichor-plan/src/founding.rs";
@@ -67,6 +68,7 @@ pub(super) const GUARDS: &[Guard] = &[
         cuts: &[cut(ACT, "node.call.as_ref().is_some_and(may_act)", "false")],
     },
     Guard { name: "a live change waits for its canary", cuts: &[cut(ROLLOUT, "gate(subjects)", "None")] },
+    Guard { name: "an operation does not spread a failed change", cuts: &[cut(COURT, "!is_next(it.name)", "false")] },
     Guard {
         name: "a batch waits for the window",
         cuts: &[cut(GATES, "policy.windows.closed_at(self.now).filter(|_| !is_impaired)", "None")],
@@ -120,6 +122,9 @@ pub(super) const GUARDS: &[Guard] = &[
         name: "kubelets get new certificates before the old CA goes",
         cuts: &[cut(ROTATION, "!is_control_plane(name)", "false")],
     },
-    Guard { name: "a cordon is lifted", cuts: &[cut(MARKS, "!wanted.cordon && has_cordoned", "false")] },
+    Guard {
+        name: "a cordon is lifted",
+        cuts: &[cut(MARKS, "!wanted.cordon && has_cordoned", "false"), cut(MARKS, "name == run", "false")],
+    },
     Guard { name: "the lock is given up", cuts: &[cut(PLAN, "(under_way || docket.busy().is_some())", "true")] },
 ];

@@ -192,6 +192,9 @@ pub struct Sending {
     /// Whether the machine had it on disk before the trial. If not, finding it there shows that it was confirmed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_on_disk: bool,
+    /// The boot in which it is tried. Finding it in a later one shows the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial_boot: Option<String>,
     /// Whether the call is known to have been made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sent: bool,

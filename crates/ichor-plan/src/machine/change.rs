@@ -26,7 +26,8 @@ const SUBNETS: &str = "the pod and service subnets";
 pub(crate) struct Offer {
     render: Render,
     replaces: String,
-    on_trial: bool,
+    /// Present if it goes in try mode.
+    trial_boot: Option<String>,
     was_on_disk: bool,
     install_only: Vec<String>,
     switches_proxy: bool,
@@ -103,7 +104,7 @@ impl Subject<'_> {
         let only_undoes_drift = self.status.applied.as_ref().is_some_and(|it| it.hash == render.record.hash);
         Ok(Offer {
             change: (!only_undoes_drift).then(|| self.describe(context, live, &render, &differences, is_repair)),
-            on_trial: impact == Impact::Network,
+            trial_boot: (impact == Impact::Network).then(|| live.boot_id.clone()),
             was_on_disk: impact == Impact::Network && live.has_on_disk(&render.record.hash),
             install_only: if live.install_error.is_some() { vec![] } else { with_impact(Impact::InstallOnly) },
             switches_proxy: live.active.config.disables(Component::Proxy) != render.config.disables(Component::Proxy),
@@ -237,7 +238,13 @@ impl Subject<'_> {
     pub(crate) fn start_change(&mut self, now: Timestamp, canary: bool) {
         let Some(Want::Change(offer)) = self.want.take() else { return };
         let Offer {
-            render: Render { config, record, .. }, replaces, on_trial, was_on_disk, install_only, change, ..
+            render: Render { config, record, .. },
+            replaces,
+            trial_boot,
+            was_on_disk,
+            install_only,
+            change,
+            ..
         } = offer;
         if offer.switches_proxy {
             let note =
@@ -248,9 +255,17 @@ impl Subject<'_> {
             let note = format!("has no effect until Talos is next installed: {}", install_only.join(", "));
             self.events.push(Event::warning(self.object_name(), "InstallTimeOnly", note));
         }
-        let change = change.map(|change| Change { canary, ..change });
-        self.status.sending =
-            Some(Sending { config: record, change, since: now, on_trial, was_on_disk, sent: false, failed: false });
+        let (change, on_trial) = (change.map(|change| Change { canary, ..change }), trial_boot.is_some());
+        self.status.sending = Some(Sending {
+            config: record,
+            change,
+            since: now,
+            on_trial,
+            was_on_disk,
+            trial_boot,
+            sent: false,
+            failed: false,
+        });
         self.status.refusal = None;
         (self.action, self.state) = (Some(Action::Apply { config, replaces, on_trial }), State::Applying);
     }

@@ -25,7 +25,8 @@ impl Subject<'_> {
         let Some(sending) = self.status.sending.clone() else { return Ok(()) };
         let age = context.now.duration_since(sending.since);
         let is_active = live.active.hash == sending.config.hash;
-        let is_confirmed = !sending.was_on_disk && live.has_on_disk(&sending.config.hash);
+        let has_booted = sending.trial_boot.as_ref().is_some_and(|boot| *boot != live.boot_id);
+        let is_confirmed = has_booted || !sending.was_on_disk && live.has_on_disk(&sending.config.hash);
         if is_active && sending.on_trial && !is_confirmed {
             if age >= TRIAL {
                 // On record like any other step, so that of two operators only one takes it.

@@ -16,7 +16,7 @@ use crate::plan::Context;
 use crate::report::Event;
 use crate::run::{self, Fleet, Member, Order, Policy, Request, Sight, Standing, StoragePolicy, Wait};
 use crate::state::State;
-use crate::{backup, removal, storage};
+use crate::{backup, founding, removal, storage};
 
 /// What every decision about an operation may draw on.
 pub(super) struct Court<'c, 'a> {
@@ -201,7 +201,7 @@ impl<'c, 'a> Court<'c, 'a> {
         let request = is_ending.then_some(Request::Abort).or(pause.map(Request::Pause)).or(ahead.map(Request::Queue));
         let (request, obstacles) = (request.unwrap_or(Request::Go), self.obstacles(plan, run));
         let (hold, final_hold) =
-            (self.hold(operation, plan), rotation::handover(context, self.inputs, operation, plan));
+            (self.hold(operation, plan, run), rotation::handover(context, self.inputs, operation, plan));
 
         case.turn = run::advance(
             &Order { name: case.label(), legs, policy, request, obstacles, hold, final_hold },
@@ -229,7 +229,7 @@ impl<'c, 'a> Court<'c, 'a> {
     }
 
     /// What the cluster's shape has against the operation. It may have changed since that was approved.
-    fn hold(&self, operation: &TalosOperation, plan: &OperationPlan) -> Option<Wait> {
+    fn hold(&self, operation: &TalosOperation, plan: &OperationPlan, run: &Run) -> Option<Wait> {
         match operation.spec.r#type {
             OperationType::Reset => {
                 let names: Vec<_> = plan.machines.iter().map(|machine| &*machine.name).collect();
@@ -239,8 +239,9 @@ impl<'c, 'a> Court<'c, 'a> {
                 rotation::left_out(self.context, self.context.rotation()?, self.subjects).map(Wait::LeftOut)
             }
             OperationType::ClusterShutdown | OperationType::Destroy => None,
+            OperationType::ConfigRollout if let Some(failed) = self.failed_change(plan, run) => Some(failed),
             _ if self.inputs.is_partial => None,
-            _ => removal::even_count(self.subjects).map(Wait::EvenControlPlanes).or_else(|| {
+            _ => self.even_count(plan).or_else(|| {
                 let installed = plan.machines.iter().filter(|machine| machine.installer.is_some());
                 let mut subjects = installed.filter_map(|machine| find(self.subjects, &machine.name));
                 subjects.find_map(|it| {
@@ -248,6 +249,25 @@ impl<'c, 'a> Court<'c, 'a> {
                 })
             }),
         }
+    }
+
+    /// A config goes out whole, and so with a live change that has failed elsewhere, unless it may yet mend that.
+    fn failed_change(&self, plan: &OperationPlan, run: &Run) -> Option<Wait> {
+        let is_next = |name: &str| plan.machines.iter().any(|it| it.name == name && !run.done.contains(&it.name));
+        let mut others = self.subjects.iter().filter(|it| it.is_approved() && it.failure().is_some());
+        others.find(|it| !is_next(it.name))?.failure().map(|state| Wait::ChangeFailed(state.to_string()))
+    }
+
+    /// A control plane joins only once the others run the wanted Kubernetes, so that upgrade cannot wait for it.
+    fn even_count(&self, plan: &OperationPlan) -> Option<Wait> {
+        let count = removal::even_count(self.subjects)?;
+        let newcomer = self.subjects.iter().find(|it| it.is_control_plane() && founding::wants_provisioning(it));
+        let moves_kubernetes = plan.machines.iter().any(|machine| machine.kubernetes_version.is_some());
+        let Some(newcomer) = newcomer.filter(|_| moves_kubernetes) else {
+            return Some(Wait::EvenControlPlanes(count));
+        };
+        let reboots = plan.machines.iter().any(|machine| machine.installer.is_some());
+        (count == 2 && reboots).then(|| Wait::CannotJoin(newcomer.name.to_owned()))
     }
 
     /// A config is not sent to a machine that the ordinary rollout would hold for more than its impact.

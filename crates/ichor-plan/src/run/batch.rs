@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ichor_api::operation::LegOutline;
 use jiff::Timestamp;
 
-use super::fleet::{Fleet, Member, Sight};
+use super::fleet::{Fleet, Member};
 use super::order::{Leg, Policy, Task};
 use super::wait::Wait;
 use super::{Assignment, Engine};
@@ -32,7 +32,7 @@ impl<'a> Engine<'a> {
         let counted = others().filter(|worker| is_in_leg(worker) || policy.bystanders.contains(worker.name));
         // What a shutdown or a reset leaves behind is down on purpose, and a worker that is down already can cost nothing.
         let is_free = matches!(first.task, Task::Shutdown | Task::Reset(_)) || first.member.is_down();
-        let is_sick = |worker: &&Member| worker.is_down() || matches!(worker.sight, Sight::Absent(_));
+        let is_sick = |worker: &&Member| worker.is_unavailable();
         let sick: Vec<_> = counted.filter(|worker| !is_free && is_sick(worker)).collect();
         let unavailable = || Wait::Unavailable(sick.iter().map(|worker| worker.name.to_owned()).collect());
 
@@ -90,7 +90,7 @@ fn queue<'a>(
 ) -> Vec<Assignment<'a>> {
     all.sort_by_key(|&Assignment { member, .. }| {
         let is_leader = Some(member.name) == leader;
-        let place = (!member.is_down(), is_leader, fleet.hosts_operator(member));
+        let place = (!member.is_down(), !member.is_unavailable(), is_leader, fleet.hosts_operator(member));
         (!member.is_control_plane(), place, domain(member, policy), member.name)
     });
     all

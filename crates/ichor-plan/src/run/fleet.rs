@@ -72,6 +72,13 @@ impl<'a> Member<'a> {
         }
     }
 
+    /// The same or on the way to it: a Node goes on looking ready for most of a minute, such as through a reboot.
+    pub(super) fn is_unavailable(&self) -> bool {
+        self.is_down()
+            || matches!(self.sight, Sight::Absent(_))
+            || self.live().is_some_and(|it| !it.is_healthy(KUBELET))
+    }
+
     /// Whether it is lost to the cluster. That it does not answer Ichor is not enough: its Node must have fallen silent.
     pub(super) fn is_gone(&self) -> bool {
         let Standing { is_blank, is_written_off, .. } = self.standing;

@@ -13,7 +13,7 @@ use crate::observed::Stage;
 /// How long a check without a timeout of its own fails before that is worth a warning.
 const CHECK_PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
-/// etcd is also unhealthy during a boot or an election, when the Node goes on looking ready and nothing needs mending.
+/// etcd is also unhealthy while it starts, joins or elects, and then nothing needs mending.
 const AILING_PATIENCE: SignedDuration = SignedDuration::from_mins(1);
 
 impl<'a> Engine<'a> {
@@ -85,7 +85,7 @@ impl<'a> Engine<'a> {
 
     fn confirmed_repair(&mut self, pending: &[Assignment<'a>], since: Option<Timestamp>) -> Option<Assignment<'a>> {
         let mut repairs = pending.iter().copied().filter(Assignment::is_repair);
-        repairs.clone().find(|it| it.member.is_down() || it.is_burial()).or_else(|| {
+        repairs.clone().find(|it| !it.member.lacks_etcd()).or_else(|| {
             let (ailing, since) = (repairs.next()?, *self.run.ailing_since.insert(since.unwrap_or(self.now)));
             self.has_passed(since, AILING_PATIENCE).then_some(ailing)
         })

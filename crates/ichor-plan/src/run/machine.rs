@@ -121,7 +121,9 @@ impl<'a> Engine<'a> {
         let Some(task) = task.filter(|_| self.order.request != Request::Abort) else {
             return !self.lets_go(member, node);
         };
-        let is_halted = has_failure || matches!(self.order.request, Request::Pause(_));
+        // A drain would wait for ever for one that is gone, and keep out the operation that removes it.
+        let is_lost = member.is_gone() && !matches!(task, Task::Reset(_));
+        let is_halted = is_lost || has_failure || matches!(self.order.request, Request::Pause(_));
         if is_halted && node.changes == 0 && refusal.is_none() && node.failure.is_none() {
             return false;
         }

@@ -10,7 +10,7 @@ use super::order::Request;
 use super::wait::Wait;
 use super::work::{Edit, Subject};
 use super::{Assignment, Engine};
-use crate::observed::NodeView;
+use crate::observed::{Kubernetes, NodeView};
 
 const CORDONED_BY: &str = "ichor.dev/cordoned-by";
 const MARKED_BY: &str = "ichor.dev/marked-by";
@@ -20,6 +20,15 @@ struct Marks {
     cordon: bool,
     label: bool,
     taint: bool,
+}
+
+/// Lifts the cordons in the name of a run that has ended. A leader that was cut off may have set one late.
+pub(crate) fn lift_late_cordons(run: &str, kubernetes: &Kubernetes) -> impl Iterator<Item = Edit> {
+    let is_its = move |node: &NodeView| node.annotations.get(CORDONED_BY).is_some_and(|name| name == run);
+    kubernetes.nodes.iter().filter(move |(_, node)| is_its(node)).map(|(name, node)| {
+        let metadata = json!({"annotations": {CORDONED_BY: null}, "resourceVersion": node.resource_version});
+        Edit::PatchNode { node: name.clone(), patch: json!({"metadata": metadata, "spec": {"unschedulable": null}}) }
+    })
 }
 
 impl<'a> Engine<'a> {

@@ -41,6 +41,12 @@ pub(crate) enum Wait {
     RemovalRefused(String),
     #[error("the cluster has {0} control planes, and waits for one to be added or removed")]
     EvenControlPlanes(usize),
+    #[error(
+        "neither control plane may reboot until {0} has joined; for that, set spec.kubernetesVersion back meanwhile"
+    )]
+    CannotJoin(String),
+    #[error("{0}")]
+    ChangeFailed(String),
     #[error("{0}")]
     Unregistered(String),
     #[error("no further worker may go down until these are ready: {}", few(.0))]
@@ -89,7 +95,8 @@ impl Wait {
             Self::PullFailed { .. } => "PrePullFailed",
             Self::Quorum { .. } | Self::Departure { .. } => "QuorumAtRisk",
             Self::RemovalRefused(_) => "RemovalRefused",
-            Self::EvenControlPlanes(_) => "EvenControlPlanes",
+            Self::ChangeFailed(_) => "RolloutFailed",
+            Self::EvenControlPlanes(_) | Self::CannotJoin(_) => "EvenControlPlanes",
             Self::Unregistered(_) => "SchematicUnregistered",
             Self::Unavailable(_) => "TooManyUnavailable",
             Self::Soaking(_) => "Soaking",

@@ -80,8 +80,9 @@ impl Machine {
     /// A control plane's kubelet is left out, since it has an API server of its own.
     fn shuts_out_kubelet_of(&self, other: &Self) -> bool {
         let refuses = |ca| self.config().is_some_and(|own| !own.kubernetes.accepted_cas.contains(ca));
-        let is_worker = other.config().is_some() && !other.is_control_plane();
-        self.is_control_plane() && is_worker && other.kubelet_signer.as_ref().is_some_and(refuses)
+        let is_kept = |ca: &&String| other.config().is_some_and(|its| its.kubernetes.accepted_cas.contains(ca));
+        let signer = other.kubelet_signer.as_ref().filter(is_kept);
+        self.is_control_plane() && !other.is_control_plane() && signer.is_some_and(refuses)
     }
 
     fn apply_in_maintenance_server(

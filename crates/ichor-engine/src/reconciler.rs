@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use ichor_api::machine::{ApprovalState, MachineStatus, Role};
+use ichor_api::machine::{ApprovalState, MachineStatus};
 use ichor_api::{ResourceExt, TalosMachine};
-use ichor_plan::run::{Call, Deed, Work};
-use ichor_plan::{Contact, Event, Inputs, ObjectName, Observed, Outcome, Plan, Step, Sweep};
+use ichor_plan::{Event, Inputs, ObjectName, Observed, Outcome, Plan, Step, Sweep};
 use jiff::{SignedDuration, Timestamp};
 use talos_config::{Contract, SecretsBundle};
 
@@ -84,9 +83,8 @@ impl<S: Store, M: Machines, K: ManagedCluster, C: Clock> Reconciler<S, M, K, C> 
         self.drivers.managed.hold_lock(plan.needs_lock).await?;
         let has_proposals = !plan.proposals.is_empty() || plan.makes_bundle;
         let (has_written, unrecorded) = self.record(&mut inputs, &mut plan).await?;
-        let Plan { mut events, mut steps, work, questions, errands, jobs, recheck, is_at_rest, .. } = plan;
-        events.retain(|event| !unrecorded.contains(&event.object));
-        steps.retain(|step| !unrecorded.contains(&ObjectName::Machine(step.machine.clone())));
+        plan.withhold(&unrecorded);
+        let Plan { mut events, steps, work, questions, errands, jobs, recheck, is_at_rest, .. } = plan;
 
         let longest = if has_written { AFTER_WRITE } else { Duration::MAX };
         let recheck = if has_proposals { Duration::ZERO } else { recheck.unsigned_abs().min(longest) };
@@ -98,7 +96,7 @@ impl<S: Store, M: Machines, K: ManagedCluster, C: Clock> Reconciler<S, M, K, C> 
                 self.drivers.machines.back_up(access, jobs);
             }
             // Before the events, which may wait on an API that the work does not need.
-            if self.drivers.carry_out(access, recorded(work, &unrecorded), questions).await {
+            if self.drivers.carry_out(access, work.into_values().sum(), questions).await {
                 recheck = Duration::ZERO;
             }
         }
@@ -151,12 +149,11 @@ impl<S: Store, M: Machines, K: ManagedCluster, C: Clock> Reconciler<S, M, K, C> 
             };
         };
         let machines = self.drivers.machines.observe(access, targets);
-        let kubernetes = self.drivers.managed.observe(access, &api_servers(inputs, &machines)).await;
+        let kubernetes = self.drivers.managed.observe(access, &inputs.api_servers(&machines)).await;
         Observed { machines, kubernetes, answers: self.drivers.answers(access).await, ..Observed::default() }
     }
 
-    /// Stores each status that changed. Returns whether any did, and the objects for which that failed: they may be
-    /// told and sent nothing.
+    /// Stores each status that changed. Returns whether any did, and the objects for which that failed.
     async fn record(&self, inputs: &mut Inputs, plan: &mut Plan) -> Result<(bool, BTreeSet<ObjectName>), Error> {
         // First and without fail, since it holds the choice of who founds etcd.
         let mut has_written = replace(&mut inputs.cluster.status, Some(plan.cluster.clone()));
@@ -292,18 +289,6 @@ fn replace<T: Default + PartialEq>(slot: &mut Option<T>, new: Option<T>) -> bool
     true
 }
 
-/// The work whose operation and machine have both been recorded.
-fn recorded(work: BTreeMap<String, Work>, unrecorded: &BTreeSet<ObjectName>) -> Work {
-    let mut all = Work::default();
-    for (_, work) in work.into_iter().filter(|(name, _)| !unrecorded.contains(&ObjectName::Operation(name.clone()))) {
-        all.edits.extend(work.edits);
-        all.calls.extend(work.calls);
-    }
-    let needs_record = |call: &Call| matches!(call.deed, Deed::Apply { .. });
-    all.calls.retain(|call| !needs_record(call) || !unrecorded.contains(&ObjectName::Machine(call.machine.clone())));
-    all
-}
-
 fn access(inputs: &Inputs) -> Option<Access> {
     Some(Access::Bundle(inputs.bundle().ok()?.into()))
 }
@@ -319,14 +304,4 @@ fn target(machine: &TalosMachine) -> Option<(String, Target)> {
         ApprovalState::Rejected => return None,
     };
     Some((machine.name_any(), Target { endpoint: machine.address().to_owned(), trusted }))
-}
-
-/// Each control plane's certificate covers its own address, so the API is reached even while the endpoint is not.
-fn api_servers(inputs: &Inputs, contacts: &BTreeMap<String, Contact>) -> Vec<String> {
-    let is_serving = |machine: &&TalosMachine| {
-        machine.spec.role == Some(Role::ControlPlane)
-            && matches!(contacts.get(&machine.name_any()), Some(Contact::Configured(_)))
-    };
-    let direct = inputs.machines.iter().filter(is_serving).map(TalosMachine::api_server);
-    direct.chain([inputs.cluster.spec.endpoint.url()]).collect()
 }

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ichor_api::cluster::ClusterSpec;
+use ichor_api::machine::Role;
 use ichor_api::{
     BUNDLE_KEY, ResourceExt, TalosCluster, TalosConfigPatch, TalosEtcdBackup, TalosMachine, TalosOperation,
     TalosStorage,
@@ -10,6 +11,7 @@ use talos_config::SecretsBundle;
 use crate::fault::{Fault, with_causes};
 use crate::hash::Hasher;
 use crate::memo::Memo;
+use crate::observed::Contact;
 use crate::report::ObjectName;
 
 /// The keys and values of one Secret.
@@ -154,6 +156,17 @@ impl Inputs {
         let value = secret.get(key).ok_or_else(|| fault("SecretMissing", format!("Secret {name} has no key {key}")))?;
         str::from_utf8(value)
             .map_err(|_| fault("InvalidSecret", format!("key {key} of Secret {name} is not UTF-8 text")))
+    }
+
+    /// Where to look for Kubernetes, in this order. Each control plane's certificate covers its own address, so the API
+    /// is reached even while the endpoint is not.
+    pub fn api_servers(&self, contacts: &BTreeMap<String, Contact>) -> Vec<String> {
+        let is_serving = |machine: &&TalosMachine| {
+            machine.spec.role == Some(Role::ControlPlane)
+                && contacts.get(&machine.name_any()).and_then(Contact::configured).is_some()
+        };
+        let direct = self.machines.iter().filter(is_serving).map(TalosMachine::api_server);
+        direct.chain([self.cluster.spec.endpoint.url()]).collect()
     }
 
     pub(crate) fn is_terminating(&self) -> bool {

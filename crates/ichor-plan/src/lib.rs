@@ -49,6 +49,7 @@ mod operation;
 mod outcome;
 mod plan;
 mod preview;
+mod recorded;
 mod relocation;
 mod removal;
 mod render;

@@ -64,7 +64,8 @@ impl Contact {
         }
     }
 
-    pub(crate) fn configured(&self) -> Option<&Configured> {
+    /// What it says of itself, if it has a config and could be read.
+    pub fn configured(&self) -> Option<&Configured> {
         if let Self::Configured(configured) = self { Some(configured) } else { None }
     }
 }
@@ -105,6 +106,11 @@ impl Configured {
     /// Changes when either config does.
     pub fn config_state(&self) -> String {
         LiveConfig::state_of(&self.active, self.persistent.as_ref())
+    }
+
+    /// Whether it can be asked about etcd. The calls would wait out their deadline on one that cannot.
+    pub fn runs_etcd(&self) -> bool {
+        self.service(ETCD).is_some_and(|service| service.running)
     }
 
     /// Whether its active config is a control plane's, whatever its object or its Node says.

@@ -99,7 +99,7 @@ impl Machines for Watches {
         if !questions.etcd {
             return;
         }
-        let runs_etcd = |it: &Contact| matches!(it, Contact::Configured(live) if live.services.iter().any(|it| it.id == "etcd" && it.running));
+        let runs_etcd = |it: &Contact| it.configured().is_some_and(ichor_plan::Configured::runs_etcd);
         let views = answers.etcd.insert([].into());
         for (name, watch) in self.watches.iter().filter(|(_, it)| it.latest.as_ref().is_some_and(runs_etcd)) {
             self.operator.world.travel().await;

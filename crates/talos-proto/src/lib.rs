@@ -8,6 +8,8 @@
 
 #![allow(missing_docs, reason = "the items are generated")]
 
+mod codec;
+
 /// Messages that several services share.
 pub mod common {
     tonic::include_proto!("common");

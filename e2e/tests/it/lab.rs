@@ -181,7 +181,7 @@ impl Lab {
         command.env_clear().env("PATH", env::var_os("PATH").unwrap()).env("HOME", self.dir.path());
         command.env("KUBECONFIG", self.path("demo/kubeconfig")).env("TALOSCONFIG", self.path("demo/talosconfig"));
         // kubectl runs thousands of times, for a moment each.
-        command.env("GOGC", "800");
+        command.env("GOGC", "800").envs(env::var_os("GOMAXPROCS").map(|threads| ("GOMAXPROCS", threads)));
         command.env("AWS_ACCESS_KEY_ID", backups::KEY_ID).env("AWS_SECRET_ACCESS_KEY", PASSWORD);
         command
     }

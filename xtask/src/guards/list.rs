@@ -27,7 +27,7 @@ const MARKS: &str = "crates/ichor-plan/src/run/marks.rs";
 const PERFORM: &str = "crates/ichor-engine/src/talos/perform.rs";
 const PLAN: &str = "crates/ichor-plan/src/plan.rs";
 const QUORUM: &str = "crates/ichor-plan/src/run/quorum.rs";
-const RECONCILER: &str = "crates/ichor-engine/src/reconciler.rs";
+const RECORDED: &str = "crates/ichor-plan/src/recorded.rs";
 const ROLLOUT: &str = "crates/ichor-plan/src/rollout.rs";
 const ROTATION: &str = "crates/ichor-plan/src/operation/rotation.rs";
 
@@ -93,11 +93,11 @@ pub(super) const GUARDS: &[Guard] = &[
     },
     Guard {
         name: "a call is recorded before it is made",
-        cuts: &[cut(RECONCILER, "recorded(work, &unrecorded)", "recorded(work, &BTreeSet::new())")],
+        cuts: &[cut(RECORDED, "!unrecorded.contains(&ObjectName::Operation(operation.clone()))", "true")],
     },
     Guard {
         name: "a step is recorded before it is taken",
-        cuts: &[cut(RECONCILER, "!unrecorded.contains(&ObjectName::Machine(step.machine.clone()))", "true")],
+        cuts: &[cut(RECORDED, "is_machine_recorded(&step.machine)", "true")],
     },
     Guard {
         name: "the machine that answers is the one meant, in that boot",

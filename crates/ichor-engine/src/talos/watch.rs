@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
-use ichor_plan::Contact;
+use ichor_plan::{Configured, Contact};
 use talos_client::Node;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
@@ -43,8 +43,7 @@ impl Watcher {
     }
 
     pub(super) fn runs_etcd(&self) -> bool {
-        let Some(Contact::Configured(live)) = &*self.latest.borrow() else { return false };
-        live.services.iter().any(|service| service.id == "etcd" && service.running)
+        self.latest.borrow().as_ref().and_then(Contact::configured).is_some_and(Configured::runs_etcd)
     }
 
     pub(super) fn target(&self) -> &Target {

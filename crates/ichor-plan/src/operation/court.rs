@@ -253,7 +253,8 @@ impl<'c, 'a> Court<'c, 'a> {
 
     /// A config goes out whole, and so with a live change that has failed elsewhere, unless it may yet mend that.
     fn failed_change(&self, plan: &OperationPlan, run: &Run) -> Option<Wait> {
-        let is_next = |name: &str| plan.machines.iter().any(|it| it.name == name && !run.done.contains(&it.name));
+        let is_begun = |name: &String| run.done.contains(name) || run.working().any(|node| node.name == *name);
+        let is_next = |name: &str| plan.machines.iter().any(|it| it.name == name && !is_begun(&it.name));
         let mut others = self.subjects.iter().filter(|it| it.is_approved() && it.failure().is_some());
         others.find(|it| !is_next(it.name))?.failure().map(|state| Wait::ChangeFailed(state.to_string()))
     }

@@ -16,6 +16,13 @@ pub struct Work {
     pub calls: Vec<Call>,
 }
 
+impl std::iter::Sum for Work {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let (edits, calls): (Vec<_>, Vec<_>) = parts.map(|part| (part.edits, part.calls)).unzip();
+        Self { edits: edits.into_iter().flatten().collect(), calls: calls.into_iter().flatten().collect() }
+    }
+}
+
 /// What to find out before the next turn.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Questions {

@@ -39,8 +39,7 @@ pub(super) struct Roster {
 impl Roster {
     pub(super) async fn ask(informants: &[&Visit], search: &Search<'_>) -> Self {
         let mut control_planes: Vec<_> = informants.iter().copied().filter(|it| it.is_control_plane()).collect();
-        // The calls would wait out their deadline on one whose etcd does not run.
-        control_planes.retain(|it| it.live().is_some_and(|live| live.services.iter().any(runs_etcd)));
+        control_planes.retain(|it| it.live().is_some_and(ichor_plan::Configured::runs_etcd));
         let (kubernetes, etcd, discovered) = join!(
             first_answer(&control_planes, |visit, node| in_kubernetes(visit, node, search)),
             first_answer(&control_planes, |_, node| in_etcd(node)),
@@ -78,10 +77,6 @@ impl Roster {
         // A Node's label is the weakest word on it.
         known.role = named.role.or(known.role);
     }
-}
-
-fn runs_etcd(service: &ichor_plan::Service) -> bool {
-    service.id == "etcd" && service.running
 }
 
 async fn first_answer<'a, T, F: Future<Output = Result<T, String>>>(

@@ -2699,6 +2699,10 @@ spec:
                     description: When Ichor set out to send it or, once it has, when that call ended.
                     format: date-time
                     type: string
+                  trialBoot:
+                    description: The boot in which it is tried. Finding it in a later one shows the same.
+                    nullable: true
+                    type: string
                   wasOnDisk:
                     description: >-
                       Whether the machine had it on disk before the trial. If not, finding it there
@@ -3407,6 +3411,11 @@ spec:
                 description: How far it has come. Absent until it is approved.
                 nullable: true
                 properties:
+                  ailingSince:
+                    description: Since when etcd has been unhealthy on a machine that waits for its turn.
+                    format: date-time
+                    nullable: true
+                    type: string
                   calls:
                     description: How many calls have been made.
                     format: uint32

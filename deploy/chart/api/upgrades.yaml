@@ -844,6 +844,11 @@ spec:
                 description: What the run resumes from.
                 nullable: true
                 properties:
+                  ailingSince:
+                    description: Since when etcd has been unhealthy on a machine that waits for its turn.
+                    format: date-time
+                    nullable: true
+                    type: string
                   calls:
                     description: How many calls have been made.
                     format: uint32
@@ -1572,6 +1577,11 @@ spec:
                 description: What the run resumes from.
                 nullable: true
                 properties:
+                  ailingSince:
+                    description: Since when etcd has been unhealthy on a machine that waits for its turn.
+                    format: date-time
+                    nullable: true
+                    type: string
                   calls:
                     description: How many calls have been made.
                     format: uint32

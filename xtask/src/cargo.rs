@@ -44,8 +44,8 @@ pub(crate) fn build_release() -> Result<PathBuf> {
 }
 
 pub(crate) fn test(arguments: impl IntoIterator<Item = OsString>, tools: &Tools) -> Result<()> {
-    // A scenario spends about half of its time waiting for boots and leases.
-    let threads = (std::thread::available_parallelism()?.get() * 2).to_string();
+    // A scenario spends most of its time waiting for boots and leases.
+    let threads = (std::thread::available_parallelism()?.get() * 3).to_string();
     let mut cargo = cargo();
     cargo.env("RUST_TEST_THREADS", env::var("RUST_TEST_THREADS").unwrap_or(threads)).env("PATH", tools.path());
     process::run(cargo.args(["test", "--workspace"]).args(arguments)).context("running the tests")

@@ -5,6 +5,7 @@ mod backups;
 mod neighbours;
 mod objects;
 mod operations;
+mod reader;
 
 use std::cell::RefCell;
 use std::io::{Read, Write};
@@ -21,6 +22,7 @@ use tempfile::TempDir;
 pub(crate) use self::audit::PASSWORD;
 pub(crate) use self::backups::Store;
 pub(crate) use self::neighbours::Receiver;
+use self::reader::Reader;
 
 pub(crate) const V1_12: &str = "v1.12.6";
 pub(crate) const V1_13: &str = "v1.13.5";
@@ -41,6 +43,7 @@ pub(crate) struct Lab {
     pub(crate) nodes: Vec<String>,
     /// All that `ichor` printed.
     transcript: RefCell<String>,
+    reader: Reader,
 }
 
 /// A child that is asked to end when it is dropped.
@@ -105,7 +108,7 @@ impl Lab {
         command.stdout(log.try_clone().unwrap()).stderr(log);
         let simulator = Process(command.spawn().expect("talos-sim is not built; use `cargo xtask test`"));
 
-        let mut lab = Self { dir, simulator, nodes: vec![], transcript: RefCell::default() };
+        let mut lab = Self { dir, simulator, nodes: vec![], transcript: RefCell::default(), reader: Reader::new() };
         let nodes: Vec<Value> =
             lab.wait("the machines to listen", || serde_json::from_str(&lab.read("sim/nodes.json")).ok());
         lab.nodes = nodes.iter().map(|node| node["address"].as_str().unwrap().to_owned()).collect();
@@ -181,7 +184,7 @@ impl Lab {
         command.env_clear().env("PATH", env::var_os("PATH").unwrap()).env("HOME", self.dir.path());
         command.env("KUBECONFIG", self.path("demo/kubeconfig")).env("TALOSCONFIG", self.path("demo/talosconfig"));
         // kubectl runs thousands of times, for a moment each.
-        command.env("GOGC", "800").envs(env::var_os("GOMAXPROCS").map(|threads| ("GOMAXPROCS", threads)));
+        command.env("GOGC", "800");
         command.env("AWS_ACCESS_KEY_ID", backups::KEY_ID).env("AWS_SECRET_ACCESS_KEY", PASSWORD);
         command
     }

@@ -137,11 +137,7 @@ fn ceph_holds_both_kinds_of_upgrade_a_reboot_and_a_removal_and_the_neighbours_he
     let fail = || lab.report_ceph("HEALTH_WARN", "PG_DEGRADED");
     // The API goes away with the control plane, so this goes on only while the gate is seen to be shut.
     let mend_for = |object: &str| {
-        if lab
-            .kubectl(&format!("get {object} --output json --request-timeout 5s"))
-            .stdout
-            .contains("waiting for storage")
-        {
+        if lab.find(object).is_some_and(|it| it.to_string().contains("waiting for storage")) {
             lab.report_ceph("HEALTH_WARN", "RECENT_CRASH");
         }
     };

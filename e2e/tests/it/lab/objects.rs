@@ -1,4 +1,4 @@
-//! Reading and writing objects through kubectl.
+//! Reading and writing objects.
 
 use serde_json::{Value, json};
 
@@ -32,7 +32,8 @@ impl Lab {
     }
 
     pub(crate) fn get(&self, object: &str) -> Value {
-        serde_json::from_str(&self.kubectl(&format!("get {object} --output json")).ok()).unwrap()
+        let through_kubectl = || serde_json::from_str(&self.kubectl(&format!("get {object} --output json")).ok());
+        self.reader.read(self.read("demo/kubeconfig"), object).unwrap_or_else(|| through_kubectl().unwrap())
     }
 
     pub(crate) fn apply(&self, manifest: &str) -> Ran {
@@ -54,7 +55,7 @@ impl Lab {
 
     /// An object's condition, if that describes its current generation.
     pub(crate) fn condition(&self, object: &str, kind: &str) -> Option<Value> {
-        let object: Value = serde_json::from_str(&self.kubectl(&format!("get {object} --output json")).stdout).ok()?;
+        let object = self.find(object)?;
         let is_it = |it: &&Value| it["type"] == kind && it["observedGeneration"] == object["metadata"]["generation"];
         object["status"]["conditions"].as_array()?.iter().find(is_it).cloned()
     }
@@ -94,7 +95,9 @@ impl Lab {
 
     /// An object, unless it or the API is not there.
     pub(crate) fn find(&self, object: &str) -> Option<Value> {
-        serde_json::from_str(&self.kubectl(&format!("get {object} --output json --request-timeout 5s")).stdout).ok()
+        self.reader.read(self.read("demo/kubeconfig"), object).or_else(|| {
+            serde_json::from_str(&self.kubectl(&format!("get {object} --output json --request-timeout 5s")).stdout).ok()
+        })
     }
 
     pub(crate) fn await_node(&self, name: &str) {

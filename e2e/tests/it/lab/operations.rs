@@ -9,8 +9,7 @@ use super::Lab;
 impl Lab {
     /// The only operation that is open, or null while there is none or the API is away.
     pub(crate) fn open_operation(&self) -> Value {
-        let list = self.kubectl("get talosoperations --output json --request-timeout 5s").stdout;
-        let list: Value = serde_json::from_str(&list).unwrap_or_default();
+        let list = self.find("talosoperations").unwrap_or_default();
         let is_open =
             |it: &&Value| ["Completed", "Aborted", "Superseded"].iter().all(|over| it["status"]["phase"] != *over);
         list["items"].as_array().into_iter().flatten().find(is_open).cloned().unwrap_or_default()

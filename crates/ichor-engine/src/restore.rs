@@ -66,9 +66,8 @@ impl Restorer<'_> {
         Ok(View { boot_id, etcd })
     }
 
-    /// Takes a step, notes what came of it, and returns what a person should know.
-    pub async fn perform(&self, step: &Step, progress: &mut Progress) -> Result<Vec<String>, String> {
-        let mut notes = Vec::new();
+    /// Takes a step, and records what came of it. What a person should know goes into `notes`, even if it then fails.
+    pub async fn perform(&self, step: &Step, progress: &mut Progress, notes: &mut Vec<String>) -> Result<(), String> {
         match step {
             Step::Wipe(due) => {
                 let nodes =
@@ -82,22 +81,22 @@ impl Restorer<'_> {
                 let answer = self.in_boot(address, boot_id).await?.bootstrap_from_snapshot().await.map_err(words)?;
                 if answer == Bootstrap::AlreadyDone {
                     progress.note_data();
-                    return Ok(notes);
+                    return Ok(());
                 }
             }
             Step::Hold(address) => {
-                notes =
-                    objects::hold(&self.api_server(address).await?, self.keys, self.newcomers).await.map_err(words)?;
+                let client = self.api_server(address).await?;
+                objects::hold(&client, self.keys, self.newcomers, notes).await.map_err(words)?;
             }
             Step::RefreshWorkers => {
                 let first = self.members.keys().next().ok_or("there is no control plane")?;
-                notes =
-                    workers::refresh(&self.api_server(first).await?, &self.connect(first).await?, self.keys).await?;
+                let (client, node) = (self.api_server(first).await?, self.connect(first).await?);
+                notes.extend(workers::refresh(&client, &node, self.keys).await?);
             }
             Step::Wait(_) | Step::Fail(_) | Step::Done => {}
         }
         progress.confirm(step);
-        Ok(notes)
+        Ok(())
     }
 
     async fn upload(&self, node: &Node) -> Result<(), String> {

@@ -67,6 +67,8 @@ pub(crate) struct Origin {
 #[derive(Clone, Default)]
 pub(crate) struct Oracle {
     pub(crate) finding: Option<Finding>,
+    /// Whether etcd has got far enough to spare a member.
+    pub(crate) has_had_three_voters: bool,
     /// Every whole state of the patches but the first, which has none.
     wishes: BTreeSet<Editions>,
     /// When each machine was last hit.
@@ -271,6 +273,8 @@ impl World {
     pub(crate) fn note_ailments(&mut self) {
         for index in self.machines() {
             let is_well = self.rack.view(index).services().any(|(id, _, healthy)| id == "etcd" && healthy);
+            let voters = || self.rack.view(index).etcd().map_or(0, |it| it.members.iter().filter(|it| !it.2).count());
+            self.oracle.has_had_three_voters = self.oracle.has_had_three_voters || is_well && voters() >= 3;
             let is_ailing = self.oracle.ailments.get(&index).is_some_and(|(_, until)| until.is_none());
             if is_well && is_ailing {
                 self.oracle.ailments.entry(index).and_modify(|(_, until)| *until = Some(self.now));

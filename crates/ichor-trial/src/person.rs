@@ -133,7 +133,8 @@ impl World {
 
     fn replace_machine(&mut self, old: usize) {
         let (spare, is_down) = (self.shape.members(), self.rack.view(old).boot_id().is_none());
-        let is_lost_with_it = is_down && old == 0 && self.shape.control_planes == 1;
+        // To write off a member that the others cannot do without calls for a restore.
+        let is_lost_with_it = is_down && old < self.shape.control_planes && !self.oracle.has_had_three_voters;
         let is_built =
             self.objects.machines.iter().all(|it| it.status.as_ref().is_some_and(|it| it.node_name.is_some()));
         if is_lost_with_it || !is_built || std::mem::replace(&mut self.person.has_used_spare, true) {

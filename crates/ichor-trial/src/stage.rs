@@ -179,8 +179,9 @@ impl Stage {
                 (Some(_), _) => {
                     world.mend_all();
                     world.tidy_up();
-                    // A patch that breaks the last kubelet takes the operator with it, so its owner runs the loop outside.
-                    world.policy.is_self_hosted &= self.operators[0].is_some() || !world.has_broken_kubelet();
+                    // The operator goes with the last kubelet that it may run on, so its owner runs the loop outside.
+                    let has_lost_a_home = world.has_broken_kubelet() || world.person.written_off.is_some();
+                    world.policy.is_self_hosted &= self.operators[0].is_some() || !has_lost_a_home;
                 }
             }
         }

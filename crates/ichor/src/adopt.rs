@@ -90,6 +90,7 @@ pub(crate) async fn run(args: &Args, connection: &Connection) -> Result<()> {
         configs::read(&args.from_config, &mut request)?;
     }
     let adoption = adopt::adopt(request)?;
+    known.check_no_other_owner(&adoption.inputs)?;
     known.check_no_stray_patch(&adoption.inputs)?;
 
     match (folder.zip(contents), &known.origin) {

@@ -191,12 +191,12 @@ async fn restore(state: &State, record: &mut Record, keys: &SecretsBundle, progr
             Step::Hold(_) => "waiting for the Kubernetes API, to hold the operator back".into(),
             Step::RefreshWorkers => "restarting the workers' kubelets and network pods".into(),
         });
-        match restorer.perform(&step, &mut record.progress).await {
-            Ok(_) if matches!(step, Step::Wait(_)) => sleep(PACE * 2).await,
-            Ok(notes) => {
-                notes.into_iter().for_each(|note| record.note(note));
-                state.save(record)?;
-            }
+        let mut notes = Vec::new();
+        let outcome = restorer.perform(&step, &mut record.progress, &mut notes).await;
+        notes.into_iter().for_each(|note| record.note(note));
+        match outcome {
+            Ok(()) if matches!(step, Step::Wait(_)) => sleep(PACE * 2).await,
+            Ok(()) => state.save(record)?,
             Err(why) => {
                 progress.warn(&why);
                 sleep(PACE * 8).await;

@@ -106,6 +106,8 @@ fn five_machines_built_with_talosctl_are_adopted_and_the_operator_then_changes_n
     lab.wait_for("taloscluster/demo", "Ready");
     let before = generations(&lab);
     assert_mentions(&lab.ichor(&adopt).ok(), &["5 of 5 machines", "Nothing to write"]);
+    lab.ichor(&adopt.replace("demo", "twin")).fails(1, &["of cluster demo already"]);
+    lab.ichor(&format!("install {ONE_OPERATOR} --namespace second")).fails(1, &["installed in namespace ichor-system"]);
     assert_eq!(generations(&lab), before);
     assert_eq!(calls(&lab), built);
 

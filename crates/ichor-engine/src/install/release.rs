@@ -60,6 +60,11 @@ impl Release {
                     let (.., what) = locate(client, wanted);
                     return Err(refuse(format!("{what} {how}, and Ichor is to be changed there")));
                 }
+                if let Some(other) = other_home(client, &found, namespace).await? {
+                    return Err(refuse(format!(
+                        "Ichor is installed in namespace {other}, and would lose its rights to a second installation"
+                    )));
+                }
                 wanted["metadata"]["annotations"][INSTALLED] = json!("true");
             } else if found["metadata"]["labels"]["app.kubernetes.io/name"] == NAME {
                 schema::check(&found, wanted).map_err(refuse)?;
@@ -134,6 +139,15 @@ impl Release {
         apply(client, &[record(&self.namespace, &json!(remembered).to_string())]).await?;
         Ok(removed)
     }
+}
+
+/// The namespace of another installation whose account this object binds. Those names are the same in every one.
+async fn other_home<'a>(client: &Client, found: &'a Value, own: &str) -> Result<Option<&'a str>, Error> {
+    let subject = &found["subjects"][0];
+    let other = subject["namespace"].as_str().filter(|it| found["kind"] == "ClusterRoleBinding" && *it != own);
+    let Some((namespace, name)) = other.zip(subject["name"].as_str()) else { return Ok(None) };
+    let account = object("v1", "ServiceAccount", &metadata(NAME, name, Some(namespace)), json!({}));
+    Ok(stored(client, &account).await?.and(other))
 }
 
 fn record(namespace: &str, text: &str) -> Value {

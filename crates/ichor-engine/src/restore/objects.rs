@@ -12,13 +12,14 @@ use talos_config::SecretsBundle;
 use crate::kubernetes::{KubeStore, call, list};
 use crate::{Error, Store, rotation};
 
-/// Keeps every operator off them, and brings up to date what the restore itself knows better. Returns notes.
+/// Keeps every operator off them, and brings up to date what the restore itself knows better.
 pub(super) async fn hold(
     client: &Client,
     keys: &SecretsBundle,
     newcomers: &[TalosMachine],
-) -> Result<Vec<String>, Error> {
-    let (mut notes, params) = (Vec::new(), PatchParams::default());
+    notes: &mut Vec<String>,
+) -> Result<(), Error> {
+    let params = PatchParams::default();
     // Those of other clusters are as old as this one's.
     for cluster in all::<TalosCluster>(client).await? {
         let (namespace, name) = (cluster.namespace().unwrap_or_default(), cluster.name_any());
@@ -32,7 +33,7 @@ pub(super) async fn hold(
     notes.extend(suspend::<TalosUpgrade>(client).await?);
     notes.extend(suspend::<KubernetesUpgrade>(client).await?);
 
-    let Some(inputs) = objects_in(client, keys).await? else { return Ok(notes) };
+    let Some(inputs) = objects_in(client, keys).await? else { return Ok(()) };
     if inputs.named_bundle().is_ok_and(|restored| keys.succeeds(&restored)) {
         rotation::replace_bundle(client, &inputs, keys).await?;
     }
@@ -40,9 +41,9 @@ pub(super) async fn hold(
         .iter()
         .filter_map(|new| Some((inputs.machines.iter().find(|it| it.name_any() == new.name_any())?, new)))
     {
-        notes.extend(update(client, old.clone(), new).await?);
+        update(client, old.clone(), new, notes).await?;
     }
-    Ok(notes)
+    Ok(())
 }
 
 /// The objects of the cluster that has these keys, or had them before a rotation.
@@ -58,7 +59,12 @@ pub async fn objects_in(client: &Client, keys: &SecretsBundle) -> Result<Option<
     Ok(None)
 }
 
-async fn update(client: &Client, mut machine: TalosMachine, new: &TalosMachine) -> Result<Option<String>, Error> {
+async fn update(
+    client: &Client,
+    mut machine: TalosMachine,
+    new: &TalosMachine,
+    notes: &mut Vec<String>,
+) -> Result<(), Error> {
     let (name, params) = (machine.name_any(), PostParams::default());
     let (api, what) = (
         Api::namespaced(client.clone(), &machine.namespace().unwrap_or_default()),
@@ -70,17 +76,17 @@ async fn update(client: &Client, mut machine: TalosMachine, new: &TalosMachine) 
     if before.identity.as_ref().is_some_and(|old| !is_same(old)) {
         machine.spec.identity.clone_from(&new.spec.identity);
     }
-    let is_edited = machine.spec != before;
-    if is_edited {
+    if machine.spec != before {
+        // First, since the next attempt finds nothing left to edit.
+        notes.push(format!(
+            "TalosMachine {name} has a new address or identity; copy that to wherever its object comes from"
+        ));
         // The store reads only part of these. Left out, they stay as they are.
         machine.metadata.managed_fields = None;
         machine = call(&what, api.replace(&name, &params, &machine)).await?;
     }
     machine.status.clone_from(&new.status);
-    call(what, api.replace_status(&name, &params, &machine)).await?;
-    Ok(is_edited.then(|| {
-        format!("TalosMachine {name} has a new address or identity; copy that to wherever its object comes from")
-    }))
+    call(what, api.replace_status(&name, &params, &machine)).await.map(drop)
 }
 
 async fn suspend<K: Resource<DynamicType = ()> + Clone + std::fmt::Debug>(

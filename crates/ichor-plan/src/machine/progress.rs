@@ -10,8 +10,9 @@ use crate::report::Event;
 use crate::state::State;
 use crate::step::{Action, TRY_TIMEOUT};
 
-/// How long a config is on trial before it is confirmed: Talos reconfigures links only after it has replied.
-const TRIAL: SignedDuration = SignedDuration::from_secs(5);
+/// How long a config is on trial before it is confirmed: Talos reconfigures links only after it has replied. It is
+/// also how long a confirmation has to arrive before the next is sent.
+const TRIAL: SignedDuration = GRACE;
 
 impl Subject<'_> {
     pub(super) fn record_applied(&mut self, config: ConfigRecord) {

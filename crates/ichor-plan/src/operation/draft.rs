@@ -1,6 +1,6 @@
 //! What an operation would do if it were approved now.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ichor_api::TalosOperation;
 use ichor_api::operation::{OperationPlan, OperationType, PlannedMachine};
@@ -70,10 +70,10 @@ pub(super) fn all_seen<'s, 'a>(subjects: &'s [Subject<'a>]) -> Result<Vec<Seen<'
 }
 
 fn config_rollout(subjects: &[Subject]) -> Result<OperationPlan, State> {
-    let (mut plan, mut cautions) = (OperationPlan::default(), Vec::new());
+    let (mut plan, mut cautions) = (OperationPlan::default(), BTreeMap::<_, Vec<_>>::new());
     for (subject, live) in all_seen(subjects)? {
         let Some((disruption, render)) = subject.disruption.as_ref().zip(subject.wanted().ok()) else { continue };
-        cautions.extend(disruption.caution.as_ref().map(|caution| format!("{}: {caution}", subject.name)));
+        disruption.caution.iter().for_each(|caution| cautions.entry(caution).or_default().push(subject.name));
         plan.machines.push(PlannedMachine {
             name: subject.name.to_owned(),
             config: Some(render.record.hash.clone()),
@@ -82,7 +82,8 @@ fn config_rollout(subjects: &[Subject]) -> Result<OperationPlan, State> {
             ..PlannedMachine::default()
         });
     }
-    plan.cautions.extend((!cautions.is_empty()).then(|| few(&cautions)));
+    // A list of machines may be cut short, but never that of the reasons.
+    plan.cautions.extend(cautions.iter().map(|(caution, names)| format!("{}: {caution}", few(names))));
     Ok(plan)
 }
 

@@ -46,7 +46,7 @@ impl Api {
         let bundle = api.secret(namespace, &bundle_secret(&name)).await?;
         let mut known = Known::new(name, namespace.clone(), Origin::Api(api.into()));
         let foreign = machines.iter().filter(|machine| machine.spec.cluster_ref.name != known.name);
-        known.foreign_machines = foreign.map(ResourceExt::name_any).collect();
+        known.foreign_machines = foreign.cloned().collect();
         known.existing = store.load().await?;
         if known.existing.is_none() {
             let (machines, patches) = store.members().await?;

@@ -28,8 +28,8 @@ pub(super) struct Known {
     /// The patches that name the cluster, while it has no `TalosCluster`.
     pub(super) stray_patches: Vec<String>,
     pub(super) bundle: Option<SecretsBundle>,
-    /// The names that other clusters' machines have in the namespace.
-    pub(super) foreign_machines: BTreeSet<String>,
+    /// The other clusters' machines in the namespace.
+    pub(super) foreign_machines: Vec<TalosMachine>,
 }
 
 pub(super) enum Origin {
@@ -60,7 +60,10 @@ impl Known {
             match Api::load(args.cluster.as_deref(), connection).await {
                 // A first look should not need an installed Ichor.
                 Err(error) if args.plan && !args.node.is_empty() && args.cluster.is_some() => {
-                    output::note(&format!("warning: assuming that the cluster has no objects yet: {error:#}"));
+                    output::note(&format!(
+                        "warning: assuming that the cluster has no objects yet: {}",
+                        error.root_cause()
+                    ));
                     Self::in_files(args, None, given, &connection.namespace)?
                 }
                 known => known?,
@@ -100,11 +103,11 @@ impl Known {
         }
         // The files that were named have the last word on whether a machine may be dialled.
         for source in sources.iter().rev() {
-            for ((_, name), filed) in source.machines.iter().filter(|((it, _), _)| *it == key.0) {
+            for (_, filed) in source.machines.iter().filter(|((it, _), _)| *it == key.0) {
                 if filed.object.spec.cluster_ref.name == key.1 {
                     known.add_machine(&filed.object);
                 } else {
-                    known.foreign_machines.insert(name.clone());
+                    known.foreign_machines.push(filed.object.clone());
                 }
             }
             let patches = source.patches.iter().filter(|(it, _)| it.0 == key.0);
@@ -130,6 +133,16 @@ impl Known {
 
     pub(super) fn all_machines(&self) -> impl Iterator<Item = &TalosMachine> {
         self.existing.iter().flat_map(|inputs| &inputs.machines).chain(&self.machines)
+    }
+
+    /// Two clusters would send the same machine their configs in turn.
+    pub(super) fn check_no_other_owner(&self, adopted: &Inputs) -> Result<()> {
+        let identities = Vec::from_iter(adopted.machines.iter().filter_map(TalosMachine::expected_identity));
+        let is_adopted = |known| identities.iter().any(|it| ichor_plan::is_same_machine(known, it));
+        let mut approved = self.foreign_machines.iter().filter(|it| it.spec.approval_state == ApprovalState::Approved);
+        let Some(twin) = approved.find(|it| it.expected_identity().is_some_and(is_adopted)) else { return Ok(()) };
+        let (name, owner) = (twin.name_any(), &twin.spec.cluster_ref.name);
+        bail!("one of these machines is TalosMachine {name} of cluster {owner} already; give --cluster {owner}")
     }
 
     /// A patch that the proof did not cover would take effect all the same.

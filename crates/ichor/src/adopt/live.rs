@@ -30,7 +30,7 @@ pub(super) async fn read(args: &Args, known: &Known, request: &mut Request) -> R
     request.observed.machines = survey.contacts;
     request.machines.extend(survey.unapproved);
     let names = machines.iter().chain(&request.machines).map(ResourceExt::name_any);
-    let mut taken: BTreeSet<_> = names.chain(known.foreign_machines.iter().cloned()).collect();
+    let mut taken: BTreeSet<_> = names.chain(known.foreign_machines.iter().map(ResourceExt::name_any)).collect();
     for found in survey.found {
         let (own, cluster) = (&found.name, &known.name);
         let names = [own.clone(), format!("{cluster}-{own}"), format!("{cluster}-{own}-{}", found.endpoint)];

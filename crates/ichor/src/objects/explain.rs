@@ -1,6 +1,6 @@
 //! `ichor explain`
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ichor_api::ResourceExt;
 use ichor_plan::{Explained, Setting};
 
@@ -36,6 +36,7 @@ pub(super) fn run(args: &Args, namespace: &str) -> Result<()> {
     let mut values =
         ichor_plan::explain(&inputs, machine).map_err(|fault| source.diagnose(&cluster.0, &fault, false))?;
     values.retain(|value| value.path.starts_with(&args.path));
+    ensure!(!values.is_empty(), "no path in the config of {} starts with {:?}", machine.name_any(), args.path);
     let has_real_keys = source.inputs(cluster).is_ok();
     for value in values.iter_mut().filter(|value| value.is_from_bundle && !has_real_keys) {
         value.effective.value = Some("(from the secrets bundle)".into());

@@ -185,6 +185,7 @@ fn explain_gives_each_value_its_layer_its_patch_and_what_it_overrode() {
     assert_eq!([&at("machine.install.disk")["layer"], &at("machine.type")["layer"]], ["system", "base"]);
     assert_eq!([&at("machine.token")["value"], &at("machine.sysctls.plain")["value"]], ["******"; 2]);
 
+    folder.ichor("explain -f objects --machine w1 --path nowhere").fails("no path in the config of w1");
     let text = folder.ichor("explain -f objects --machine w1 --path machine.ca").ok();
     assert_eq!(text, "machine.ca.crt: (from the secrets bundle)  # base\n");
 }

@@ -277,6 +277,7 @@ impl World {
             let Some(settings) = boot.config().filter(|_| machine.can_run_etcd()).cloned() else { continue };
             if machine.etcd.is_some() {
                 self.start_learner(id);
+                self.advertise(id);
             } else if let Some(Founding::Snapshot { checks_hash }) = boot.founding {
                 if let Some(upload) = self.machines[id].upload.take_if(|it| it.can_be_restored(checks_hash)) {
                     self.found(id, settings, Some(upload.path));
@@ -350,6 +351,15 @@ impl World {
         if let Some(member) = members.iter_mut().find(|member| member.id == data.member && member.is_learner) {
             member.hostname = machine.hostname();
             machine.set(Timer::Promote, self.now);
+        }
+    }
+
+    /// Talos gives a healthy member its machine's present address, which etcd refuses while another member has that.
+    fn advertise(&mut self, id: MachineId) {
+        let Some(data) = self.machines[id].etcd.filter(|_| self.etcd_service(id) == Service::Healthy) else { return };
+        let (address, members) = (self.machines[id].address, &mut self.clusters[data.cluster].members);
+        if members.iter().all(|member| member.address != address) {
+            members.iter_mut().filter(|member| member.id == data.member).for_each(|own| own.address = address);
         }
     }
 

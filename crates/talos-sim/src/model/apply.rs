@@ -190,7 +190,8 @@ impl Machine {
 
     fn load(&self, request: &Apply<'_>, release: &Release) -> Result<Arc<Settings>, String> {
         const KEPT: usize = 4096;
-        thread_local!(static READ: RefCell<HashMap<(Vec<u8>, String), Arc<Settings>>> = RefCell::default());
+        type Known = HashMap<(Vec<u8>, String), Arc<Settings>>;
+        thread_local!(static READ: RefCell<Known> = RefCell::default());
         if !request.is_trial {
             return self.read(request.data, release);
         }

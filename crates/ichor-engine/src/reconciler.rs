@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use ichor_api::machine::{ApprovalState, MachineStatus};
 use ichor_api::{ResourceExt, TalosMachine};
+use ichor_plan::run::Work;
 use ichor_plan::{Event, Inputs, ObjectName, Observed, Outcome, Plan, Step, Sweep};
 use jiff::{SignedDuration, Timestamp};
 use talos_config::{Contract, SecretsBundle};
@@ -95,8 +96,10 @@ impl<S: Store, M: Machines, K: ManagedCluster, C: Clock> Reconciler<S, M, K, C> 
             if !unrecorded.iter().any(|name| matches!(name, ObjectName::Backup(_))) {
                 self.drivers.machines.back_up(access, jobs);
             }
+            let mut all = Work::default();
+            work.into_values().for_each(|part| all.merge(part));
             // Before the events, which may wait on an API that the work does not need.
-            if self.drivers.carry_out(access, work.into_values().sum(), questions).await {
+            if self.drivers.carry_out(access, all, questions).await {
                 recheck = Duration::ZERO;
             }
         }

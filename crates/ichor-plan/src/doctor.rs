@@ -187,7 +187,7 @@ impl<'a> Doctor<'a> {
         let (spec, mut all) = (&self.inputs.cluster.spec, BTreeSet::new());
         for (machine, live) in self.live.clone() {
             let (name, talos) = (machine.name_any(), &live.hardware.talos_version);
-            let Some(kubernetes) = live.active.config.image(Component::Kubelet).and_then(|it| it.version()) else {
+            let Some(kubernetes) = live.active.release_of(Component::Kubelet).cloned() else {
                 continue;
             };
             all.insert(format!("Talos {talos} with Kubernetes {kubernetes}"));

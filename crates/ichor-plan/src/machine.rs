@@ -10,17 +10,19 @@ mod progress;
 pub(crate) mod provision;
 mod versions;
 
+use std::sync::Arc;
+
 use ichor_api::TalosMachine;
 use ichor_api::machine::{ApprovalState, MachineStatus, RefusalKind, Role};
 use jiff::SignedDuration;
-use talos_config::{Image, Platform, Version};
+use talos_config::{Component, Difference, Image, Platform, Version};
 
 pub(crate) use self::change::{Disruption, Offer, as_reported};
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::observed::{Configured, Contact, Hardware};
 use crate::plan::Context;
-use crate::render::{Facts, Render};
+use crate::render::{Facts, Render, Rendered};
 use crate::report::{Event, ObjectName};
 use crate::state::State;
 use crate::step::{Action, Step};
@@ -42,6 +44,8 @@ pub(crate) struct Subject<'a> {
     pub(crate) render: Option<Result<Render, Fault>>,
     /// The installer that its objects name, whatever it runs.
     pub(crate) installer: Option<Image>,
+    /// From its active config to its render, if it has both.
+    differences: Arc<[Difference]>,
     /// The change that waits for an operation, and for nothing else.
     pub(crate) disruption: Option<Disruption>,
     /// Whether its deletion asks for that.
@@ -72,6 +76,7 @@ impl<'a> Subject<'a> {
             status,
             render: None,
             installer: None,
+            differences: Arc::default(),
             disruption: None,
             is_to_be_reset: false,
             state,
@@ -131,8 +136,8 @@ impl<'a> Subject<'a> {
         (self.status.schematic, self.status.extensions) =
             (hardware.build.schematic.clone(), hardware.build.extensions.clone());
         let live = self.contact.and_then(Contact::configured);
-        let kubelet = live.and_then(|live| live.active.config.image(talos_config::Component::Kubelet)?.version());
-        self.status.kubernetes_version = kubelet.map(|version| version.to_string());
+        let kubelet = live.and_then(|live| live.active.release_of(Component::Kubelet));
+        self.status.kubernetes_version = kubelet.map(Version::to_string);
         // While it installs, it runs the boot medium, which may be of another schematic than its config names.
         let is_installing = self.status.provisioning.as_ref().is_some_and(|sent| match self.contact {
             Some(Contact::Blank(blank)) => blank.certificate == sent.certificate,
@@ -189,8 +194,13 @@ impl<'a> Subject<'a> {
             self.live.map(|it| (&it.active.hash, it.install_error.is_some())),
             (self.facts().is_blank, context.settled_stage.map(|stage| stage as u8)),
         ));
-        let (render, installer) = context.renderer.recall(own, || (self.render_anew(context), self.installer.take()));
-        self.installer = installer;
+        let Rendered { render, installer, differences } = context.renderer.recall(own, || {
+            let render = self.render_anew(context);
+            let both = self.live.zip(render.as_ref().ok()).filter(|(live, it)| live.active.hash != it.record.hash);
+            let differences = both.map(|(live, it)| talos_config::diff(&live.active.config, &it.config).into());
+            Rendered { render, installer: self.installer.take(), differences: differences.unwrap_or_default() }
+        });
+        (self.installer, self.differences) = (installer, differences);
         render
     }
 

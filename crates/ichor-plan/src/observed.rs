@@ -1,5 +1,7 @@
 //! What was seen. Any of it may be stale by the time a step runs, so each step carries what it must check again.
 
+mod live_config;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
@@ -7,11 +9,10 @@ use ichor_api::machine::{Disk, Identity};
 use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::Serialize;
-use talos_config::{Config, Image, MachineType, Platform, Version};
+use talos_config::{Image, MachineType, Platform, Version};
 
+pub use self::live_config::LiveConfig;
 use crate::backup::{JobId, Stored};
-use crate::fault::with_causes;
-use crate::hash;
 use crate::relocation::Lead;
 use crate::run::{Answers, Name};
 
@@ -159,32 +160,6 @@ impl Configured {
 
     pub(crate) fn is_healthy(&self, id: &str) -> bool {
         self.service(id).is_some_and(|service| service.running && service.healthy == Some(true))
-    }
-}
-
-/// A config read from a machine.
-#[derive(Clone, Debug)]
-pub struct LiveConfig {
-    pub(crate) config: Config,
-    pub(crate) hash: String,
-}
-
-impl LiveConfig {
-    /// Reads what the machine returned. The error quotes no value.
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let config = Config::parse_lenient(text).map_err(|error| with_causes(&error))?;
-        Ok(Self { hash: hash::of_config(&config), config })
-    }
-
-    /// Changes when either config does.
-    pub fn state_of(active: &Self, persistent: Option<&Self>) -> String {
-        hash::Hasher::default().add(&active.hash).add(&persistent.unwrap_or(active).hash).finish()
-    }
-}
-
-impl PartialEq for LiveConfig {
-    fn eq(&self, other: &Self) -> bool {
-        self.hash == other.hash
     }
 }
 

@@ -13,10 +13,13 @@ pub(crate) mod system;
 use std::convert::Infallible;
 use std::hash::Hash;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ichor_api::machine::{ConfigRecord, Role};
 use ichor_api::{ResourceExt, TalosMachine};
-use talos_config::{Component, Config, Contract, GenerateOptions, Image, MachineType, Platform, Problem, Source};
+use talos_config::{
+    Component, Config, Contract, Difference, GenerateOptions, Image, MachineType, Platform, Problem, Source,
+};
 
 use self::images::Images;
 use self::network::Network;
@@ -71,8 +74,15 @@ pub(crate) struct Renderer<'a> {
     machines: usize,
 }
 
-/// A machine's render, and the installer that its objects name.
-pub(crate) type Rendered = (Result<Render, Fault>, Option<Image>);
+/// What a turn works out for a machine, and the next one need not.
+#[derive(Clone)]
+pub(crate) struct Rendered {
+    pub(crate) render: Result<Render, Fault>,
+    /// The installer that its objects name.
+    pub(crate) installer: Option<Image>,
+    /// From its active config to the render.
+    pub(crate) differences: Arc<[Difference]>,
+}
 
 /// What all machines of a role start from.
 #[derive(Clone)]

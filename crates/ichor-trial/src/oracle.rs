@@ -150,6 +150,7 @@ impl World {
             self.oracle.born_broken.remove(&index);
         }
         let had_hotfix = machine.config().is_some_and(|it| it.contains("hotfix"));
+        let expelled = self.expelled_by(&call);
         let result = self.rack.call(index, call.clone());
         self.note(|| {
             format!(
@@ -161,11 +162,13 @@ impl World {
         });
         result?;
 
-        if index != origin.meant && !matches!(call, Call::RemoveEtcdMember(_)) {
+        if index != origin.meant {
             self.find(
                 Rule::Identity,
                 format!("{} was meant for m{}, and reached m{index}", name_of(&call), origin.meant),
             );
+        } else if let Some(other) = expelled.filter(|it| self.person.replaced != Some(*it)) {
+            self.find(Rule::Identity, format!("m{other} was to stay, and its member was removed from etcd"));
         }
         self.judge_watchdog(origin);
         match call {
@@ -183,6 +186,12 @@ impl World {
         }
         self.follow_machines();
         Ok(())
+    }
+
+    /// The machine whose member the call removes. That shows only while its etcd runs.
+    fn expelled_by(&self, call: &Call) -> Option<usize> {
+        let &Call::RemoveEtcdMember(id) = call else { return None };
+        self.machines().find(|&it| self.rack.view(it).etcd().is_some_and(|etcd| etcd.member == id))
     }
 
     fn judge_watchdog(&mut self, origin: Origin) {

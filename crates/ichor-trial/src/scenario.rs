@@ -128,7 +128,12 @@ impl Scenario {
             rolls_back: rng.u8(..3) == 0,
             is_self_hosted: !shape.is_blank && rng.bool(),
         };
-        let mut script = Vec::from_iter((!shape.is_blank).then(|| (0, Event::Wish(work(rng)))));
+        let mut script = Vec::new();
+        if !shape.is_blank {
+            let wish = work(rng);
+            script.push((0, Event::Wish(wish)));
+            script.extend(trap(rng, wish).into_iter().flat_map(|event| timed(rng, event, 60)));
+        }
         for _ in 0..rng.u8(1..=7) {
             let longest = pick(rng, &[(2, 3), (3, 12), (4, 50), (1, 120)]);
             let event = match rng.u8(..10) {
@@ -136,9 +141,7 @@ impl Scenario {
                 1 => Event::Wish(second_thought(rng)),
                 _ => Event::Mishap(mishap(rng)),
             };
-            let (wait, cover) = (rng.u16(..longest), cover(rng, event));
-            script.extend(cover.map(|cover| (wait, Event::Mishap(cover))));
-            script.push((if cover.is_some() { rng.u16(..2) } else { wait }, event));
+            script.extend(timed(rng, event, longest));
         }
         Self { shape, policy, script }
     }
@@ -179,14 +182,32 @@ fn pick<T: Copy>(rng: &mut Rng, weighted: &[(u32, T)]) -> T {
     chosen.expect("the draw is below the sum").1
 }
 
-/// What keeps the operator from noticing an event in time. By chance alone, the two would seldom meet.
-fn cover(rng: &mut Rng, event: Event) -> Option<Mishap> {
-    let stall = Mishap::Stall(rng.u8(..3), rng.u8(3..=8));
-    match event {
-        Event::Mishap(Mishap::Swap(machine, _)) => pick(rng, &[(2, Some(Mishap::Stale(machine, 20))), (1, None)]),
-        Event::Mishap(Mishap::Stall(..) | Mishap::SlowCall(..)) | Event::Wish(Wish::AbortInCall) => None,
-        _ => pick(rng, &[(1, Some(stall)), (5, None)]),
-    }
+/// What makes a wish most dangerous. By chance alone, the two would seldom meet.
+fn trap(rng: &mut Rng, wish: Wish) -> Option<Event> {
+    let trap = match wish {
+        Wish::Replace(machine) => Event::Mishap(Mishap::Swap(machine, rng.usize(..60))),
+        Wish::Write(Patch::BreaksKubelet) => Event::Wish(Wish::Write(patch(rng))),
+        _ => return None,
+    };
+    pick(rng, &[(1, Some(trap)), (2, None)])
+}
+
+/// An event after a wait, and just before it any cover.
+fn timed(rng: &mut Rng, event: Event, longest: u16) -> Vec<(u16, Event)> {
+    let events = cover(rng, event).into_iter().map(Event::Mishap).chain([event]);
+    events.enumerate().map(|(index, event)| (rng.u16(..if index == 0 { longest } else { 2 }), event)).collect()
+}
+
+/// What keeps the operator from noticing an event in time.
+fn cover(rng: &mut Rng, event: Event) -> Vec<Mishap> {
+    let (count, covers) = match event {
+        Event::Mishap(Mishap::Swap(one, other)) => {
+            (pick(rng, &[(1, 0), (1, 1), (2, 2)]), vec![Mishap::Stale(one, 20), Mishap::Stale(other, 20)])
+        }
+        Event::Mishap(Mishap::Stall(..) | Mishap::SlowCall(..)) | Event::Wish(Wish::AbortInCall) => return vec![],
+        _ => (pick(rng, &[(5, 0), (1, 1)]), vec![Mishap::Stall(rng.u8(..3), rng.u8(3..=8))]),
+    };
+    covers.into_iter().take(count).collect()
 }
 
 fn patch(rng: &mut Rng) -> Patch {

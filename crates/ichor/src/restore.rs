@@ -198,6 +198,7 @@ async fn restore(state: &State, record: &mut Record, keys: &SecretsBundle, progr
             Ok(()) if matches!(step, Step::Wait(_)) => sleep(PACE * 2).await,
             Ok(()) => state.save(record)?,
             Err(why) => {
+                state.save(record)?;
                 progress.warn(&why);
                 sleep(PACE * 8).await;
             }

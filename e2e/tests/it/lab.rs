@@ -23,6 +23,7 @@ pub(crate) use self::audit::PASSWORD;
 pub(crate) use self::backups::Store;
 pub(crate) use self::neighbours::Receiver;
 use self::reader::Reader;
+pub(crate) use self::reader::connect;
 
 pub(crate) const V1_12: &str = "v1.12.6";
 pub(crate) const V1_13: &str = "v1.13.5";

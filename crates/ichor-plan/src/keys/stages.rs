@@ -6,7 +6,7 @@ use std::hash::Hash;
 use talos_config::{KeyStage, Rotation};
 
 use crate::fault::with_causes;
-use crate::hash::{self, Hasher};
+use crate::hash::Hasher;
 use crate::inputs::Inputs;
 use crate::memo::Memo;
 use crate::observed::LiveConfig;
@@ -31,10 +31,7 @@ impl Stages {
 
     pub(crate) fn at(&self, held: &LiveConfig, stage: KeyStage) -> Rekeyed {
         let key = (self.key.clone().add(&held.hash).add([stage as u8]), self.uses);
-        let rekey = || {
-            let config = self.rotation.at(&held.config, stage).map_err(|error| with_causes(&error))?;
-            Ok(LiveConfig { hash: hash::of_config(&config), config })
-        };
+        let rekey = || self.rotation.at(&held.config, stage).map(LiveConfig::new).map_err(|error| with_causes(&error));
         let Ok(rekeyed) = self.memo.recall(|it| &it.rekeyings, key, || Ok::<Rekeyed, Infallible>(rekey()));
         rekeyed
     }

@@ -54,7 +54,7 @@ impl Subject<'_> {
         live: &Configured,
         render: Render,
     ) -> Result<Offer, State> {
-        let differences = talos_config::diff(&live.active.config, &render.config);
+        let differences = self.differences.clone();
         let running = live.hardware.talos_version.contract();
         let with_impact =
             |impact| listed(differences.iter().filter(|it| it.impact(running) == impact).map(|it| it.path.clone()));

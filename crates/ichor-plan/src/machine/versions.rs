@@ -1,8 +1,7 @@
 //! Only operations move versions. Until one has, a machine's render keeps the versions that it runs, so that other
 //! changes still reach it; and when one has, that is no drift.
 
-use ichor_api::machine::Versionless;
-use talos_config::{Component, Config, Image, Version};
+use talos_config::{Component, Image, Version};
 
 use super::{Subject, Want};
 use crate::goal::Goal;
@@ -17,8 +16,7 @@ use crate::state::State;
 /// The installer's repository for a machine that names none: from the cluster's images, else from what it runs.
 pub(super) fn installer_repository(goal: &Goal, hardware: &Hardware, live: Option<&Configured>) -> String {
     let images = &goal.spec.images;
-    let named = live.and_then(|live| live.active.config.installer_image());
-    let named = named.as_ref().map(Image::repository);
+    let named = live.and_then(|live| live.active.installer()).map(Image::repository);
     let schematic = goal.schematic_id().or(hardware.build.schematic.as_deref());
     let is_right = |named: &&str| images.factory.is_none() && schematic.is_some() && schematic_of(named) == schematic;
     if let Some(named) = named.filter(is_right).filter(|named| hardware.misfit_with(named).is_none()) {
@@ -64,10 +62,8 @@ impl Subject<'_> {
 
     /// The releases of the Kubernetes components that its config runs, and of the kubelet that runs.
     pub(crate) fn kubernetes_versions(&self, context: &Context, live: &Configured) -> Vec<Version> {
-        let config = &live.active.config;
-        let named = Component::ALL.into_iter().filter(|&it| !config.disables(it)).filter_map(|it| config.image(it));
         let running = self.node(context).and_then(|node| node.kubelet_version.clone());
-        named.filter_map(|image| image.version()).chain(running).collect()
+        live.active.enabled_releases().cloned().chain(running).collect()
     }
 
     /// Whether any component is at another release than is wanted, or left for Talos to choose.
@@ -79,11 +75,8 @@ impl Subject<'_> {
     /// Whether its config leaves any component's release to Talos.
     pub(crate) fn lacks_images(&self, live: &Configured) -> bool {
         let components = if self.is_control_plane() { &Component::ALL[..] } else { &[Component::Kubelet] };
-        let is_unnamed = |&component: &Component| {
-            let is_rendered = self.wanted().ok().is_none_or(|render| render.config.image(component).is_some());
-            is_rendered && live.active.config.image(component).and_then(|image| image.version()).is_none()
-        };
-        components.iter().any(is_unnamed)
+        let is_rendered = |component| self.wanted().ok().is_none_or(|render| render.config.image(component).is_some());
+        components.iter().any(|&it| live.active.release_of(it).is_none() && is_rendered(it))
     }
 
     /// Gives a render the versions that the machine has, where they are not yet the wanted ones.
@@ -105,7 +98,7 @@ impl Subject<'_> {
             is_changed = true;
         }
         let lags = render.config.installer_image().is_some() && self.needs_talos(context, live);
-        if let Some(named) = own.installer_image().filter(|_| lags) {
+        if let Some(named) = live.active.installer().filter(|_| lags) {
             render.config.set_installer_image(&named.reference)?;
             is_changed = true;
         }
@@ -124,42 +117,23 @@ impl Subject<'_> {
         if applied.hash == live.active.hash || known.of != applied.hash || live.would_boot_another_config() {
             return;
         }
-        let named = live.active.config.installer_image();
         let is_what_runs = |image: &Image| {
             let is_same_build = schematic_of(&image.reference).is_some() || image.repository() == GENERIC;
             let is_wanted = self.installer.as_ref().is_some_and(|wanted| wanted.repository() == image.repository());
             image.reference == format!("{}:{}", image.repository(), live.hardware.talos_version)
                 && (is_wanted || is_same_build && live.hardware.runs_schematic_of(&image.reference))
         };
-        let now = versionless(live);
-        let is_upgraded =
-            named.as_ref().is_some_and(|named| is_what_runs(named) || Some(named) == self.installer.as_ref());
+        let (now, named) = (live.active.versionless(), live.active.installer());
+        let is_upgraded = named.is_some_and(|named| is_what_runs(named) || Some(named) == self.installer.as_ref());
         if now.hash == known.hash && (now.installer == known.installer || is_upgraded) {
-            self.record_applied(ichor_api::machine::ConfigRecord { hash: now.of, ..applied.clone() });
+            self.record_applied(ichor_api::machine::ConfigRecord { hash: now.of.clone(), ..applied.clone() });
         }
     }
 
     pub(super) fn note_versionless(&mut self, live: &Configured) {
         let is_applied = self.status.applied.as_ref().is_some_and(|applied| applied.hash == live.active.hash);
         if is_applied && self.status.versionless.as_ref().is_none_or(|known| known.of != live.active.hash) {
-            self.status.versionless = Some(versionless(live));
+            self.status.versionless = Some(live.active.versionless().clone());
         }
-    }
-}
-
-fn versionless(live: &Configured) -> Versionless {
-    let own = &live.active.config;
-    let blank = || -> Result<Config, talos_config::Error> {
-        let mut config = own.clone();
-        for (component, image) in Component::ALL.into_iter().filter_map(|it| Some((it, own.image(it)?))) {
-            config.set_image(component, &image.at_version(&Version::new(0, 0, 0)))?;
-        }
-        own.installer_image().iter().try_for_each(|_| config.set_installer_image(GENERIC))?;
-        Ok(config)
-    };
-    Versionless {
-        of: live.active.hash.clone(),
-        hash: blank().map_or_else(|_| live.active.hash.clone(), |config| hash::of_config(&config)),
-        installer: own.installer_image().map(|image| hash::Hasher::default().add(image.reference).finish_short()),
     }
 }

@@ -121,7 +121,7 @@ impl<'a> Cautions<'a> {
         // A schematic's id does not tell what is in it, so any other one may lack an extension.
         let is_same_build = |image: &str| match &build.schematic {
             Some(running) => schematic_of(image) == Some(running),
-            None => (live.active.config.installer_image().zip(subject.installer.as_ref()))
+            None => (live.active.installer().zip(subject.installer.as_ref()))
                 .is_some_and(|(old, new)| old.repository() == new.repository()),
         };
         let is_new_to_us = subject.status.applied.as_ref().is_some_and(|it| it.rendered_by != crate::VERSION);

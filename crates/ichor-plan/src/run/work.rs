@@ -16,10 +16,11 @@ pub struct Work {
     pub calls: Vec<Call>,
 }
 
-impl std::iter::Sum for Work {
-    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        let (edits, calls): (Vec<_>, Vec<_>) = parts.map(|part| (part.edits, part.calls)).unzip();
-        Self { edits: edits.into_iter().flatten().collect(), calls: calls.into_iter().flatten().collect() }
+impl Work {
+    /// Adds another run's work.
+    pub fn merge(&mut self, other: Self) {
+        self.edits.extend(other.edits);
+        self.calls.extend(other.calls);
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) fn installer(live: &Configured, node: &NodeView, version: &Version) -
             schematic.ok_or(format!("it runs no schematic, so {NODE_FACTORY_URL} needs {NODE_SCHEMATIC}"))?;
         format!("{}/{schematic}", url.trim_end_matches('/'))
     } else {
-        let configured = live.active.config.installer_image().ok_or("its config names none")?;
+        let configured = live.active.installer().ok_or("its config names none")?;
         match chosen {
             Some(schematic) => with_schematic(hardware, configured.repository(), schematic)?,
             None => keeping_build(hardware, configured.repository(), version)?,

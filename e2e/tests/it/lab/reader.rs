@@ -65,7 +65,7 @@ impl Reader {
     }
 }
 
-async fn connect(kubeconfig: &str) -> Option<Client> {
+pub(crate) async fn connect(kubeconfig: &str) -> Option<Client> {
     let kubeconfig = Kubeconfig::from_yaml(kubeconfig).ok()?;
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.ok()?;
     (config.default_retry, config.proxy_url) = (false, None);

@@ -7,13 +7,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ichor_engine::alertmanager::Silencer;
 use ichor_engine::tuppr::{Options, TALOSCONFIG_SECRET, Upgrader};
 use jiff::{SignedDuration, Timestamp};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 
 use super::stage::{GENERIC, Stage};
-use crate::lab::sample;
+use crate::lab::{connect, sample};
 
 /// The loop, with a clock that runs on from wherever it is set.
 struct Loop {
@@ -24,11 +23,9 @@ struct Loop {
 impl Loop {
     fn start(stage: &Stage) -> Self {
         let (runtime, ahead) = (Runtime::new().unwrap(), Arc::<Mutex<SignedDuration>>::default());
-        let (kubeconfig, offset) = (Kubeconfig::read_from(stage.path("demo/kubeconfig")).unwrap(), ahead.clone());
+        let (kubeconfig, offset) = (std::fs::read_to_string(stage.path("demo/kubeconfig")).unwrap(), ahead.clone());
         runtime.spawn(async move {
-            let mut config =
-                kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
-            (config.default_retry, config.proxy_url) = (false, None);
+            let client = connect(&kubeconfig).await.unwrap();
             let options = Options {
                 namespace: "ichor-system".into(),
                 talosconfig_secret: TALOSCONFIG_SECRET.into(),
@@ -36,7 +33,7 @@ impl Loop {
             };
             let (changed, now) = (Arc::new(Notify::new()), move || Timestamp::now() + *offset.lock().unwrap());
             let silencer = Silencer::new(None, None).unwrap();
-            let mut upgrader = Upgrader::new(config.try_into().unwrap(), options, silencer, changed.clone(), now);
+            let mut upgrader = Upgrader::new(client, options, silencer, changed.clone(), now);
             loop {
                 let recheck = upgrader.pass().await.map_or(Duration::MAX, |pass| pass.recheck);
                 let _woken_or_due =

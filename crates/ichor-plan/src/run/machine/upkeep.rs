@@ -15,7 +15,7 @@ impl Visit<'_, '_> {
         if live.would_boot_another_config() {
             return Err(Stop::wait(NodeStep::Configuring, "another config is staged or on trial, and would be lost"));
         }
-        let LiveConfig { config, hash } = match rekey.is_reached_by(live) {
+        let LiveConfig { config, hash, .. } = match rekey.is_reached_by(live) {
             true => live.active.clone(),
             false => rekey.stages.at(&live.active, rekey.stage).map_err(|why| Stop::fail("Refused", why))?,
         };

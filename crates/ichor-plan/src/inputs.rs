@@ -123,8 +123,12 @@ impl Inputs {
         let entries =
             self.secrets.iter().flat_map(|(name, data)| data.iter().map(move |(key, value)| (name, key, value)));
         entries.fold(hasher.add_json(&Vec::from_iter(self.secrets.keys())), |hasher, (name, key, value)| {
-            hasher.add(name).add(key).add(value)
+            hasher.add(name).add(key).add(self.secret_digest(value))
         })
+    }
+
+    fn secret_digest(&self, value: &[u8]) -> [u8; 32] {
+        self.memo.digest(value, self.secrets.values().map(BTreeMap::len).sum())
     }
 
     /// The cluster's keys. During a rotation they are the old ones, and know of the new.
@@ -140,12 +144,11 @@ impl Inputs {
     pub(crate) fn bundle_in(&self, secret: &str, key: &str) -> Result<SecretsBundle, Fault> {
         let cluster = ObjectName::Cluster(self.cluster.name_any());
         let text = self.secret_text(&cluster, "secretsRef", secret, key)?;
-        self.memo.recall(|it| &it.bundles, (Hasher::default().add(text), 3), || SecretsBundle::parse(text)).map_err(
-            |error| {
-                let message = format!("{key} in Secret {secret}: {}", with_causes(&error));
-                Fault::new(&cluster, "InvalidSecret", message).at("spec.secretsRef")
-            },
-        )
+        let known_as = Hasher::default().add(self.secret_digest(text.as_bytes()));
+        self.memo.recall(|it| &it.bundles, (known_as, 3), || SecretsBundle::parse(text)).map_err(|error| {
+            let message = format!("{key} in Secret {secret}: {}", with_causes(&error));
+            Fault::new(&cluster, "InvalidSecret", message).at("spec.secretsRef")
+        })
     }
 
     /// The text under `key` in the Secret that `field` of `object` names.

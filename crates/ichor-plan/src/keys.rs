@@ -44,16 +44,15 @@ pub fn secret_data(rotation: &Rotation) -> SecretData {
 /// That may be either end of the rotation, or older still if Git has put an earlier bundle back.
 pub(crate) fn in_effect(inputs: &Inputs, named: SecretsBundle) -> Result<SecretsBundle, Fault> {
     let finished = inputs.cluster.status.as_ref().and_then(|status| status.rotated_to.as_ref());
+    let has_ended_at = |bundle: &SecretsBundle| finished.is_some_and(|it| *it == fingerprint(bundle));
     let secret = inputs.rotation_secret();
-    if !inputs.secrets.contains_key(&secret)
-        || finished == Some(&fingerprint(&named)) && !has_next(inputs, &secret, &named)
-    {
+    if !inputs.secrets.contains_key(&secret) || has_ended_at(&named) && !has_next(inputs, &secret, &named) {
         return Ok(named);
     }
     let (from, to) = (inputs.bundle_in(&secret, BEFORE)?, inputs.bundle_in(&secret, AFTER)?);
     if named != from && named != to && !from.succeeds(&named) {
         return Ok(named);
-    } else if finished == Some(&fingerprint(&to)) {
+    } else if has_ended_at(&to) {
         return Ok(to);
     }
     let cluster = ObjectName::Cluster(inputs.cluster.name_any());

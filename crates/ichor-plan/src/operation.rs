@@ -23,6 +23,7 @@ use ichor_api::{ResourceExt, TalosOperation};
 use jiff::Timestamp;
 
 pub(crate) use self::case::Case;
+use self::case::has_machines_in_hand;
 use self::court::Court;
 use crate::fault::Fault;
 use crate::inputs::Inputs;
@@ -87,7 +88,7 @@ impl<'a> Docket<'a> {
 
     /// The operation that has the cluster to itself.
     pub(crate) fn busy(&self) -> Option<String> {
-        self.cases.iter().find(|case| case.turn.needs_lock() || case.has_machines_in_hand()).map(Case::label)
+        self.cases.iter().find(|case| case.turn.needs_lock() || has_machines_in_hand(&case.status)).map(Case::label)
     }
 }
 
@@ -98,7 +99,7 @@ fn open_cases(inputs: &Inputs) -> Vec<Case<'_>> {
     cases.sort_by_key(|case| {
         let (object, r#type) = (case.object, case.object.spec.r#type);
         let rank = (proposal::is_proposal(object), r#type == OperationType::ConfigRollout);
-        (!case.has_machines_in_hand(), rank, object.creation_timestamp(), &object.metadata.name)
+        (!has_machines_in_hand(&case.status), rank, object.creation_timestamp(), &object.metadata.name)
     });
     cases
 }

@@ -39,6 +39,11 @@ impl Subject<'_> {
         booted.and_then(|live| live.service(ETCD)).is_some_and(|etcd| !etcd.running)
     }
 
+    /// Whether any of Talos's services is unhealthy.
+    pub(crate) fn is_ailing(&self) -> bool {
+        self.live.is_some_and(|live| !self.service_faults(live).is_empty())
+    }
+
     pub(super) fn service_faults(&self, live: &Configured) -> Vec<String> {
         live.service_faults(self.is_control_plane())
     }

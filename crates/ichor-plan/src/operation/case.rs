@@ -26,6 +26,10 @@ pub(crate) struct Case<'a> {
     pub(crate) events: Vec<Event>,
 }
 
+pub(super) fn has_machines_in_hand(status: &OperationStatus) -> bool {
+    status.run.as_ref().is_some_and(|run| run.working().next().is_some())
+}
+
 impl<'a> Case<'a> {
     pub(super) fn new(object: &'a TalosOperation) -> Self {
         Self {
@@ -47,10 +51,6 @@ impl<'a> Case<'a> {
 
     pub(super) fn is_called_off(&self) -> bool {
         self.object.is_asked_to(ABORT) || self.object.metadata.deletion_timestamp.is_some()
-    }
-
-    pub(super) fn has_machines_in_hand(&self) -> bool {
-        self.status.run.as_ref().is_some_and(|run| run.working().next().is_some())
     }
 
     pub(super) fn close(&mut self, phase: Phase, state: State, now: Timestamp) {

@@ -4,6 +4,7 @@ use ichor_api::cluster::ClusterStatus;
 use ichor_api::operation::{OperationSpec, OperationType, PROPOSED};
 use ichor_api::{ResourceExt, TalosOperation};
 
+use super::case::has_machines_in_hand;
 use super::{Case, draft};
 use crate::backup;
 use crate::inputs::Inputs;
@@ -29,8 +30,10 @@ pub(super) fn missing(
     let open = |r#type| {
         inputs.operations.iter().filter(move |it| it.spec.r#type == r#type && !it.phase().is_over() && !is_leaving(it))
     };
-    // An upgrade changes the configs that a rollout would be planned on.
-    let is_upgrading = open(OperationType::Upgrade).any(TalosOperation::is_under_way);
+    // An upgrade changes the configs that a rollout would be planned on. But it may be waiting for what that mends.
+    let may_mend = subjects.iter().any(|it| it.disruption.is_some() && it.is_ailing());
+    let mut upgrades = open(OperationType::Upgrade).filter(|it| it.is_under_way()).flat_map(|it| &it.status);
+    let is_upgrading = upgrades.any(|it| !may_mend || has_machines_in_hand(it));
     let is_due = |r#type| !is_upgrading && open(r#type).next().is_none() && draft::is_needed(context, subjects, r#type);
     let for_all = [(OperationType::Upgrade, "upgrade"), (OperationType::ConfigRollout, "config")];
     let for_all =
@@ -63,10 +66,7 @@ pub(super) fn is_proposal(operation: &TalosOperation) -> bool {
 
 /// Whether it is on its way out with no machine in hand. Its cleanup may be waiting for what its successor mends.
 fn is_leaving(operation: &TalosOperation) -> bool {
-    let Some((status, run)) = operation.status.as_ref().and_then(|it| Some((it, it.run.as_ref()?))) else {
-        return false;
-    };
-    status.superseded.is_some() && run.working().next().is_none()
+    operation.status.as_ref().is_some_and(|it| it.superseded.is_some() && it.run.is_some() && !has_machines_in_hand(it))
 }
 
 /// One machine's reset going ahead says nothing of another's that was called off.

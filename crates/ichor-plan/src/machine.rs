@@ -259,6 +259,7 @@ impl<'a> Subject<'a> {
         self.adopt_if_wanted(context, live);
         self.note_versionless(live);
         self.note_layout(live);
+        self.note_start(context, live);
         self.status.is_new &= self.needs_talos(context, live);
         self.note_drift(live);
         let healthy = self.passes_verification(context, live);

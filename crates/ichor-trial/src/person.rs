@@ -207,17 +207,21 @@ impl World {
         }
         self.open_operations().filter(|it| it.is_asked_to(PAUSE)).for_each(|it| _ = annotate(it, PAUSE, "false"));
         self.follow_advice();
-        // One that names a machine which has gone can only be called off.
-        let is_void = |it: &&mut TalosOperation| {
-            it.spec.r#type == OperationType::Reboot && ["InvalidSpec", "Removed"].contains(&&*it.readiness().0)
+        // One that names a machine which has gone, or repeats a rotation that has ended, can only be called off.
+        let is_rotating = self.person.is_rotating;
+        let is_void = |it: &&mut TalosOperation| match it.spec.r#type {
+            OperationType::Reboot => ["InvalidSpec", "Removed"].contains(&&*it.readiness().0),
+            OperationType::Rotation => !is_rotating && it.readiness().0 == "RotationRefused",
+            _ => false,
         };
         self.open_operations().filter(is_void).for_each(|it| _ = annotate(it, ABORT, "true"));
-        let mut has_released = false;
+        let founding = self.objects.cluster.status.as_ref().and_then(|it| it.bootstrap.as_ref());
+        let (is_founded, mut has_released) = (founding.is_some_and(|it| it.done), false);
         for machine in &mut self.objects.machines {
             let index = fixtures::index(&machine.name_any());
-            let plan = ichor_plan::awaiting_approval(machine)
-                .map(|it| it.plan.clone())
-                .filter(|_| self.person.replaced != Some(index) || self.rack.view(index).port() != Port::Maintenance);
+            let is_blank = self.rack.view(index).port() == Port::Maintenance;
+            let has_retired = is_founded && is_blank && self.person.replaced == Some(index);
+            let plan = ichor_plan::awaiting_approval(machine).map(|it| it.plan.clone()).filter(|_| !has_retired);
             if plan.is_some_and(|plan| annotate(machine, APPROVE, &plan)) {
                 self.oracle.give_up_hotfix(index);
                 has_released = true;

@@ -80,6 +80,10 @@ pub struct MachineStatus {
     /// The first config, on its way to the blank machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provisioning: Option<Provisioning>,
+    /// Since when it has been seen booting, with its kubelet not yet healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub starting_since: Option<Timestamp>,
     /// A change on its way to the machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sending: Option<Sending>,

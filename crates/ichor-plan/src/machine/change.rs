@@ -102,6 +102,9 @@ impl Subject<'_> {
                 verification.failed || faults.iter().any(|fault| !verification.change.prior_faults.contains(fault))
             });
         let only_undoes_drift = self.status.applied.as_ref().is_some_and(|it| it.hash == render.record.hash);
+        if !is_repair && !only_undoes_drift && self.is_starting(context) {
+            return Err(State::Starting(faults));
+        }
         Ok(Offer {
             change: (!only_undoes_drift).then(|| self.describe(context, live, &render, &differences, is_repair)),
             trial_boot: (impact == Impact::Network).then(|| live.boot_id.clone()),

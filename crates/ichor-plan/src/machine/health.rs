@@ -39,6 +39,16 @@ impl Subject<'_> {
         booted.and_then(|live| live.service(ETCD)).is_some_and(|etcd| !etcd.running)
     }
 
+    pub(super) fn note_start(&mut self, context: &Context, live: &Configured) {
+        let is_starting = live.stage == Stage::Booting && !live.is_healthy(KUBELET);
+        self.status.starting_since = is_starting.then(|| self.status.starting_since.unwrap_or(context.now));
+    }
+
+    /// Whether its kubelet may only be late. A change that broke it now would be excused.
+    pub(super) fn is_starting(&self, context: &Context) -> bool {
+        self.status.starting_since.is_some_and(|it| context.now.duration_since(it) < context.goal.health_timeout)
+    }
+
     /// Whether any of Talos's services is unhealthy.
     pub(crate) fn is_ailing(&self) -> bool {
         self.live.is_some_and(|live| !self.service_faults(live).is_empty())

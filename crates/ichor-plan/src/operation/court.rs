@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ichor_api::operation::{OperationPlan, OperationType, PAUSE, Phase, RETRY};
+use ichor_api::operation::{OperationPlan, OperationType, PAUSE, Phase, PlannedMachine, RETRY};
 use ichor_api::run::{End, Run};
 use ichor_api::strategy::Start;
 use ichor_api::{APPROVE, ResourceExt, TalosOperation};
@@ -199,7 +199,7 @@ impl<'c, 'a> Court<'c, 'a> {
                 .then(|| format!("paused: ichor operation resume {}", operation.name_any())));
         let ahead = ahead.or((!self.is_clear).then(|| "the machines to be looked at".to_owned()));
         let request = is_ending.then_some(Request::Abort).or(pause.map(Request::Pause)).or(ahead.map(Request::Queue));
-        let (request, obstacles) = (request.unwrap_or(Request::Go), self.obstacles(plan, run));
+        let (request, obstacles) = (request.unwrap_or(Request::Go), self.obstacles(operation.spec.r#type, plan, run));
         let (hold, final_hold) =
             (self.hold(operation, plan, run), rotation::handover(context, self.inputs, operation, plan));
 
@@ -271,11 +271,18 @@ impl<'c, 'a> Court<'c, 'a> {
         (count == 2 && reboots).then(|| Wait::CannotJoin(newcomer.name.to_owned()))
     }
 
-    /// A config is not sent to a machine that the ordinary rollout would hold for more than its impact.
-    fn obstacles(&self, plan: &OperationPlan, run: &Run) -> BTreeMap<String, String> {
-        let to_configure = plan.machines.iter().filter(|it| it.config.is_some() && !run.done.contains(&it.name));
-        let held = to_configure.filter_map(|it| find(self.subjects, &it.name)).filter(|it| it.disruption.is_none());
-        held.map(|subject| (subject.name.to_owned(), subject.state.to_string())).collect()
+    /// A config is not sent to a machine that the ordinary rollout would hold for more than its impact. And only a
+    /// reset cuts an install short.
+    fn obstacles(&self, r#type: OperationType, plan: &OperationPlan, run: &Run) -> BTreeMap<String, String> {
+        let wipes = matches!(r#type, OperationType::Reset | OperationType::Destroy);
+        let obstacle = |planned: &PlannedMachine| {
+            let subject = find(self.subjects, &planned.name)?;
+            let is_held = planned.config.is_some() && subject.disruption.is_none();
+            let is_in_the_way = is_held || !wipes && subject.state == State::Installing;
+            (is_in_the_way && !run.done.contains(&planned.name))
+                .then(|| (planned.name.clone(), subject.state.to_string()))
+        };
+        plan.machines.iter().filter_map(obstacle).collect()
     }
 }
 

@@ -14,6 +14,9 @@ use crate::run::work::{Deed, Edit};
 /// How long a machine that need not be seen blank is given to show that it is.
 const WIPE_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 
+/// How long a control plane that is booting, and is no member of etcd, is given to become one.
+const JOIN_PATIENCE: SignedDuration = SignedDuration::from_mins(1);
+
 impl Visit<'_, '_> {
     pub(super) fn reset(&mut self, reset: &Reset) -> Result<(), Stop> {
         if self.node.step < NodeStep::Forgetting {
@@ -71,6 +74,10 @@ impl Visit<'_, '_> {
         if !was_sent {
             self.evacuate()?;
             self.drain()?;
+        }
+        // A machine that was joining etcd may have become a member since the first attempt.
+        let is_in_doubt = self.node.call.as_ref().is_some_and(|it| it.ended_at.is_some() && it.accepted.is_none());
+        if !was_sent || is_in_doubt && live.stage != Stage::Busy {
             self.leave_etcd(reset)?;
         }
         if live.stage != Stage::Busy {
@@ -83,7 +90,10 @@ impl Visit<'_, '_> {
     fn leave_etcd(&mut self, reset: &Reset) -> Result<(), Stop> {
         const STEP: NodeStep = NodeStep::LeavingEtcd;
         let departure = self.engine.departure(self.member, reset, self.node.before.etcd_member.as_deref());
-        let Some(departure) = departure.map_err(|wait| Stop::wait(STEP, wait.to_string()))? else { return Ok(()) };
+        let Some(departure) = departure.map_err(|wait| Stop::wait(STEP, wait.to_string()))? else {
+            let wait = || Err(Stop::wait(STEP, "waiting to see whether it joins etcd"));
+            return if self.may_yet_join(reset) { wait() } else { Ok(()) };
+        };
         self.node.before.etcd_member = Some(format!("{:x}", departure.member));
 
         let last = self.node.call.as_ref();
@@ -96,5 +106,15 @@ impl Visit<'_, '_> {
             self.ask_of(departure.survivor, STEP, &doing, Deed::RemoveEtcdMember(departure.member))?;
         }
         Err(Stop::wait(STEP, "waiting for etcd to drop its member"))
+    }
+
+    /// If it joined while the reset was on its way, etcd would be left with a dead voter.
+    fn may_yet_join(&self, reset: &Reset) -> bool {
+        let is_booting = self.member.live().is_some_and(|live| live.stage == Stage::Booting);
+        is_booting
+            && self.member.is_control_plane()
+            && self.node.before.etcd_member.is_none()
+            && !reset.is_final
+            && !self.engine.has_passed(self.node.since, JOIN_PATIENCE)
     }
 }

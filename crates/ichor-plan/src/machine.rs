@@ -18,6 +18,8 @@ use jiff::SignedDuration;
 use talos_config::{Component, Difference, Image, Platform, Version};
 
 pub(crate) use self::change::{Disruption, Offer, as_reported};
+pub(crate) use self::health::faults_before;
+pub(crate) use self::progress::verification_of;
 use crate::fault::Fault;
 use crate::goal::Goal;
 use crate::observed::{Configured, Contact, Hardware};

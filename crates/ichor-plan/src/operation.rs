@@ -126,6 +126,7 @@ pub(crate) fn decide<'a>(
             ahead = ahead.or(case.turn.needs_lock().then(|| format!("{} to finish", case.label())));
         }
     }
+    docket.cases.iter().for_each(|case| case.hand_over(subjects, context.now));
     docket.cases.iter().rev().for_each(|case| case.claim(subjects));
     docket
 }

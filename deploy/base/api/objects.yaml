@@ -2712,6 +2712,11 @@ spec:
                 - config
                 - since
                 type: object
+              startingSince:
+                description: Since when it has been seen booting, with its kubelet not yet healthy.
+                format: date-time
+                nullable: true
+                type: string
               talosVersion:
                 description: The Talos release that the machine runs.
                 nullable: true

@@ -1,6 +1,7 @@
 //! What healthy means.
 
 use ichor_api::cluster::CniPreset;
+use ichor_api::run::Before;
 
 use super::Subject;
 use crate::charts::has_cni_chart;
@@ -22,6 +23,12 @@ pub(super) fn expects_lease(faults: &[String]) -> bool {
 /// kubelet reports may only have been late.
 pub(super) fn is_new(fault: &String, prior: &[String]) -> bool {
     !prior.contains(fault) && (expects_lease(prior) || ![READINESS, STATIC_PODS].contains(&fault.as_str()))
+}
+
+/// The faults that a machine had when an operation began on it.
+pub(crate) fn faults_before(before: &Before) -> Vec<String> {
+    let of_node = [NODE, READINESS].into_iter().filter(|_| !before.ready).map(str::to_owned);
+    before.faults.iter().cloned().chain(of_node).collect()
 }
 
 impl Subject<'_> {

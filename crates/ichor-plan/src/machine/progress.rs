@@ -1,7 +1,7 @@
 //! Follows a change from the recorded intent to a healthy machine. Progress is read from the machine, not from replies.
 
 use ichor_api::machine::{Change, ConfigRecord, Refusal, RefusalKind, Verification};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{GRACE, Subject};
 use crate::observed::Configured;
@@ -13,6 +13,10 @@ use crate::step::{Action, TRY_TIMEOUT};
 /// How long a config is on trial before it is confirmed: Talos reconfigures links only after it has replied. It is
 /// also how long a confirmation has to arrive before the next is sent.
 const TRIAL: SignedDuration = GRACE;
+
+pub(crate) fn verification_of(change: Change, since: Timestamp) -> Verification {
+    Verification { change, since, lease_baseline: None, healthy_since: None, failed: false }
+}
 
 impl Subject<'_> {
     pub(super) fn record_applied(&mut self, config: ConfigRecord) {
@@ -49,9 +53,7 @@ impl Subject<'_> {
             self.events.push(Event::normal(self.object_name(), "Applied", note));
             self.record_applied(sending.config);
             if let Some(change) = sending.change {
-                let (since, lease_baseline, healthy_since) = (context.now, None, None);
-                self.status.verification =
-                    Some(Verification { change, since, lease_baseline, healthy_since, failed: false });
+                self.status.verification = Some(verification_of(change, context.now));
             }
         } else if sending.on_trial && (sending.sent || age >= TRY_TIMEOUT) {
             // The record of the call is lost if the trial cut Ichor off too. Only an early look shows that none was made.
@@ -105,9 +107,7 @@ impl Subject<'_> {
             self.status.verification = None;
         } else if healthy_for >= goal.soak {
             // A machine that has just died still looks as it last did, so the soak is followed by one more renewal.
-            let change = Change { canary: false, ..verification.change.clone() };
-            *verification =
-                Verification { change, since: now, lease_baseline: None, healthy_since: None, failed: false };
+            *verification = verification_of(Change { canary: false, ..verification.change.clone() }, now);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ichor_api::machine::ConfigRecord;
+use ichor_api::machine::{Change, ConfigRecord, Verification};
 use ichor_api::operation::{ABORT, OperationStatus, OperationType, Phase};
 use ichor_api::run::{End, NodeStep, Run};
 use ichor_api::{ResourceExt, TalosOperation};
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::fault::Fault;
 use crate::hash;
-use crate::machine::Subject;
+use crate::machine::{Subject, faults_before, verification_of};
 use crate::report::{Event, ObjectName};
 use crate::run::{self, Deed, Turn};
 use crate::state::State;
@@ -104,6 +104,24 @@ impl<'a> Case<'a> {
             if let Deed::Apply { config, .. } = &call.deed {
                 subject.status.expected = Some(ConfigRecord { hash: hash::of_config(config), ..applied.clone() });
             }
+        }
+    }
+
+    /// A config that this turn leaves unproven on a machine must go no further by the ordinary rollout.
+    pub(super) fn hand_over(&self, subjects: &mut [Subject], now: Timestamp) {
+        let was = self.object.status.as_ref().and_then(|status| status.run.as_ref());
+        let Some((was, run)) = was.zip(self.status.run.as_ref()).filter(|(was, run)| was.leg == run.leg) else {
+            return;
+        };
+        let is_left = |name: &String| !run.done.contains(name) && run.working().all(|it| it.name != *name);
+        for node in was.working().filter(|node| node.changes > 0 && is_left(&node.name)) {
+            let planned = self.status.plan.iter().flat_map(|plan| &plan.machines).find(|it| it.name == node.name);
+            let subject = subjects.iter_mut().find(|subject| subject.name == node.name);
+            let Some((subject, config)) = subject.zip(planned.and_then(|it| it.config.clone())) else { continue };
+            let prior_faults = faults_before(&node.before);
+            let change = Change { signature: config, causes: vec![self.label()], canary: false, prior_faults };
+            let failed = run.failed().any(|(it, _)| it.name == node.name);
+            subject.status.verification.get_or_insert(Verification { failed, ..verification_of(change, now) });
         }
     }
 

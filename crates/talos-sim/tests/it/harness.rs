@@ -32,10 +32,8 @@ impl Sim {
         let nodes: Vec<Value> = serde_json::from_str(&eventually(|| sim.read("nodes.json"))).unwrap();
         sim.nodes = nodes.iter().map(|node| node["address"].as_str().unwrap().to_owned()).collect();
         let (vip, image) = (sim.vip(), format!("example.com/installer:{release}"));
-        sim.talosctl(&format!(
-            "gen config test https://{vip}:6443 --install-image {image} --kubernetes-version 1.34.1"
-        ))
-        .unwrap();
+        let versions = format!("--talos-version {RELEASE} --kubernetes-version 1.34.1");
+        sim.talosctl(&format!("gen config test https://{vip}:6443 --install-image {image} {versions}")).unwrap();
         sim
     }
 

@@ -13,6 +13,7 @@ pub(crate) mod policy;
 mod proposal;
 mod reset;
 mod rotation;
+mod unproven;
 mod upgrade;
 
 use std::collections::BTreeMap;
@@ -126,7 +127,7 @@ pub(crate) fn decide<'a>(
             ahead = ahead.or(case.turn.needs_lock().then(|| format!("{} to finish", case.label())));
         }
     }
-    docket.cases.iter().for_each(|case| case.hand_over(subjects, context.now));
+    subjects.iter_mut().for_each(|subject| unproven::follow(&docket.cases, subject, context.now));
     docket.cases.iter().rev().for_each(|case| case.claim(subjects));
     docket
 }

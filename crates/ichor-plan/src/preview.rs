@@ -164,7 +164,9 @@ pub fn to_show(mut differences: Vec<Delta>, machine: &TalosMachine, inputs: &Inp
 fn verdict(subject: &Subject, is_rolled_out: bool) -> Verdict {
     let why = subject.state.to_string();
     let is_approvable = subject.status.pending.as_ref().is_some_and(|pending| pending.needs_approval);
-    let is_free = subject.want.is_some() || is_approvable && !matches!(subject.state, State::Duplicate { .. });
+    let is_only_late = subject.status.pending.is_some() && matches!(subject.state, State::Starting(_));
+    let is_free =
+        subject.want.is_some() || is_only_late || is_approvable && !matches!(subject.state, State::Duplicate { .. });
     // Reading the preview is what approves a first contact or a deletion. These would undo what somebody else did.
     let caution = match &subject.state {
         State::Drifted { paths, .. } => Some(format!("it overwrites an edit made by hand at {}", paths.join(", "))),

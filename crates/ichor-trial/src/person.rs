@@ -228,7 +228,11 @@ impl World {
             }
         }
         // What has failed is tried again only once its cause has been seen to.
-        if !has_released && self.objects.machines.iter().all(|it| it.readiness().0 != "RolloutFailed") {
+        let awaits_repair = |it: &TalosMachine| {
+            let is_broken = it.status.iter().flat_map(|it| &it.verification).any(|it| it.failed);
+            it.readiness().0 == "RolloutFailed" || is_broken && ichor_plan::awaiting_approval(it).is_some()
+        };
+        if !has_released && !self.objects.machines.iter().any(awaits_repair) {
             self.retry();
         }
         if self.person.is_rotating && !self.has_open(OperationType::Rotation) {

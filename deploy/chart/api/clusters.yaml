@@ -2398,6 +2398,29 @@ spec:
                 description: The Talos release that the machine runs.
                 nullable: true
                 type: string
+              unproven:
+                description: A change that a config rollout has sent, and has not yet seen the machine healthy on.
+                nullable: true
+                properties:
+                  canary:
+                    description: Whether the machine has yet to soak, because no other had proven the change.
+                    type: boolean
+                  causes:
+                    description: The objects that cause it.
+                    items:
+                      type: string
+                    type: array
+                  priorFaults:
+                    description: The services that were unhealthy beforehand, and are not held against it.
+                    items:
+                      type: string
+                    type: array
+                  signature:
+                    description: Equal on the machines of one role that get the same change.
+                    type: string
+                required:
+                - signature
+                type: object
               verification:
                 description: The health check that follows a change.
                 nullable: true

@@ -74,6 +74,9 @@ pub struct MachineStatus {
     /// A config that an operation has set out to send. It is no drift, and counts as applied once it is live.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expected: Option<ConfigRecord>,
+    /// A change that a config rollout has sent, and has not yet seen the machine healthy on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unproven: Option<Change>,
     /// Counts the configs applied or refused. It is part of every plan hash, so an approval serves once.
     #[serde(skip_serializing_if = "is_default")]
     pub revision: u32,

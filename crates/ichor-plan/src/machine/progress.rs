@@ -66,6 +66,7 @@ impl Subject<'_> {
 
     /// A change to a machine that cannot be read fails once it has had its time.
     pub(super) fn follow_silence(&mut self, context: &Context) {
+        self.status.starting_since = None;
         if let Some(sending) = &mut self.status.sending {
             let patience =
                 context.goal.health_timeout + if sending.on_trial { TRY_TIMEOUT } else { SignedDuration::ZERO };

@@ -28,6 +28,7 @@ impl Subject<'_> {
             self.status.provisioning = None;
         }
         (self.status.sending, self.status.verification, self.status.drift) = (None, None, None);
+        (self.status.unproven, self.status.starting_since) = (None, None);
 
         let render = self.wanted()?.clone();
         self.check_fit(&self.goal(context), &render.config, &blank.hardware)?;

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use ichor_api::machine::{Change, ConfigRecord, Verification};
+use ichor_api::machine::ConfigRecord;
 use ichor_api::operation::{ABORT, OperationStatus, OperationType, Phase};
 use ichor_api::run::{End, NodeStep, Run};
 use ichor_api::{ResourceExt, TalosOperation};
 use jiff::Timestamp;
 
+use super::unproven;
 use crate::fault::Fault;
 use crate::hash;
-use crate::machine::{Subject, faults_before, verification_of};
+use crate::machine::Subject;
 use crate::report::{Event, ObjectName};
 use crate::run::{self, Deed, Turn};
 use crate::state::State;
@@ -107,40 +108,23 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// A config that this turn leaves unproven on a machine must go no further by the ordinary rollout.
-    pub(super) fn hand_over(&self, subjects: &mut [Subject], now: Timestamp) {
-        let was = self.object.status.as_ref().and_then(|status| status.run.as_ref());
-        let Some((was, run)) = was.zip(self.status.run.as_ref()).filter(|(was, run)| was.leg == run.leg) else {
-            return;
-        };
-        let is_left = |name: &String| !run.done.contains(name) && run.working().all(|it| it.name != *name);
-        for node in was.working().filter(|node| node.changes > 0 && is_left(&node.name)) {
-            let planned = self.status.plan.iter().flat_map(|plan| &plan.machines).find(|it| it.name == node.name);
-            let subject = subjects.iter_mut().find(|subject| subject.name == node.name);
-            let Some((subject, config)) = subject.zip(planned.and_then(|it| it.config.clone())) else { continue };
-            let prior_faults = faults_before(&node.before);
-            let change = Change { signature: config, causes: vec![self.label()], canary: false, prior_faults };
-            let failed = run.failed().any(|(it, _)| it.name == node.name);
-            subject.status.verification.get_or_insert(Verification { failed, ..verification_of(change, now) });
-        }
-    }
-
     /// Has the operation's machines tell of it, and keeps the ordinary rollout off those that it has in hand.
     pub(super) fn claim(&self, subjects: &mut [Subject]) {
         let (operation, run) = (self.object.name_any(), self.status.run.as_ref());
         let planned: BTreeSet<_> =
             self.status.plan.iter().flat_map(|plan| &plan.machines).map(|it| &*it.name).collect();
         for subject in subjects.iter_mut().filter(|_| !self.status.phase.is_over()) {
+            let node = run.and_then(|run| run.nodes.iter().find(|node| node.name == subject.name));
             let is_sent = |call: &run::Call| call.machine == subject.name && matches!(call.deed, Deed::Apply { .. });
             let is_rollout = self.object.spec.r#type == OperationType::ConfigRollout;
             if is_rollout && self.turn.work.calls.iter().any(is_sent) {
                 subject.status.expected = subject.wanted().ok().map(|render| render.record.clone());
+                node.into_iter().for_each(|node| unproven::note(self, node, subject));
             }
 
             if self.object.spec.r#type == OperationType::Rotation {
                 self.expect_rekeying(subject);
             }
-            let node = run.and_then(|run| run.nodes.iter().find(|node| node.name == subject.name));
             if node.is_some_and(|node| node.step == NodeStep::Leaving) {
                 subject.mark_removed();
             }

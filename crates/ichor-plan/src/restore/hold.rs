@@ -69,7 +69,7 @@ pub(crate) fn held(inputs: &Inputs, restored_at: Timestamp) -> Inputs {
         [OperationType::Upgrade, OperationType::ConfigRollout].map(|it| it.to_string()).into_iter().chain(resets);
     cluster.halted.extend(halts.map(|key| (key, RESTORED.to_owned())));
     for status in inputs.machines.iter_mut().filter_map(|machine| machine.status.as_mut()) {
-        (status.sending, status.verification, status.is_new) = (None, None, false);
+        (status.sending, status.unproven, status.verification, status.is_new) = (None, None, None, false);
         status.is_restored = status.applied.is_some();
     }
     for operation in inputs.operations.iter_mut().filter(|it| is_left_over(it, restored_at)) {

@@ -1,8 +1,8 @@
 //! When a machine or the operator fails in the middle of an operation.
 
 use ichor_api::operation::{ABORT, Phase, RETRY};
-use ichor_plan::Service;
 use ichor_plan::run::Owner;
+use ichor_plan::{Service, Stage, Verdict, preview};
 use serde_json::json;
 
 use crate::fleet::pod;
@@ -195,6 +195,43 @@ fn a_config_that_takes_the_api_down_can_be_mended() {
     world.observed.kubernetes = kubernetes;
     world.until_phase(Phase::Completed);
     assert!(world.config("cp-1").to_yaml().contains("A: right") && world.cordoned().is_empty());
+}
+
+#[test]
+fn live_changes_wait_for_a_machine_that_an_aborted_rollout_left_rebooting() {
+    let mut world = World::running("v1.13", &MACHINES);
+    world.patch(
+        "env",
+        json!({"layer": "machine", "target": {"machineRef": {"name": "w-1"}}, "patch": "machine: {env: {A: b}}"}),
+    );
+    world.run(6);
+    world.approve_operation();
+    world.fleet.fault("hang w-1");
+    world.until_message("waiting for it to come back");
+    world.annotate(ABORT, "true");
+    world.sysctl("tuning", "1");
+    world.run(150);
+    assert_state(world.state("w-2"), "RolloutFailed", &["w-1", "TalosOperation/demo-config-1"]);
+    assert_eq!(world.log, NOTHING);
+
+    world.fleet.mend("hang w-1");
+    world.until(|world| world.cluster_state().0 == "Ready");
+    assert_eq!(world.log.len(), MACHINES.len());
+}
+
+#[test]
+fn a_machine_that_is_stuck_booting_gets_a_change_late_and_the_preview_offers_it() {
+    let mut world = World::running("v1.13", &["cp-1"]);
+    let live = world.live("cp-1");
+    live.stage = Stage::Booting;
+    live.services.iter_mut().filter(|it| it.id == "kubelet").for_each(|it| it.healthy = Some(false));
+    world.sysctl("tuning", "1");
+    world.run(100);
+    assert_eq!(world.log, NOTHING);
+    let previews = preview(&world.inputs, &world.observed, world.now).unwrap().previews;
+    assert!(matches!(previews[0].verdict, Verdict::Change { held: None, .. }));
+    world.run(30);
+    assert_eq!(world.log.len(), 1);
 }
 
 #[test]

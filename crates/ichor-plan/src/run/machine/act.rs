@@ -53,7 +53,7 @@ impl Engine<'_> {
     }
 
     /// Whether a run that is called off can leave the machine. It cannot while that is about to go down, or the next
-    /// run would find it healthy and take another down beside it.
+    /// run would find it healthy and take another down beside it. Nor while a call may yet arrive, and undo a later one.
     pub(super) fn lets_go(&self, member: &Member, node: &mut NodeRun) -> bool {
         let is_as_before = match member.sight {
             Sight::Live(live) => live.boot_id == node.before.boot_id,
@@ -62,6 +62,7 @@ impl Engine<'_> {
         };
         let may_act = |call: &CallRecord| match call.ended_at {
             None => true,
+            Some(ended) if call.accepted.is_none() && !self.has_passed(ended, GRACE) => true,
             Some(ended) => {
                 let is_down_soon = may_take_down(call) && is_as_before;
                 let is_busy = member.live().is_some_and(|live| live.stage == Stage::Busy);

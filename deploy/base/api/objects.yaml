@@ -2713,7 +2713,7 @@ spec:
                 - since
                 type: object
               startingSince:
-                description: Since when it has been seen booting, with its kubelet not yet healthy.
+                description: Since when its kubelet has been seen not to be healthy. It may only be starting.
                 format: date-time
                 nullable: true
                 type: string

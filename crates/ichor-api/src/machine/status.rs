@@ -83,7 +83,7 @@ pub struct MachineStatus {
     /// The first config, on its way to the blank machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provisioning: Option<Provisioning>,
-    /// Since when it has been seen booting, with its kubelet not yet healthy.
+    /// Since when its kubelet has been seen not to be healthy. It may only be starting.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub starting_since: Option<Timestamp>,

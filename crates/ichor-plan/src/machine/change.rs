@@ -99,7 +99,8 @@ impl Subject<'_> {
         let is_broken = self.status.verification.as_ref().is_some_and(|verification| {
             verification.failed || faults.iter().any(|fault| !verification.change.prior_faults.contains(fault))
         });
-        let is_repair = is_retry || live.install_error.is_some() || is_broken && !self.is_starting(context);
+        let is_still_booting = live.stage == Stage::Booting && self.is_starting(context);
+        let is_repair = is_retry || live.install_error.is_some() || is_broken && !is_still_booting;
         let only_undoes_drift = self.status.applied.as_ref().is_some_and(|it| it.hash == render.record.hash);
         if !is_repair && !only_undoes_drift && self.is_starting(context) {
             return Err(State::Starting(faults));

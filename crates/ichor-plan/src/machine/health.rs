@@ -47,11 +47,11 @@ impl Subject<'_> {
     }
 
     pub(super) fn note_start(&mut self, context: &Context, live: &Configured) {
-        let is_starting = live.stage == Stage::Booting && !live.is_healthy(KUBELET);
-        self.status.starting_since = is_starting.then(|| self.status.starting_since.unwrap_or(context.now));
+        let since = self.status.starting_since.unwrap_or(context.now);
+        self.status.starting_since = (!live.is_healthy(KUBELET)).then_some(since);
     }
 
-    /// Whether its kubelet may only be late. A change that broke it now would be excused.
+    /// Whether its kubelet may only be late, after a boot or a restart. A change that broke it now would be excused.
     pub(super) fn is_starting(&self, context: &Context) -> bool {
         self.status.starting_since.is_some_and(|it| context.now.duration_since(it) < context.goal.health_timeout)
     }

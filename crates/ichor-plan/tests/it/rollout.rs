@@ -172,6 +172,8 @@ fn a_machine_that_was_already_broken_is_no_canary_and_stops_nothing() {
     let mut world = World::running("v1.14", &["cp1", "w1", "w2", "w3"]);
     world.live("w1").services[0].healthy = Some(false);
     world.swap("w3", unreachable());
+    // Until the health timeout, its kubelet may only be restarting.
+    world.run(120);
     world.sysctl("a", "1");
     world.run(100);
     assert_eq!(world.log, ["apply w2", "apply cp1", "apply w1"]);

@@ -15,6 +15,8 @@ pub(super) struct Departure<'a> {
     pub(super) member: u64,
     /// Whether it can leave by itself.
     pub(super) is_healthy: bool,
+    /// Whether it has yet to start, and so to tell whose it is.
+    pub(super) is_nameless: bool,
     /// A control plane that stays.
     pub(super) survivor: &'a Member<'a>,
 }
@@ -37,8 +39,10 @@ impl<'a> Engine<'a> {
             Ok(Some((member, survivor))) => {
                 let is_healthy =
                     views.get(machine.name).is_some_and(|view| view.is_healthy && view.member_id == member);
+                let mut listed = views.get(survivor).into_iter().flat_map(|view| &view.members);
+                let is_nameless = listed.any(|it| it.id == member && it.hostname.is_empty());
                 let survivor = self.fleet.members.get(survivor).ok_or(Wait::Looking("etcd"))?;
-                Ok(Some(Departure { member, is_healthy, survivor }))
+                Ok(Some(Departure { member, is_healthy, is_nameless, survivor }))
             }
             // The others follow it, so there is nothing left to keep.
             Err(_) if reset.is_final => Ok(None),

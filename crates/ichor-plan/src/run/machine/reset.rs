@@ -14,7 +14,7 @@ use crate::run::work::{Deed, Edit};
 /// How long a machine that need not be seen blank is given to show that it is.
 const WIPE_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 
-/// How long a control plane that is booting, and is no member of etcd, is given to become one.
+/// How long a control plane that is on its way into etcd is given to arrive.
 const JOIN_PATIENCE: SignedDuration = SignedDuration::from_mins(1);
 
 impl Visit<'_, '_> {
@@ -37,13 +37,15 @@ impl Visit<'_, '_> {
     }
 
     fn wipe(&mut self, reset: &Reset) -> Result<(), Stop> {
-        let sent = self.node.call.as_ref().filter(|call| call.deed == "reset" && call.accepted != Some(false));
+        let tried = self.node.call.as_ref().filter(|call| call.deed == "reset");
+        let sent = tried.filter(|call| call.accepted != Some(false));
         let (was_sent, sent_at) = (sent.is_some() || self.node.resumed, sent.and_then(|call| call.ended_at));
         let standing = self.member.standing;
         match self.member.sight {
-            Sight::Live(live) if self.has_rebooted(live) && sent.is_some() => Err(Stop::fail(
+            // A refusal may be of a second attempt, after a first that arrived.
+            Sight::Live(live) if self.has_rebooted(live) && tried.is_some() => Err(Stop::fail(
                 "ResetIncomplete",
-                "it came back with its config, so the wipe did not finish; it is not reset again unasked",
+                "it came back with its config, so it has not been wiped; it is not reset again unasked",
             )),
             Sight::Live(live) if self.has_rebooted(live) || self.node.resumed => Err(Stop::GiveBack),
             Sight::Live(live) => self.send_reset(reset, live, was_sent),
@@ -94,6 +96,10 @@ impl Visit<'_, '_> {
             let wait = || Err(Stop::wait(STEP, "waiting to see whether it joins etcd"));
             return if self.may_yet_join(reset) { wait() } else { Ok(()) };
         };
+        // It may be that of another control plane, whose etcd would never start without it.
+        if departure.is_nameless && self.awaits_joiners(reset) {
+            return Err(Stop::wait(STEP, "waiting to see whose etcd's new member is"));
+        }
         self.node.before.etcd_member = Some(format!("{:x}", departure.member));
 
         let last = self.node.call.as_ref();
@@ -111,10 +117,12 @@ impl Visit<'_, '_> {
     /// If it joined while the reset was on its way, etcd would be left with a dead voter.
     fn may_yet_join(&self, reset: &Reset) -> bool {
         let is_booting = self.member.live().is_some_and(|live| live.stage == Stage::Booting);
-        is_booting
-            && self.member.is_control_plane()
-            && self.node.before.etcd_member.is_none()
-            && !reset.is_final
-            && !self.engine.has_passed(self.node.since, JOIN_PATIENCE)
+        is_booting && self.member.is_control_plane() && self.awaits_joiners(reset)
+    }
+
+    fn awaits_joiners(&self, reset: &Reset) -> bool {
+        let has_waited =
+            self.node.step >= NodeStep::LeavingEtcd && self.engine.has_passed(self.node.since, JOIN_PATIENCE);
+        self.node.before.etcd_member.is_none() && !reset.is_final && !has_waited
     }
 }

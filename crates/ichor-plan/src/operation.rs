@@ -24,7 +24,7 @@ use ichor_api::{ResourceExt, TalosOperation};
 use jiff::Timestamp;
 
 pub(crate) use self::case::Case;
-use self::case::has_machines_in_hand;
+use self::case::{has_failed_again, has_machines_in_hand};
 use self::court::Court;
 use crate::fault::Fault;
 use crate::inputs::Inputs;
@@ -93,13 +93,15 @@ impl<'a> Docket<'a> {
     }
 }
 
-/// Those with machines in hand go first, and then those that a person made, which may be repairs.
+/// Those with machines in hand go first, and then those that a person made, which may be repairs. One that keeps
+/// failing goes last, since what would mend it may be waiting behind it.
 fn open_cases(inputs: &Inputs) -> Vec<Case<'_>> {
     let mut cases: Vec<_> =
         inputs.operations.iter().map(Case::new).filter(|case| !case.status.phase.is_over()).collect();
     cases.sort_by_key(|case| {
         let (object, r#type) = (case.object, case.object.spec.r#type);
-        let rank = (proposal::is_proposal(object), r#type == OperationType::ConfigRollout);
+        let rank =
+            (has_failed_again(&case.status), proposal::is_proposal(object), r#type == OperationType::ConfigRollout);
         (!has_machines_in_hand(&case.status), rank, object.creation_timestamp(), &object.metadata.name)
     });
     cases

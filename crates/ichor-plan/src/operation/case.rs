@@ -31,6 +31,10 @@ pub(super) fn has_machines_in_hand(status: &OperationStatus) -> bool {
     status.run.as_ref().is_some_and(|run| run.working().next().is_some())
 }
 
+pub(super) fn has_failed_again(status: &OperationStatus) -> bool {
+    status.run.as_ref().is_some_and(|run| run.end == Some(End::Failed) && !run.failures.is_empty())
+}
+
 impl<'a> Case<'a> {
     pub(super) fn new(object: &'a TalosOperation) -> Self {
         Self {

@@ -295,6 +295,9 @@ pub struct CallRecord {
     /// Whether the machine said yes. Absent while that is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<bool>,
+    /// Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeats_unanswered: bool,
     /// Why it, or the attempt before it, did not go through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,

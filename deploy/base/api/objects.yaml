@@ -3583,6 +3583,11 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            repeatsUnanswered:
+                              description: >-
+                                Whether it repeats an attempt that may have gone through, so that a no does not
+                                prove that nothing was done.
+                              type: boolean
                           required:
                           - deed
                           - number
@@ -3698,6 +3703,11 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            repeatsUnanswered:
+                              description: >-
+                                Whether it repeats an attempt that may have gone through, so that a no does not
+                                prove that nothing was done.
+                              type: boolean
                           required:
                           - deed
                           - number

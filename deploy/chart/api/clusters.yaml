@@ -3213,6 +3213,9 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            repeatsUnanswered:
+                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+                              type: boolean
                           required:
                           - deed
                           - number
@@ -3326,6 +3329,9 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            repeatsUnanswered:
+                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+                              type: boolean
                           required:
                           - deed
                           - number

@@ -984,6 +984,9 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            repeatsUnanswered:
+                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+                              type: boolean
                           required:
                           - deed
                           - number
@@ -1097,6 +1100,9 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            repeatsUnanswered:
+                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+                              type: boolean
                           required:
                           - deed
                           - number
@@ -1717,6 +1723,9 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            repeatsUnanswered:
+                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+                              type: boolean
                           required:
                           - deed
                           - number
@@ -1830,6 +1839,9 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            repeatsUnanswered:
+                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+                              type: boolean
                           required:
                           - deed
                           - number

@@ -8,12 +8,29 @@ use super::work::{Call, Deed};
 use crate::observed::Configured;
 use crate::outcome::Outcome;
 
+/// A call whose reply was lost counts, even if its repeat was refused.
+pub(super) fn may_have_acted(call: &CallRecord) -> bool {
+    call.accepted != Some(false) || call.repeats_unanswered
+}
+
 impl<'a> Engine<'a> {
-    /// `error` is what went wrong with the attempt before.
-    pub(super) fn call(&mut self, member: &Member, live: &Configured, deed: Deed, error: Option<String>) -> CallRecord {
+    /// `earlier` is the last attempt at the same deed.
+    pub(super) fn call(
+        &mut self,
+        member: &Member,
+        live: &Configured,
+        deed: Deed,
+        earlier: Option<&CallRecord>,
+    ) -> CallRecord {
         self.run.calls += 1;
-        let record =
-            CallRecord { number: self.run.calls, deed: deed.name().into(), ended_at: None, accepted: None, error };
+        let record = CallRecord {
+            number: self.run.calls,
+            deed: deed.name().into(),
+            ended_at: None,
+            accepted: None,
+            repeats_unanswered: earlier.is_some_and(may_have_acted),
+            error: earlier.and_then(|call| call.error.clone()),
+        };
         self.turn.work.calls.push(Call {
             id: self.call_id(&record),
             machine: member.name.to_owned(),

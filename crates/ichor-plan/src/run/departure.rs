@@ -38,11 +38,9 @@ impl<'a> Engine<'a> {
             Ok(None) => Ok(None),
             Ok(Some((member, survivor))) => {
                 let is_healthy =
-                    views.get(machine.name).is_some_and(|view| view.is_healthy && view.member_id == member);
-                let mut listed = views.get(survivor).into_iter().flat_map(|view| &view.members);
-                let is_nameless = listed.any(|it| it.id == member && it.hostname.is_empty());
+                    views.get(machine.name).is_some_and(|view| view.is_healthy && view.member_id == member.id);
                 let survivor = self.fleet.members.get(survivor).ok_or(Wait::Looking("etcd"))?;
-                Ok(Some(Departure { member, is_healthy, is_nameless, survivor }))
+                Ok(Some(Departure { member: member.id, is_healthy, is_nameless: member.hostname.is_empty(), survivor }))
             }
             // The others follow it, so there is nothing left to keep.
             Err(_) if reset.is_final => Ok(None),
@@ -57,7 +55,7 @@ fn judge<'v>(
     machine: &Member,
     recorded: Option<u64>,
     fewest: usize,
-) -> Result<Option<(u64, &'v str)>, String> {
+) -> Result<Option<(&'v EtcdMember, &'v str)>, String> {
     let others: Vec<_> = views.iter().filter(|(name, view)| *name != machine.name && view.is_sound()).collect();
     let &(survivor, EtcdView { members, .. }) = others.first().ok_or("no other control plane has a healthy etcd")?;
     if others.iter().any(|(_, view)| view.members != *members) {
@@ -73,9 +71,7 @@ fn judge<'v>(
     else {
         return Ok(None);
     };
-    if members.iter().all(|member| member.id != id) {
-        return Ok(None);
-    }
+    let Some(leaving) = members.iter().find(|member| member.id == id) else { return Ok(None) };
 
     let staying: Vec<_> = members.iter().filter(|member| member.id != id).collect();
     let down: Vec<_> = staying.iter().filter(|member| !is_up(member)).map(|member| member.title()).collect();
@@ -93,7 +89,7 @@ fn judge<'v>(
             ));
         }
     }
-    Ok(Some((id, survivor)))
+    Ok(Some((leaving, survivor)))
 }
 
 /// The member of a machine that cannot tell its id. One that has not started has no name, and no vote either.

@@ -44,8 +44,7 @@ impl Engine<'_> {
             let has_rested = |ended| self.has_passed(ended, pause_after(pull.attempts));
             let is_due = !pull.done && pull.call.as_ref().is_none_or(|call| call.ended_at.is_some_and(has_rested));
             if is_due && under_way.len() < CONCURRENT_PULLS {
-                let error = pull.call.take().and_then(|call| call.error);
-                pull.call = Some(self.call(member, live, Deed::Pull(images), error));
+                pull.call = Some(self.call(member, live, Deed::Pull(images), pull.call.as_ref()));
             }
             if pull.call.as_ref().is_some_and(|call| call.ended_at.is_none()) {
                 under_way.push(machine.clone());

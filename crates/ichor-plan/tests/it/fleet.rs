@@ -25,7 +25,7 @@ pub(crate) struct Fleet {
     pub(crate) ceph: Vec<CephCluster>,
     pub(crate) leader: String,
     /// Each is `fault subject`: `hang`, `fall-back`, `fail-install`, `forget` (its log), `keep-config` (through a reset), `sick-on` (a version) and `unpublished` (part of
-    /// an image); `budget` and `linger` (a pod); `fail-job` (part of its name); `unhealthy checks`.
+    /// an image); `lose` (one call that would take it down) and `refuse` (all such); `budget` and `linger` (a pod); `fail-job` (part of its name); `unhealthy checks`.
     pub(crate) faults: BTreeSet<String>,
     pub(crate) left_etcd: BTreeSet<String>,
     pub(crate) may_lose_quorum: bool,
@@ -249,6 +249,12 @@ impl Fleet {
         let machine = live(observed, name).unwrap();
         let has_lifecycle_api = machine.hardware.talos_version.contract().minor() >= 13;
         let (verb, goes_down) = match deed {
+            Deed::Reboot(_) | Deed::Reset if self.faults.remove(&format!("lose {name}")) => {
+                return Some(Outcome::Unknown("connection lost".into()));
+            }
+            Deed::Reboot(_) | Deed::Reset if self.has("refuse", name) => {
+                return Some(Outcome::NotDone("locked".into()));
+            }
             Deed::Pull(images) => {
                 let missing = images.iter().find(|(image, _)| self.has("unpublished", image));
                 return missing.map(|(image, _)| Outcome::Invalid(format!("{image}: not found")));

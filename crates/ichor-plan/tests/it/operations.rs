@@ -176,6 +176,22 @@ fn every_end_lifts_our_cordon_and_none_lifts_an_administrators() {
 }
 
 #[test]
+fn an_abort_waits_for_a_reboot_that_may_have_arrived_though_its_repeat_was_refused() {
+    for (is_lost, phase) in [(false, Phase::Aborted), (true, Phase::Running)] {
+        let mut world = rebooting_worker(json!({}), vec![]);
+        world.fleet.fault("refuse w-1");
+        if is_lost {
+            world.fleet.fault("lose w-1");
+        }
+        world.until_message("locked");
+        world.annotate(ABORT, "true");
+        world.run(30);
+        assert_eq!((world.operation().phase, world.holds_lock), (phase, is_lost));
+        world.until_phase(Phase::Aborted);
+    }
+}
+
+#[test]
 fn a_pause_sees_a_machine_through_that_has_been_changed() {
     let mut world = upgrading("v1.13", &["cp-1", "w-1"], json!({}));
     world.until(|world| !world.fleet.did("install").is_empty());

@@ -186,6 +186,25 @@ fn a_machine_that_comes_back_with_its_config_is_reset_again_only_on_request() {
 }
 
 #[test]
+fn a_reboot_after_a_refused_reset_fails_it_only_if_an_earlier_attempt_may_have_arrived() {
+    for (is_lost, phase, resets) in [(false, Phase::Completed, 1), (true, Phase::Failed, 0)] {
+        let mut world = World::running("v1.14", &THREE);
+        world.fleet.fault("refuse w1");
+        if is_lost {
+            world.fleet.fault("lose w1");
+        }
+        world.reset(&["w1"]);
+        world.approve_operation();
+        world.until_message("locked");
+        world.run(5);
+        world.live("w1").boot_id = "another".into();
+        world.fleet.mend("refuse w1");
+        world.until_phase(phase);
+        assert_eq!(world.fleet.did("reset").len(), resets);
+    }
+}
+
+#[test]
 fn a_machine_that_was_written_off_and_comes_back_can_still_be_wiped() {
     let mut world = World::running("v1.14", &THREE);
     let live = world.swap("w1", unreachable());

@@ -9,6 +9,7 @@ use crate::machine::GRACE;
 use crate::observed::{Configured, Stage};
 use crate::outcome::Outcome;
 use crate::run::Engine;
+use crate::run::call::may_have_acted;
 use crate::run::fleet::{Member, Sight};
 use crate::run::wait::Note;
 use crate::run::work::Deed;
@@ -20,9 +21,8 @@ const RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(2);
 /// Talos says yes before it has the lock for a sequence, and drops one that does not get it.
 const SEQUENCE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
-/// A call whose reply was lost counts, since it may have arrived.
 fn may_take_down(call: &CallRecord) -> bool {
-    Deed::takes_down(&call.deed) && call.accepted != Some(false)
+    Deed::takes_down(&call.deed) && may_have_acted(call)
 }
 
 impl Engine<'_> {
@@ -90,8 +90,8 @@ impl Visit<'_, '_> {
         let live = member.live().ok_or_else(|| Stop::wait(step, format!("{doing}: it cannot be read")))?;
         let is_under_way = self.node.call.as_ref().is_some_and(|call| call.ended_at.is_none());
         let earlier = self.node.call.as_ref().filter(|call| call.deed == deed.name());
-        let error = earlier.and_then(|call| call.error.clone());
-        let waiting = Stop::wait(step, error.as_ref().map_or(doing.to_owned(), |error| format!("{doing}: {error}")));
+        let error = earlier.and_then(|call| call.error.as_ref());
+        let waiting = Stop::wait(step, error.map_or(doing.to_owned(), |error| format!("{doing}: {error}")));
         let rest = match earlier.map(|call| (call.accepted, call.ended_at)) {
             Some((Some(true), _)) => return Ok(()),
             Some((Some(false), Some(ended))) => Some((ended, RETRY_PAUSE)),
@@ -113,7 +113,7 @@ impl Visit<'_, '_> {
         if Deed::takes_down(deed.name()) && step != NodeStep::RollingBack && !self.node.before.was_down {
             self.engine.recheck_storage(self.assignment()).map_err(|wait| Stop::wait(step, wait.to_string()))?;
         }
-        self.node.call = Some(self.engine.call(member, live, deed, error));
+        self.node.call = Some(self.engine.call(member, live, deed, earlier));
         self.node.changes += 1;
         Err(waiting)
     }

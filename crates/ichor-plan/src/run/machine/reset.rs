@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 
 use super::{Stop, Visit};
 use crate::observed::{Configured, Stage};
+use crate::run::call::may_have_acted;
 use crate::run::fleet::Sight;
 use crate::run::order::Reset;
 use crate::run::work::{Deed, Edit};
@@ -37,13 +38,11 @@ impl Visit<'_, '_> {
     }
 
     fn wipe(&mut self, reset: &Reset) -> Result<(), Stop> {
-        let tried = self.node.call.as_ref().filter(|call| call.deed == "reset");
-        let sent = tried.filter(|call| call.accepted != Some(false));
+        let sent = self.node.call.as_ref().filter(|call| call.deed == "reset" && may_have_acted(call));
         let (was_sent, sent_at) = (sent.is_some() || self.node.resumed, sent.and_then(|call| call.ended_at));
         let standing = self.member.standing;
         match self.member.sight {
-            // A refusal may be of a second attempt, after a first that arrived.
-            Sight::Live(live) if self.has_rebooted(live) && tried.is_some() => Err(Stop::fail(
+            Sight::Live(live) if self.has_rebooted(live) && sent.is_some() => Err(Stop::fail(
                 "ResetIncomplete",
                 "it came back with its config, so it has not been wiped; it is not reset again unasked",
             )),
@@ -78,8 +77,8 @@ impl Visit<'_, '_> {
             self.drain()?;
         }
         // A machine that was joining etcd may have become a member since the first attempt.
-        let is_in_doubt = self.node.call.as_ref().is_some_and(|it| it.ended_at.is_some() && it.accepted.is_none());
-        if !was_sent || is_in_doubt && live.stage != Stage::Busy {
+        let is_due_again = self.node.call.as_ref().is_some_and(|it| it.ended_at.is_some() && it.accepted != Some(true));
+        if !was_sent || is_due_again && live.stage != Stage::Busy {
             self.leave_etcd(reset)?;
         }
         if live.stage != Stage::Busy {
@@ -98,7 +97,7 @@ impl Visit<'_, '_> {
         };
         // It may be that of another control plane, whose etcd would never start without it.
         if departure.is_nameless && self.awaits_joiners(reset) {
-            return Err(Stop::wait(STEP, "waiting to see whose etcd's new member is"));
+            return Err(Stop::wait(STEP, "waiting for etcd's new member to start, and show whose it is"));
         }
         self.node.before.etcd_member = Some(format!("{:x}", departure.member));
 

@@ -254,7 +254,8 @@ async fn supervise(host: &Host, dir: &Path, program: &str, arguments: Vec<String
     loop {
         let mut command = Command::new(program);
         // No proxy settings or ETCD_* variables from the user's shell.
-        command.args(&arguments).current_dir(dir).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        let kept = std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "GOMAXPROCS");
+        command.args(&arguments).current_dir(dir).env_clear().envs(kept);
         // These are small, and at Go's default spend much of their time collecting garbage.
         command.env("GOGC", "300");
         match host.processes.spawn(&mut command, &log) {

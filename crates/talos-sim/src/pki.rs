@@ -64,11 +64,12 @@ impl Request {
         self
     }
 
-    /// Under an Ed25519 CA the new key is Ed25519 too, as on Talos.
+    /// The new key is of the CA's kind, as on Talos: Ed25519 or P-256.
     pub(crate) fn signed_by(self, authority: &Authority) -> Result<Credential, rcgen::Error> {
         let signing_key = KeyPair::from_pem(&authority.key)?;
         let is_edwards = signing_key.algorithm() == &rcgen::PKCS_ED25519;
-        let key = if is_edwards { KeyPair::generate_for(&rcgen::PKCS_ED25519) } else { KeyPair::generate() }?;
+        let key =
+            KeyPair::generate_for(if is_edwards { &rcgen::PKCS_ED25519 } else { &rcgen::PKCS_ECDSA_P256_SHA256 })?;
         let certificate = self.0.signed_by(&key, &Issuer::from_ca_cert_pem(&authority.certificate, signing_key)?)?;
         Ok(Credential { certificate: certificate.pem(), key: key.serialize_pem() })
     }

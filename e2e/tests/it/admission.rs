@@ -89,7 +89,7 @@ fn deletion_needs_the_annotation(lab: &Lab) {
 #[test]
 fn the_api_server_refuses_what_the_design_forbids() {
     let lab = Lab::start(1, V1_14);
-    lab.ichor(&lab.init_args("--preset single --service-subnet 10.100.0.0/16")).ok();
+    lab.init("--preset single --service-subnet 10.100.0.0/16");
     schemas_refuse_bad_objects(&lab);
     scheduling_stays_on_until_there_is_a_worker(&lab);
     deletion_needs_the_annotation(&lab);

@@ -56,7 +56,7 @@ fn await_version(lab: &Lab, version: &str) {
 #[test]
 fn the_other_replica_finishes_an_upgrade_whose_leader_is_killed_or_cut_off_and_no_step_runs_twice() {
     let lab = Lab::start(4, V1_14);
-    lab.ichor(&lab.init_args(&format!("--preset single --image {IMAGE}"))).ok();
+    lab.init(&format!("--preset single --image {IMAGE}"));
     await_replicas(&lab, 1);
     (1..4).for_each(|index| lab.join(index, MACHINES[index], "worker"));
     lab.set_strategy(json!({"start": "automatic"}));

@@ -29,7 +29,7 @@ fn names_in(lab: &Lab, folder: &str) -> Vec<String> {
 #[test]
 fn nothing_bad_is_stored_listed_or_restored_and_nothing_good_is_pruned() {
     let lab = Lab::start(2, V1_12);
-    lab.ichor(&lab.init_args("--preset single")).ok();
+    lab.init("--preset single");
     let store = Store::start(&lab);
     lab.talosctl(0, "etcd snapshot plain.db").ok();
     let plain = fs::read(lab.path("plain.db")).unwrap();

@@ -47,10 +47,7 @@ fn factory() -> (String, Receiver<String>) {
 fn installs_once_and_switches_kube_proxy(version: &str) {
     let (lab, (url, given)) = (Lab::start(1, version), factory());
     let charts = format!("--cni cilium --cni-chart {} --component app={}", chart("network"), chart("app"));
-    lab.ichor(
-        &lab.init_args(&format!("--preset single {ONE_OPERATOR} {charts} --extension iscsi-tools --factory {url}")),
-    )
-    .ok();
+    lab.init(&format!("--preset single {ONE_OPERATOR} {charts} --extension iscsi-tools --factory {url}"));
     assert_mentions(&given.try_recv().unwrap(), &["siderolabs/iscsi-tools"]);
     assert_mentions(&lab.live_config(0), &[&url.replace("http://", "")]);
     lab.wait_for("taloscluster/demo", "Ready");

@@ -6,7 +6,7 @@ use crate::lab::{Lab, ONE_OPERATOR, V1_12, V1_14};
 
 fn killing_the_operator_loses_and_repeats_nothing(talos_version: &str) {
     let lab = Lab::start(2, talos_version);
-    lab.ichor(&lab.init_args(&format!("--preset single {ONE_OPERATOR}"))).ok();
+    lab.init(&format!("--preset single {ONE_OPERATOR}"));
     lab.edit("taloscluster/demo", r#"{"spec":{"upgradeStrategy":{"soak":"1s"}}}"#).ok();
 
     lab.fault(1, "slow-boot 5");
@@ -72,7 +72,7 @@ fn init_resumes_after_being_killed_in_each_phase() {
 #[test]
 fn a_standby_operator_does_nothing_until_the_leader_hands_over() {
     let lab = Lab::start(2, V1_14);
-    lab.ichor(&lab.init_args("--preset single")).ok();
+    lab.init("--preset single");
     let first = lab.spawn_ichor("operator --identity first");
     lab.wait_for("taloscluster/demo", "Ready");
     let second = lab.spawn_ichor("operator --identity second");

@@ -9,7 +9,7 @@ use crate::lab::{Lab, V1_12, V1_14, assert_mentions};
 
 fn finds_approves_and_follows(version: &str) {
     let lab = Lab::start(4, version);
-    lab.ichor(&lab.init_args(&format!("--preset single --image {}", crate::lab::IMAGE))).ok();
+    lab.init(&format!("--preset single --image {}", crate::lab::IMAGE));
     let at = |last: u8| format!("{}.{last}", lab.nodes[0].rsplit_once('.').unwrap().0);
     let outside = TcpListener::bind((at(41), 50_000)).unwrap();
     outside.set_nonblocking(true).unwrap();

@@ -63,7 +63,7 @@ fn apply_direct_builds_and_changes_a_cluster_with_no_operator() {
 #[test]
 fn apply_writes_objects_that_render_the_same_through_the_api_server() {
     let lab = Lab::start(2, V1_14);
-    lab.ichor(&lab.init_args(&format!("--preset single --vip {} {ONE_OPERATOR}", lab.vip()))).ok();
+    lab.init(&format!("--preset single --vip {} {ONE_OPERATOR}", lab.vip()));
     write_machine(&lab, 1, "w-1", "worker");
     lab.write(
         "demo/objects/yaml-1-1.yaml",

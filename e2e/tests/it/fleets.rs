@@ -34,7 +34,7 @@ fn operator_of(lab: &Lab, name: &str) -> Value {
 #[test]
 fn one_operator_builds_and_upgrades_three_clusters_while_a_fourth_is_unreachable() {
     let lab = Lab::start(5, V1_14);
-    lab.ichor(&lab.init_args("--preset single")).ok();
+    lab.init("--preset single");
     let install = format!("install --image {IMAGE} --watch-namespace a,b,c,dead,thief");
     lab.ichor(&install).ok();
     lab.fault(DEAD, "partition");

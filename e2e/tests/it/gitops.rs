@@ -50,7 +50,7 @@ fn sync(lab: &Lab) {
 #[test]
 fn the_operator_never_differs_from_git_and_the_cli_leaves_to_git_what_is_kept_there() {
     let lab = Lab::start(3, V1_14);
-    lab.ichor(&lab.init_args(&format!("--preset single {ONE_OPERATOR}"))).ok();
+    lab.init(&format!("--preset single {ONE_OPERATOR}"));
     let of_init = other_writers_of_specs(&lab);
     check_out(&lab);
     let new = lab

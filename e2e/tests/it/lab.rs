@@ -2,6 +2,7 @@
 
 mod audit;
 mod backups;
+mod keys;
 mod neighbours;
 mod objects;
 mod operations;
@@ -42,6 +43,7 @@ pub(crate) struct Lab {
     dir: TempDir,
     simulator: Process,
     pub(crate) nodes: Vec<String>,
+    talos_version: String,
     /// All that `ichor` printed.
     transcript: RefCell<String>,
     reader: Reader,
@@ -105,11 +107,14 @@ impl Lab {
         let mut command = Command::new(built("talos-sim"));
         command.args(["up", "--nodes", &machines.to_string(), "--talos-version", talos_version, "--dir"]);
         command.arg(dir.path().join("sim")).args(flags.split_whitespace());
+        // Scenarios run side by side, so a second thread in etcd or kube-apiserver finds no core, and spins.
+        command.env("GOMAXPROCS", "1");
         let log = fs::File::create(dir.path().join("simulator.log")).unwrap();
         command.stdout(log.try_clone().unwrap()).stderr(log);
         let simulator = Process(command.spawn().expect("talos-sim is not built; use `cargo xtask test`"));
 
-        let mut lab = Self { dir, simulator, nodes: vec![], transcript: RefCell::default(), reader: Reader::new() };
+        let (talos_version, transcript) = (talos_version.to_owned(), RefCell::default());
+        let mut lab = Self { dir, simulator, nodes: vec![], talos_version, transcript, reader: Reader::new() };
         let nodes: Vec<Value> =
             lab.wait("the machines to listen", || serde_json::from_str(&lab.read("sim/nodes.json")).ok());
         lab.nodes = nodes.iter().map(|node| node["address"].as_str().unwrap().to_owned()).collect();
@@ -119,7 +124,7 @@ impl Lab {
     /// A cluster with an operator, whose control plane is `cp-1` and whose workers are `w-1` and so on.
     pub(crate) fn cluster(workers: usize, talos_version: &str) -> Self {
         let lab = Self::start(1 + workers, talos_version);
-        lab.ichor(&lab.init_args(&format!("--preset single {ONE_OPERATOR}"))).ok();
+        lab.init(&format!("--preset single {ONE_OPERATOR}"));
         lab.edit("taloscluster/demo", r#"{"spec":{"upgradeStrategy":{"soak":"3s"}}}"#).ok();
         (1..=workers).for_each(|index| lab.join(index, &format!("w-{index}"), "worker"));
         lab.wait_for("taloscluster/demo", "Ready");
@@ -129,7 +134,7 @@ impl Lab {
     /// The same with `cp-1` to `cp-3` behind a VIP, `w-1`, and some machines that stay blank.
     pub(crate) fn three_and_one(blanks: usize, talos_version: &str) -> Self {
         let lab = Self::start(4 + blanks, talos_version);
-        lab.ichor(&lab.init_args(&format!("--preset compact-ha --vip {} {ONE_OPERATOR}", lab.vip()))).ok();
+        lab.init(&format!("--preset compact-ha --vip {} {ONE_OPERATOR}", lab.vip()));
         for (index, name, role) in [(1, "cp-2", "controlplane"), (2, "cp-3", "controlplane"), (3, "w-1", "worker")] {
             lab.join(index, name, role);
         }
@@ -142,11 +147,17 @@ impl Lab {
     pub(crate) fn describe_cluster(&self, talos_version: &str) {
         let (keys, node) = ("--secrets demo/secrets.yaml --cluster demo", &self.nodes[0]);
         fs::create_dir_all(self.path("demo/objects")).unwrap();
-        self.ichor("secrets generate --output-file demo/secrets.yaml").ok();
+        self.write_bundle();
         self.ichor(&format!("talosconfig {keys} --endpoints {node} --roles os:admin --out demo/talosconfig")).ok();
         self.ichor(&format!("kubeconfig {keys} --endpoint https://{node}:6443 --out demo/kubeconfig")).ok();
         self.write("demo/objects/demo.json", &self.cluster_object("demo", 0, talos_version).to_string());
         self.write("demo/objects/cp-1.json", &self.machine_object("demo", 0, "cp-1", "controlplane").to_string());
+    }
+
+    /// For scenarios that need a cluster, and are not about how `ichor init` makes its keys.
+    pub(crate) fn init(&self, flags: &str) {
+        self.write_bundle();
+        self.ichor(&self.init_args(flags)).ok();
     }
 
     pub(crate) fn init_args(&self, more: &str) -> String {
@@ -185,7 +196,7 @@ impl Lab {
         command.env_clear().env("PATH", env::var_os("PATH").unwrap()).env("HOME", self.dir.path());
         command.env("KUBECONFIG", self.path("demo/kubeconfig")).env("TALOSCONFIG", self.path("demo/talosconfig"));
         // kubectl runs thousands of times, for a moment each.
-        command.env("GOGC", "800");
+        command.env("GOGC", "800").env("GOMAXPROCS", "1");
         command.env("AWS_ACCESS_KEY_ID", backups::KEY_ID).env("AWS_SECRET_ACCESS_KEY", PASSWORD);
         command
     }

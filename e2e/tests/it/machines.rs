@@ -23,7 +23,7 @@ fn only_the_machine_that_was_approved_is_sent_anything() {
         &lab.ichor(&format!("machine inspect {}", lab.nodes[1])).ok(),
         &["/dev/sdb", "eth0", &lab.nodes[1]],
     );
-    lab.ichor(&lab.init_args(&format!("--preset single {ONE_OPERATOR}"))).ok();
+    lab.init(&format!("--preset single {ONE_OPERATOR}"));
     lab.ichor(&format!("machine inspect {}", lab.nodes[0])).fails(1, &["already configured"]);
 
     // With the cluster's credentials, this address would turn out to be one of its own.

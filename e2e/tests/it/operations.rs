@@ -66,7 +66,7 @@ fn a_lone_machine_is_upgraded_reconfigured_and_rebooted_by_the_operator_that_it_
 fn files_alone_upgrade_and_reboot_a_cluster_and_its_operator_shuts_it_down() {
     const FILES: &str = "-f checkout --secrets demo/secrets.yaml";
     let lab = Lab::start(4, V1_13);
-    lab.ichor(&lab.init_args(&format!("--preset compact-ha --vip {}", lab.vip()))).ok();
+    lab.init(&format!("--preset compact-ha --vip {}", lab.vip()));
     lab.ichor("machine reboot cp-1 --yes").fails(1, &["no operator is running"]);
     for (index, name, role) in [(1, "cp-2", "controlplane"), (2, "cp-3", "controlplane"), (3, "w-1", "worker")] {
         lab.join(index, name, role);

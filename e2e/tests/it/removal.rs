@@ -21,7 +21,7 @@ fn await_gone(lab: &Lab, object: &str) {
 
 fn replaces_a_healthy_and_a_dead_control_plane(version: &str) {
     let lab = Lab::start(5, version);
-    lab.ichor(&lab.init_args(&format!("--preset compact-ha --vip {} {ONE_OPERATOR}", lab.vip()))).ok();
+    lab.init(&format!("--preset compact-ha --vip {} {ONE_OPERATOR}", lab.vip()));
     (1..=2).for_each(|index| lab.join(index, &format!("cp-{}", index + 1), "controlplane"));
     (3..=4)
         .for_each(|index| drop(lab.ichor(&format!("machine add {} --name cp-{}", lab.nodes[index], index + 1)).ok()));
@@ -88,7 +88,7 @@ fn a_deletion_resets_once_however_the_operator_dies_and_never_the_last_control_p
 #[test]
 fn deleting_the_cluster_the_definitions_or_the_namespace_resets_no_machine() {
     let lab = Lab::start(2, V1_12);
-    lab.ichor(&lab.init_args("--preset single")).ok();
+    lab.init("--preset single");
     let _operator = lab.spawn_ichor("operator --namespace default");
     lab.join(1, "w-1", "worker");
     lab.wait_for("taloscluster/demo", "Ready");

@@ -121,7 +121,7 @@ fn cas_and_keys_are_rotated_with_the_operator_killed_at_each_stage_and_older_bac
 fn files_alone_rotate_the_cas_of_a_cluster_with_legacy_configs() {
     const FILES: &str = "-f checkout --secrets demo/secrets.yaml";
     let lab = Lab::start(2, V1_12);
-    lab.ichor(&lab.init_args("--preset single")).ok();
+    lab.init("--preset single");
     lab.join(1, "w-1", "worker");
     lab.set_strategy(json!({"soak": "1s"}));
     lab.export("checkout");

@@ -21,7 +21,7 @@ fn a_self_upgrade_succeeds_and_one_that_is_broken_or_would_drop_a_field_leaves_t
         broken.display()
     );
     let lab = Lab::start_with(1, V1_14, &images);
-    lab.ichor(&lab.init_args(&format!("--preset single --image {IMAGE}"))).ok();
+    lab.init(&format!("--preset single --image {IMAGE}"));
     lab.kubectl("label namespace/ichor-system pod-security.kubernetes.io/enforce=restricted").ok();
     let status = || lab.get("ichorinstallation/ichor")["status"].take();
     let assert_settled = |phase: &str| {

@@ -28,7 +28,7 @@ fn add_secret_patches(lab: &Lab) {
 
 fn one_node_cluster(machines: usize) -> Lab {
     let lab = Lab::start(machines, V1_14);
-    lab.ichor(&lab.init_args(&format!("--preset single {ONE_OPERATOR}"))).ok();
+    lab.init(&format!("--preset single {ONE_OPERATOR}"));
     lab.set_strategy(json!({"soak": "1s"}));
     add_secret_patches(&lab);
     lab

@@ -7,7 +7,7 @@ use crate::lab::{Lab, ONE_OPERATOR, V1_12, V1_13, V1_14, assert_mentions};
 #[test]
 fn one_edit_goes_from_talos_1_11_with_kubernetes_1_32_to_1_14_with_1_36_and_only_approval_goes_back() {
     let lab = Lab::start(2, "v1.11.6");
-    lab.ichor(&lab.init_args(&format!("--preset single --kubernetes-version v1.32.4 {ONE_OPERATOR}"))).ok();
+    lab.init(&format!("--preset single --kubernetes-version v1.32.4 {ONE_OPERATOR}"));
     lab.join(1, "w-1", "worker");
     lab.wait_for("taloscluster/demo", "Ready");
     let before = lab.installs_and_boots();
@@ -58,7 +58,7 @@ fn one_edit_goes_from_talos_1_11_with_kubernetes_1_32_to_1_14_with_1_36_and_only
 #[test]
 fn a_rollout_over_six_machines_heeds_etcd_checks_budgets_holds_and_people() {
     let lab = Lab::start(6, V1_13);
-    lab.ichor(&lab.init_args(&format!("--preset standard --vip {} {ONE_OPERATOR}", lab.vip()))).ok();
+    lab.init(&format!("--preset standard --vip {} {ONE_OPERATOR}", lab.vip()));
     for (index, name) in (1..).zip(["cp-2", "cp-3", "w-1", "w-2", "w-3"]) {
         lab.join(index, name, if index < 3 { "controlplane" } else { "worker" });
     }

@@ -37,7 +37,7 @@ impl Fleet {
     /// The first machine becomes the management cluster, with no operator. The others stay blank.
     pub(super) fn start(machines: usize, layout: Layout, labels: Value) -> Self {
         let lab = Lab::start(machines, V1_12);
-        lab.ichor(&lab.init_args("--preset single")).ok();
+        lab.init("--preset single");
         lab.kubectl("create namespace fleet").ok();
         Self { lab, layout, labels }
     }

@@ -137,6 +137,12 @@ pub struct NodeRun {
     /// The latest call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<CallRecord>,
+    /// An earlier call for another deed, which went unanswered and may yet take the machine down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unanswered: Option<CallRecord>,
+    /// A member of etcd that has not started, and so may be this machine's or another's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newcomer: Option<Newcomer>,
     /// How many calls may have changed it. With none, a pause gives it back; with any, a pause sees it through.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changes: u32,
@@ -161,6 +167,8 @@ impl NodeRun {
             message: String::new(),
             before,
             call: None,
+            unanswered: None,
+            newcomer: None,
             changes: 0,
             drained: false,
             resumed: false,
@@ -278,6 +286,16 @@ pub struct Before {
     /// The images that are to be replaced, by component.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<String, String>,
+}
+
+/// A member of etcd that has no name yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Newcomer {
+    /// Its id, in hexadecimal.
+    pub id: String,
+    /// When it was first seen.
+    #[schemars(with = "Time")]
+    pub since: Timestamp,
 }
 
 /// A call that was recorded, and so may have been made.

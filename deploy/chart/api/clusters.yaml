@@ -3248,6 +3248,21 @@ spec:
                         name:
                           description: The machine.
                           type: string
+                        newcomer:
+                          description: A member of etcd that has not started, and so may be this machine's or another's.
+                          nullable: true
+                          properties:
+                            id:
+                              description: Its id, in hexadecimal.
+                              type: string
+                            since:
+                              description: When it was first seen.
+                              format: date-time
+                              type: string
+                          required:
+                          - id
+                          - since
+                          type: object
                         resumed:
                           description: Whether it ran out of time before, and is being waited for again.
                           type: boolean
@@ -3278,6 +3293,38 @@ spec:
                           - Recording
                           - RollingBack
                           type: string
+                        unanswered:
+                          description: An earlier call for another deed, which went unanswered and may yet take the machine down.
+                          nullable: true
+                          properties:
+                            accepted:
+                              description: Whether the machine said yes. Absent while that is not known.
+                              nullable: true
+                              type: boolean
+                            deed:
+                              description: What it asks for.
+                              type: string
+                            endedAt:
+                              description: When it was found to be no longer under way.
+                              format: date-time
+                              nullable: true
+                              type: string
+                            error:
+                              description: Why it, or the attempt before it, did not go through.
+                              nullable: true
+                              type: string
+                            number:
+                              description: Its number in the run.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            repeatsUnanswered:
+                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+                              type: boolean
+                          required:
+                          - deed
+                          - number
+                          type: object
                       required:
                       - before
                       - name

@@ -28,6 +28,8 @@ pub(crate) struct Fleet {
     /// an image); `lose` (one call that would take it down) and `refuse` (all such); `budget` and `linger` (a pod); `fail-job` (part of its name); `unhealthy checks`.
     pub(crate) faults: BTreeSet<String>,
     pub(crate) left_etcd: BTreeSet<String>,
+    /// The id of a member of etcd that has not started.
+    pub(crate) newcomer: Option<u64>,
     pub(crate) may_lose_quorum: bool,
     wiped: BTreeSet<String>,
     staged: BTreeMap<String, Config>,
@@ -133,8 +135,9 @@ impl Fleet {
         let names: Vec<_> = self.configs.keys().filter(|name| name.starts_with("cp")).collect();
         let id = |name: &str| names.iter().position(|it| *it == name).unwrap_or_default() as u64 + 1;
         let staying = || names.iter().filter(|&&name| !self.left_etcd.contains(name));
-        let members: Vec<_> =
-            staying().map(|&name| EtcdMember { id: id(name), hostname: name.clone(), is_learner: false }).collect();
+        let voters = staying().map(|&name| EtcdMember { id: id(name), hostname: name.clone(), is_learner: false });
+        let learner = self.newcomer.map(|id| EtcdMember { id, hostname: String::new(), is_learner: true });
+        let members: Vec<_> = voters.chain(learner).collect();
         let view = |&name: &&String| {
             let Contact::Configured(live) = &observed.machines[name] else { return None };
             let is_healthy = live.services[1].healthy == Some(true);
@@ -287,6 +290,10 @@ impl Fleet {
                 self.left_etcd.insert(name.into());
                 self.assert_quorum(observed);
                 ("leave", false)
+            }
+            Deed::RemoveEtcdMember(id) if self.newcomer.take_if(|it| *it == id).is_some() => {
+                self.log.push(format!("expel {id}"));
+                return None;
             }
             Deed::RemoveEtcdMember(id) => {
                 self.assert_quorum(observed);

@@ -3,8 +3,8 @@
 use ichor_api::ResourceExt;
 use ichor_api::machine::{ApprovalState, RESET_ON_DELETE};
 use ichor_api::operation::{ABORT, Phase, RETRY};
-use ichor_plan::Contact;
 use ichor_plan::run::Owner;
+use ichor_plan::{Contact, Stage};
 use serde_json::json;
 
 use crate::fleet::pod;
@@ -366,4 +366,63 @@ fn a_member_that_has_no_record_or_is_rejected_is_not_passed_over() {
     world.run(6);
     world.complete();
     assert_eq!(world.fleet.did("expel"), ["cp3"]);
+}
+
+/// A reset of `cp3` has begun, which is booting and not in etcd.
+fn resetting_a_joiner() -> World {
+    let mut world = World::running("v1.14", &THREE);
+    world.fleet.left_etcd.insert("cp3".into());
+    let live = world.live("cp3");
+    (live.stage, live.services[1].running, live.services[1].healthy) = (Stage::Booting, false, None);
+    world.reset(&["cp3"]);
+    world.approve_operation();
+    world.until_message("whether it joins etcd");
+    world
+}
+
+#[test]
+fn each_nameless_member_of_etcd_has_a_whole_minute_to_start() {
+    let mut world = resetting_a_joiner();
+    for id in [8, 9] {
+        world.run(50);
+        world.fleet.newcomer = Some(id);
+    }
+    world.run(55);
+    assert_eq!([world.fleet.did("expel"), world.fleet.did("reset")].concat(), NOTHING);
+    world.until_phase(Phase::Completed);
+    assert_eq!([world.fleet.did("expel"), world.fleet.did("reset")], [["9"], ["cp3"]]);
+}
+
+#[test]
+fn a_member_that_joins_while_its_reset_is_on_its_way_is_removed_afterwards() {
+    let mut world = resetting_a_joiner();
+    world.until_message("resetting");
+    assert_eq!(world.fleet.did("reset"), ["cp3"]);
+    world.fleet.left_etcd.clear();
+    world.node("cp3").ready = false;
+    world.until_phase(Phase::Completed);
+    assert_eq!([world.fleet.did("expel"), world.fleet.did("reset")], [["cp3"], ["cp3"]]);
+}
+
+#[test]
+fn an_unanswered_reset_is_remembered_while_the_machine_is_taken_out_of_etcd() {
+    for is_aborted in [false, true] {
+        let mut world = resetting_a_joiner();
+        world.fleet.fault("lose cp3");
+        world.fleet.fault("refuse cp3");
+        world.until_message("resetting");
+        world.fleet.left_etcd.clear();
+        world.until_message("locked");
+        assert_eq!(world.fleet.did("expel"), ["cp3"]);
+        if is_aborted {
+            world.annotate(ABORT, "true");
+            world.run(30);
+            assert_eq!((world.operation().phase, world.holds_lock), (Phase::Running, true));
+        } else {
+            world.live("cp3").boot_id = "another".into();
+            world.fleet.mend("refuse cp3");
+        }
+        world.until_phase(if is_aborted { Phase::Aborted } else { Phase::Failed });
+        assert_eq!(world.fleet.did("reset"), NOTHING);
+    }
 }

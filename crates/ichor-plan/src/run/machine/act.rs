@@ -70,7 +70,7 @@ impl Engine<'_> {
                     && !self.has_passed(ended, if is_busy { self.order.policy.timeout } else { SEQUENCE_PATIENCE })
             }
         };
-        if node.call.as_ref().is_some_and(may_act) {
+        if node.call.iter().chain(&node.unanswered).any(may_act) {
             node.message = "waiting for the call that is under way".into();
             return false;
         }
@@ -113,7 +113,12 @@ impl Visit<'_, '_> {
         if Deed::takes_down(deed.name()) && step != NodeStep::RollingBack && !self.node.before.was_down {
             self.engine.recheck_storage(self.assignment()).map_err(|wait| Stop::wait(step, wait.to_string()))?;
         }
-        self.node.call = Some(self.engine.call(member, live, deed, earlier));
+        let call = self.engine.call(member, live, deed, earlier);
+        let is_in_doubt = |last: &CallRecord| last.accepted != Some(true) && may_take_down(last);
+        if let Some(last) = self.node.call.take_if(|last| last.deed != call.deed && is_in_doubt(last)) {
+            self.node.unanswered = Some(last);
+        }
+        self.node.call = Some(call);
         self.node.changes += 1;
         Err(waiting)
     }

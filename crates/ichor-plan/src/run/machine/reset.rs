@@ -2,7 +2,7 @@
 //!
 //! A kubelet that still ran would register its Node again, so that goes last.
 
-use ichor_api::run::NodeStep;
+use ichor_api::run::{Newcomer, NodeStep};
 use jiff::SignedDuration;
 
 use super::{Stop, Visit};
@@ -40,9 +40,10 @@ impl Visit<'_, '_> {
     fn wipe(&mut self, reset: &Reset) -> Result<(), Stop> {
         let sent = self.node.call.as_ref().filter(|call| call.deed == "reset" && may_have_acted(call));
         let (was_sent, sent_at) = (sent.is_some() || self.node.resumed, sent.and_then(|call| call.ended_at));
+        let may_have_arrived = sent.is_some() || self.node.unanswered.is_some();
         let standing = self.member.standing;
         match self.member.sight {
-            Sight::Live(live) if self.has_rebooted(live) && sent.is_some() => Err(Stop::fail(
+            Sight::Live(live) if self.has_rebooted(live) && may_have_arrived => Err(Stop::fail(
                 "ResetIncomplete",
                 "it came back with its config, so it has not been wiped; it is not reset again unasked",
             )),
@@ -58,7 +59,8 @@ impl Visit<'_, '_> {
                 self.warn("ResetUnconfirmed", "it has not been seen in maintenance mode, and may hold its keys".into());
                 Ok(())
             }
-            Sight::Absent(_) if was_sent => Ok(()),
+            // It may have joined etcd while the reset was on its way.
+            Sight::Absent(_) if was_sent => self.leave_etcd(reset),
             Sight::Absent(_) if self.member.is_gone() => {
                 self.leave_etcd(reset)?;
                 if !standing.is_blank {
@@ -95,11 +97,12 @@ impl Visit<'_, '_> {
             let wait = || Err(Stop::wait(STEP, "waiting to see whether it joins etcd"));
             return if self.may_yet_join(reset) { wait() } else { Ok(()) };
         };
+        let id = format!("{:x}", departure.member);
         // It may be that of another control plane, whose etcd would never start without it.
-        if departure.is_nameless && self.awaits_joiners(reset) {
+        if departure.is_nameless && self.awaits_joiners(reset) && !self.has_had_time_to_start(&id) {
             return Err(Stop::wait(STEP, "waiting for etcd's new member to start, and show whose it is"));
         }
-        self.node.before.etcd_member = Some(format!("{:x}", departure.member));
+        self.node.before.etcd_member = Some(id);
 
         let last = self.node.call.as_ref();
         let has_tried =
@@ -116,12 +119,19 @@ impl Visit<'_, '_> {
     /// If it joined while the reset was on its way, etcd would be left with a dead voter.
     fn may_yet_join(&self, reset: &Reset) -> bool {
         let is_booting = self.member.live().is_some_and(|live| live.stage == Stage::Booting);
-        is_booting && self.member.is_control_plane() && self.awaits_joiners(reset)
+        let has_waited =
+            self.node.step >= NodeStep::LeavingEtcd && self.engine.has_passed(self.node.since, JOIN_PATIENCE);
+        is_booting && self.member.is_control_plane() && self.awaits_joiners(reset) && !has_waited
     }
 
     fn awaits_joiners(&self, reset: &Reset) -> bool {
-        let has_waited =
-            self.node.step >= NodeStep::LeavingEtcd && self.engine.has_passed(self.node.since, JOIN_PATIENCE);
-        self.node.before.etcd_member.is_none() && !reset.is_final && !has_waited
+        self.node.before.etcd_member.is_none() && !reset.is_final
+    }
+
+    /// Counts from the turn that first saw this member.
+    fn has_had_time_to_start(&mut self, id: &str) -> bool {
+        let since = self.node.newcomer.as_ref().filter(|it| it.id == id).map_or(self.engine.now, |it| it.since);
+        self.node.newcomer = Some(Newcomer { id: id.to_owned(), since });
+        self.engine.has_passed(since, JOIN_PATIENCE)
     }
 }

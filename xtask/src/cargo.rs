@@ -1,15 +1,13 @@
-//! Building and testing the workspace.
+//! Building the workspace.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::process;
-use crate::tools::Tools;
 
 /// Builds `ichor` and `talos-sim`, and returns the folder that holds both.
 pub(crate) fn build_binaries() -> Result<PathBuf> {
@@ -43,12 +41,11 @@ pub(crate) fn build_release() -> Result<PathBuf> {
     Ok(ichor.with_file_name(""))
 }
 
-pub(crate) fn test(arguments: impl IntoIterator<Item = OsString>, tools: &Tools) -> Result<()> {
-    // A scenario spends most of its time waiting for boots and leases.
-    let threads = (std::thread::available_parallelism()?.get() * 3).to_string();
-    let mut cargo = cargo();
-    cargo.env("RUST_TEST_THREADS", env::var("RUST_TEST_THREADS").unwrap_or(threads)).env("PATH", tools.path());
-    process::run(cargo.args(["test", "--workspace"]).args(arguments)).context("running the tests")
+/// Builds every test, and returns the program that runs those of `e2e`.
+pub(crate) fn build_scenarios() -> Result<PathBuf> {
+    let arguments = ["test", "--workspace", "--no-run", "--message-format=json-render-diagnostics"];
+    let messages = process::read(cargo().args(arguments)).context("building the tests")?;
+    scenarios(&messages)
 }
 
 pub(crate) fn cargo() -> Command {
@@ -66,8 +63,22 @@ pub(crate) fn target_dir() -> Result<PathBuf> {
 
 /// Only cargo's own messages know the folder under every setting of target and target directory.
 fn executables(messages: &str) -> Vec<PathBuf> {
+    executables_of(messages, "Cargo.toml")
+}
+
+fn executables_of(messages: &str, manifest: &str) -> Vec<PathBuf> {
     let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).collect()
+    let is_wanted =
+        |message: &Value| message["manifest_path"].as_str().is_some_and(|it| Path::new(it).ends_with(manifest));
+    messages.filter(is_wanted).filter_map(|message| message["executable"].as_str().map(PathBuf::from)).collect()
+}
+
+/// A second program would be run by nobody, so it is an error.
+fn scenarios(messages: &str) -> Result<PathBuf> {
+    match &executables_of(messages, "e2e/Cargo.toml")[..] {
+        [program] => Ok(program.clone()),
+        programs => bail!("`e2e` must have one test program, and cargo built {}", programs.len()),
+    }
 }
 
 fn binaries_dir(messages: &str) -> Result<PathBuf> {
@@ -82,11 +93,23 @@ fn binaries_dir(messages: &str) -> Result<PathBuf> {
 mod tests {
     use super::*;
 
+    fn built(package: &str, program: &str) -> String {
+        let (manifest, program) = (format!("/checkout/{package}/Cargo.toml"), format!("/elsewhere/debug/{program}"));
+        format!("{}\n", serde_json::json!({"manifest_path": manifest, "executable": program}))
+    }
+
     #[test]
     fn the_binaries_are_found_wherever_cargo_put_them() {
-        let ichor = "{\"executable\":null}\nnoise from a macro\n{\"executable\":\"/elsewhere/debug/ichor\"}\n";
-        let both = format!("{ichor}{{\"executable\":\"/elsewhere/debug/talos-sim\"}}\n");
+        let ichor = format!("{{\"executable\":null}}\nnoise from a macro\n{}", built("ichor", "ichor"));
+        let both = ichor.clone() + &built("talos-sim", "talos-sim");
         assert_eq!(binaries_dir(&both).unwrap(), Path::new("/elsewhere/debug"));
-        assert!(binaries_dir(ichor).unwrap_err().to_string().contains("no `talos-sim`"));
+        assert!(binaries_dir(&ichor).unwrap_err().to_string().contains("no `talos-sim`"));
+    }
+
+    #[test]
+    fn the_scenarios_are_the_one_test_program_of_their_package() {
+        let one = built("ichor", "it-1") + &built("e2e", "it-2");
+        assert_eq!(scenarios(&one).unwrap(), Path::new("/elsewhere/debug/it-2"));
+        assert!(scenarios(&(one + &built("e2e", "it-3"))).unwrap_err().to_string().contains("built 2"));
     }
 }

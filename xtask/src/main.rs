@@ -10,6 +10,7 @@ mod npm;
 mod process;
 mod schema_check;
 mod stage;
+mod suite;
 mod tools;
 
 use std::ffi::OsString;
@@ -93,7 +94,7 @@ fn main() -> Result<()> {
             npm::ensure()?;
             cargo::build_binaries()?;
             // As typed: the parser swallows a leading `--`, which cargo needs.
-            cargo::test(std::env::args_os().skip(2), &tools)
+            suite::run(&Vec::from_iter(std::env::args_os().skip(2)), &tools)
         }
         Task::Tools { from_releases } => {
             let tools = if from_releases { tools::ensure_from_releases() } else { tools::ensure() }?;

@@ -33,7 +33,8 @@ impl Lab {
 
     pub(crate) fn get(&self, object: &str) -> Value {
         let through_kubectl = || serde_json::from_str(&self.kubectl(&format!("get {object} --output json")).ok());
-        self.reader.read(self.read("demo/kubeconfig"), object).unwrap_or_else(|| through_kubectl().unwrap())
+        let found = self.reader.read(self.read("demo/kubeconfig"), object).filter(|it| !it.is_null());
+        found.unwrap_or_else(|| through_kubectl().unwrap())
     }
 
     pub(crate) fn apply(&self, manifest: &str) -> Ran {
@@ -95,9 +96,10 @@ impl Lab {
 
     /// An object, unless it or the API is not there.
     pub(crate) fn find(&self, object: &str) -> Option<Value> {
-        self.reader.read(self.read("demo/kubeconfig"), object).or_else(|| {
+        let found = self.reader.read(self.read("demo/kubeconfig"), object).or_else(|| {
             serde_json::from_str(&self.kubectl(&format!("get {object} --output json --request-timeout 5s")).stdout).ok()
-        })
+        });
+        found.filter(|it| !it.is_null())
     }
 
     pub(crate) fn await_node(&self, name: &str) {

@@ -14,11 +14,13 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Where each kind is, and whether it has a namespace.
 const KINDS: &[(&str, &str, bool)] = &[
+    ("configmap", "api/v1", true),
     ("deployment", "apis/apps/v1", true),
     ("ichorinstallation", "apis/ichor.dev/v1alpha1", false),
     ("lease", "apis/coordination.k8s.io/v1", true),
     ("node", "api/v1", false),
     ("pod", "api/v1", true),
+    ("secret", "api/v1", true),
     ("taloscluster", "apis/ichor.dev/v1alpha1", true),
     ("talosconfigpatch", "apis/ichor.dev/v1alpha1", true),
     ("talosetcdbackup", "apis/ichor.dev/v1alpha1", true),
@@ -40,7 +42,8 @@ impl Reader {
     }
 
     /// What `kubectl get OBJECT --output json` would print, for `KIND/NAME` or `KINDS`, with or without `--namespace`.
-    /// Nothing, for any other form and at any failure: kubectl then has the last word.
+    /// Null, if the API server says that it is not there. Nothing, for any other form and at any other failure: kubectl
+    /// then has the last word.
     pub(super) fn read(&self, kubeconfig: String, object: &str) -> Option<Value> {
         let (object, namespace) = object.split_once(" --namespace ").unwrap_or((object, "ichor-system"));
         let (kind, name) = object.split_once('/').map_or((object, None), |(kind, name)| (kind, Some(name)));
@@ -56,7 +59,10 @@ impl Reader {
         let earlier = self.client.take().filter(|(made_from, _)| *made_from == kubeconfig);
         let mut found: Value = self.runtime.block_on(async {
             let client = if let Some((_, client)) = earlier { client } else { connect(&kubeconfig).await? };
-            let found = tokio::time::timeout(PATIENCE, client.request(request.ok()?)).await.ok()?.ok()?;
+            let found = match tokio::time::timeout(PATIENCE, client.request(request.ok()?)).await.ok()? {
+                Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,
+                found => found.ok()?,
+            };
             self.client.replace(Some((kubeconfig, client)));
             Some(found)
         })?;
@@ -73,6 +79,6 @@ pub(crate) async fn connect(kubeconfig: &str) -> Option<Client> {
 }
 
 fn hide_managed_fields(object: &mut Value) {
-    object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+    object.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
     object.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().for_each(hide_managed_fields);
 }

@@ -137,9 +137,9 @@ pub struct NodeRun {
     /// The latest call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<CallRecord>,
-    /// An earlier call for another deed, which went unanswered and may yet take the machine down.
+    /// An earlier call for another deed that still counts: a reset, or one without an answer that may yet take the machine down.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub unanswered: Option<CallRecord>,
+    pub displaced: Option<CallRecord>,
     /// A member of etcd that has not started, and so may be this machine's or another's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub newcomer: Option<Newcomer>,
@@ -167,7 +167,7 @@ impl NodeRun {
             message: String::new(),
             before,
             call: None,
-            unanswered: None,
+            displaced: None,
             newcomer: None,
             changes: 0,
             drained: false,

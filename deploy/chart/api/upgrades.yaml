@@ -996,6 +996,38 @@ spec:
                           format: uint32
                           minimum: 0.0
                           type: integer
+                        displaced:
+                          description: "An earlier call for another deed that still counts: a reset, or one without an answer that may yet take the machine down."
+                          nullable: true
+                          properties:
+                            accepted:
+                              description: Whether the machine said yes. Absent while that is not known.
+                              nullable: true
+                              type: boolean
+                            deed:
+                              description: What it asks for.
+                              type: string
+                            endedAt:
+                              description: When it was found to be no longer under way.
+                              format: date-time
+                              nullable: true
+                              type: string
+                            error:
+                              description: Why it, or the attempt before it, did not go through.
+                              nullable: true
+                              type: string
+                            number:
+                              description: Its number in the run.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            repeatsUnanswered:
+                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+                              type: boolean
+                          required:
+                          - deed
+                          - number
+                          type: object
                         drained:
                           description: Whether its pods and their volumes have left, as far as they must.
                           type: boolean
@@ -1064,38 +1096,6 @@ spec:
                           - Recording
                           - RollingBack
                           type: string
-                        unanswered:
-                          description: An earlier call for another deed, which went unanswered and may yet take the machine down.
-                          nullable: true
-                          properties:
-                            accepted:
-                              description: Whether the machine said yes. Absent while that is not known.
-                              nullable: true
-                              type: boolean
-                            deed:
-                              description: What it asks for.
-                              type: string
-                            endedAt:
-                              description: When it was found to be no longer under way.
-                              format: date-time
-                              nullable: true
-                              type: string
-                            error:
-                              description: Why it, or the attempt before it, did not go through.
-                              nullable: true
-                              type: string
-                            number:
-                              description: Its number in the run.
-                              format: uint32
-                              minimum: 0.0
-                              type: integer
-                            repeatsUnanswered:
-                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
-                              type: boolean
-                          required:
-                          - deed
-                          - number
-                          type: object
                       required:
                       - before
                       - name
@@ -1782,6 +1782,38 @@ spec:
                           format: uint32
                           minimum: 0.0
                           type: integer
+                        displaced:
+                          description: "An earlier call for another deed that still counts: a reset, or one without an answer that may yet take the machine down."
+                          nullable: true
+                          properties:
+                            accepted:
+                              description: Whether the machine said yes. Absent while that is not known.
+                              nullable: true
+                              type: boolean
+                            deed:
+                              description: What it asks for.
+                              type: string
+                            endedAt:
+                              description: When it was found to be no longer under way.
+                              format: date-time
+                              nullable: true
+                              type: string
+                            error:
+                              description: Why it, or the attempt before it, did not go through.
+                              nullable: true
+                              type: string
+                            number:
+                              description: Its number in the run.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            repeatsUnanswered:
+                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
+                              type: boolean
+                          required:
+                          - deed
+                          - number
+                          type: object
                         drained:
                           description: Whether its pods and their volumes have left, as far as they must.
                           type: boolean
@@ -1850,38 +1882,6 @@ spec:
                           - Recording
                           - RollingBack
                           type: string
-                        unanswered:
-                          description: An earlier call for another deed, which went unanswered and may yet take the machine down.
-                          nullable: true
-                          properties:
-                            accepted:
-                              description: Whether the machine said yes. Absent while that is not known.
-                              nullable: true
-                              type: boolean
-                            deed:
-                              description: What it asks for.
-                              type: string
-                            endedAt:
-                              description: When it was found to be no longer under way.
-                              format: date-time
-                              nullable: true
-                              type: string
-                            error:
-                              description: Why it, or the attempt before it, did not go through.
-                              nullable: true
-                              type: string
-                            number:
-                              description: Its number in the run.
-                              format: uint32
-                              minimum: 0.0
-                              type: integer
-                            repeatsUnanswered:
-                              description: Whether it repeats an attempt that may have gone through, so that a no does not prove that nothing was done.
-                              type: boolean
-                          required:
-                          - deed
-                          - number
-                          type: object
                       required:
                       - before
                       - name

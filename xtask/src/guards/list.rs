@@ -65,7 +65,7 @@ pub(super) const GUARDS: &[Guard] = &[
     },
     Guard {
         name: "an abort waits for the call under way",
-        cuts: &[cut(ACT, "node.call.iter().chain(&node.unanswered).any(may_act)", "false")],
+        cuts: &[cut(ACT, "node.call.iter().chain(&node.displaced).any(may_act)", "false")],
     },
     Guard { name: "a live change waits for its canary", cuts: &[cut(ROLLOUT, "gate(subjects)", "None")] },
     Guard { name: "an operation does not spread a failed change", cuts: &[cut(COURT, "!is_next(it.name)", "false")] },

@@ -49,7 +49,7 @@ pub(super) struct Visit<'e, 'a> {
 /// Readies a failed machine for another try, and says whether that picks up where it stopped and not from the queue.
 pub(super) fn resume(node: &mut NodeRun, now: Timestamp) -> bool {
     let may_yet_arrive = node.failure.take().is_some_and(|it| it.reason == TIMEOUT) && node.changes > 0;
-    (node.since, node.call, node.unanswered, node.resumed) = (now, None, None, true);
+    (node.since, node.call, node.displaced, node.resumed) = (now, None, None, true);
     may_yet_arrive
 }
 
@@ -238,7 +238,7 @@ impl<'a> Visit<'_, 'a> {
         if is_changed {
             let node = &mut *self.node;
             (node.step, node.since) = (NodeStep::RollingBack, self.engine.now);
-            (node.call, node.unanswered, node.resumed) = (None, None, false);
+            (node.call, node.displaced, node.resumed) = (None, None, false);
             node.message = "putting it back".into();
             node.before.boot_id.clone_from(&live.boot_id);
         }

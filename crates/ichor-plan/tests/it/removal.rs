@@ -399,9 +399,52 @@ fn a_member_that_joins_while_its_reset_is_on_its_way_is_removed_afterwards() {
     world.until_message("resetting");
     assert_eq!(world.fleet.did("reset"), ["cp3"]);
     world.fleet.left_etcd.clear();
-    world.node("cp3").ready = false;
     world.until_phase(Phase::Completed);
     assert_eq!([world.fleet.did("expel"), world.fleet.did("reset")], [["cp3"], ["cp3"]]);
+}
+
+#[test]
+fn a_late_joiner_that_is_written_off_after_its_reset_is_removed_too() {
+    let mut world = resetting_a_joiner();
+    world.fleet.fault("hang cp3");
+    world.until_message("resetting");
+    world.fleet.left_etcd.clear();
+    world.spec("cp3").force_remove = true;
+    world.run(100);
+    world.until_phase(Phase::Completed);
+    assert_eq!([world.fleet.did("expel"), world.fleet.did("reset")], [["cp3"], ["cp3"]]);
+}
+
+#[test]
+fn a_nameless_member_that_was_removed_hides_no_later_one() {
+    for joins_before_the_reset in [false, true] {
+        let mut world = resetting_a_joiner();
+        world.fleet.newcomer = Some(9);
+        world.until(|world| world.fleet.did("expel") == ["9"]);
+        if !joins_before_the_reset {
+            world.until_message("resetting");
+        }
+        world.fleet.left_etcd.clear();
+        world.until_phase(Phase::Completed);
+        assert_eq!((world.fleet.did("expel"), world.fleet.did("reset")), (vec!["9", "cp3"], vec!["cp3"]));
+    }
+}
+
+#[test]
+fn a_reset_is_not_sent_again_after_a_late_joiner_has_been_removed() {
+    for has_rebooted in [false, true] {
+        let mut world = resetting_a_joiner();
+        let mut before = Box::new(world.live("cp3").clone());
+        world.until_message("resetting");
+        world.fleet.left_etcd.clear();
+        world.until(|world| world.fleet.did("expel") == ["cp3"]);
+        if has_rebooted {
+            before.boot_id = "another".into();
+        }
+        world.swap("cp3", Contact::Configured(before));
+        world.until_phase(Phase::Failed);
+        assert_eq!(world.fleet.did("reset"), ["cp3"]);
+    }
 }
 
 #[test]

@@ -70,7 +70,7 @@ impl Engine<'_> {
                     && !self.has_passed(ended, if is_busy { self.order.policy.timeout } else { SEQUENCE_PATIENCE })
             }
         };
-        if node.call.iter().chain(&node.unanswered).any(may_act) {
+        if node.call.iter().chain(&node.displaced).any(may_act) {
             node.message = "waiting for the call that is under way".into();
             return false;
         }
@@ -114,9 +114,10 @@ impl Visit<'_, '_> {
             self.engine.recheck_storage(self.assignment()).map_err(|wait| Stop::wait(step, wait.to_string()))?;
         }
         let call = self.engine.call(member, live, deed, earlier);
-        let is_in_doubt = |last: &CallRecord| last.accepted != Some(true) && may_take_down(last);
-        if let Some(last) = self.node.call.take_if(|last| last.deed != call.deed && is_in_doubt(last)) {
-            self.node.unanswered = Some(last);
+        let still_counts =
+            |last: &CallRecord| may_take_down(last) && (last.accepted != Some(true) || last.deed == "reset");
+        if let Some(last) = self.node.call.take_if(|last| last.deed != call.deed && still_counts(last)) {
+            self.node.displaced = Some(last);
         }
         self.node.call = Some(call);
         self.node.changes += 1;

@@ -2,7 +2,7 @@
 //!
 //! A kubelet that still ran would register its Node again, so that goes last.
 
-use ichor_api::run::{Newcomer, NodeStep};
+use ichor_api::run::{CallRecord, Newcomer, NodeStep};
 use jiff::SignedDuration;
 
 use super::{Stop, Visit};
@@ -38,29 +38,29 @@ impl Visit<'_, '_> {
     }
 
     fn wipe(&mut self, reset: &Reset) -> Result<(), Stop> {
-        let sent = self.node.call.as_ref().filter(|call| call.deed == "reset" && may_have_acted(call));
+        let sent = self.node.call.iter().chain(&self.node.displaced).find(|call| may_have_reset(call));
         let (was_sent, sent_at) = (sent.is_some() || self.node.resumed, sent.and_then(|call| call.ended_at));
-        let may_have_arrived = sent.is_some() || self.node.unanswered.is_some();
         let standing = self.member.standing;
         match self.member.sight {
-            Sight::Live(live) if self.has_rebooted(live) && may_have_arrived => Err(Stop::fail(
+            Sight::Live(live) if self.has_rebooted(live) && sent.is_some() => Err(Stop::fail(
                 "ResetIncomplete",
                 "it came back with its config, so it has not been wiped; it is not reset again unasked",
             )),
             Sight::Live(live) if self.has_rebooted(live) || self.node.resumed => Err(Stop::GiveBack),
-            Sight::Live(live) => self.send_reset(reset, live, was_sent),
-            Sight::Absent(_) if was_sent && !standing.is_blank => {
+            Sight::Live(live) => self.send_reset(reset, live),
+            // It may have joined etcd while the reset was on its way.
+            Sight::Absent(_) if was_sent && standing.is_blank => self.leave_etcd(reset),
+            Sight::Absent(_) if was_sent => {
                 let has_had_time = self.engine.has_passed(sent_at.unwrap_or(self.node.since), WIPE_PATIENCE);
                 if !has_had_time || !standing.is_written_off && !reset.is_final {
                     let why = "waiting for it to answer in maintenance mode; if it does so at another address, set \
                                its spec.endpoint to that, or spec.forceRemove";
                     return Err(Stop::wait(NodeStep::Resetting, why));
                 }
+                self.leave_etcd(reset)?;
                 self.warn("ResetUnconfirmed", "it has not been seen in maintenance mode, and may hold its keys".into());
                 Ok(())
             }
-            // It may have joined etcd while the reset was on its way.
-            Sight::Absent(_) if was_sent => self.leave_etcd(reset),
             Sight::Absent(_) if self.member.is_gone() => {
                 self.leave_etcd(reset)?;
                 if !standing.is_blank {
@@ -73,7 +73,11 @@ impl Visit<'_, '_> {
     }
 
     /// One that was accepted is never sent again. One whose fate is unknown is, if the same boot runs on as before.
-    fn send_reset(&mut self, reset: &Reset, live: &Configured, was_sent: bool) -> Result<(), Stop> {
+    fn send_reset(&mut self, reset: &Reset, live: &Configured) -> Result<(), Stop> {
+        if self.node.displaced.as_ref().is_some_and(|call| call.accepted == Some(true)) {
+            return Err(Stop::wait(NodeStep::Resetting, "resetting"));
+        }
+        let was_sent = self.node.call.as_ref().is_some_and(may_have_reset);
         if !was_sent {
             self.evacuate()?;
             self.drain()?;
@@ -98,11 +102,13 @@ impl Visit<'_, '_> {
             return if self.may_yet_join(reset) { wait() } else { Ok(()) };
         };
         let id = format!("{:x}", departure.member);
+        self.forget_removal_of_other_than(&id);
         // It may be that of another control plane, whose etcd would never start without it.
-        if departure.is_nameless && self.awaits_joiners(reset) && !self.has_had_time_to_start(&id) {
+        if !departure.is_nameless || !self.awaits_joiners(reset) {
+            self.node.before.etcd_member = Some(id);
+        } else if !self.has_had_time_to_start(&id) {
             return Err(Stop::wait(STEP, "waiting for etcd's new member to start, and show whose it is"));
         }
-        self.node.before.etcd_member = Some(id);
 
         let last = self.node.call.as_ref();
         let has_tried =
@@ -114,6 +120,15 @@ impl Visit<'_, '_> {
             self.ask_of(departure.survivor, STEP, &doing, Deed::RemoveEtcdMember(departure.member))?;
         }
         Err(Stop::wait(STEP, "waiting for etcd to drop its member"))
+    }
+
+    /// A machine that was removed while it joined may join again, under a new id.
+    fn forget_removal_of_other_than(&mut self, id: &str) {
+        let node = &mut *self.node;
+        let last_seen = node.before.etcd_member.as_ref().or(node.newcomer.as_ref().map(|it| &it.id));
+        if last_seen.is_some_and(|last| last != id) {
+            node.call.take_if(|call| call.deed == "expel" && call.ended_at.is_some());
+        }
     }
 
     /// If it joined while the reset was on its way, etcd would be left with a dead voter.
@@ -134,4 +149,8 @@ impl Visit<'_, '_> {
         self.node.newcomer = Some(Newcomer { id: id.to_owned(), since });
         self.engine.has_passed(since, JOIN_PATIENCE)
     }
+}
+
+fn may_have_reset(call: &CallRecord) -> bool {
+    call.deed == "reset" && may_have_acted(call)
 }

@@ -108,7 +108,7 @@ fn in_strict_mode_approvals_and_new_machines_go_through_git(lab: &Lab) {
     lab.write(CLUSTER, &lab.read(CLUSTER).replace("mode: detect", "mode: strict"));
     sync(lab);
     lab.ichor(&format!("machine add {} --name w-2 --repo repo", lab.nodes[2])).ok();
-    assert!(lab.find("talosmachine/w-2").is_none() && lab.read("repo/talosmachine-w-2.yaml").contains(&lab.nodes[2]));
+    assert!(lab.lacks("talosmachine/w-2") && lab.read("repo/talosmachine-w-2.yaml").contains(&lab.nodes[2]));
 
     let plan = lab.wait_for_operation("awaits approval")["status"]["plan"]["hash"].take();
     lab.ichor("operation approve --yes").fails(1, &["belongs in Git"]);

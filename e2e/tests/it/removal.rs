@@ -14,11 +14,6 @@ fn members(lab: &Lab, index: usize) -> Vec<String> {
     names
 }
 
-fn await_gone(lab: &Lab, object: &str) {
-    let is_gone = || lab.kubectl(&format!("get {object} --request-timeout 5s")).stderr.contains("NotFound");
-    lab.wait(&format!("{object} to go"), || is_gone().then_some(()));
-}
-
 fn replaces_a_healthy_and_a_dead_control_plane(version: &str) {
     let lab = Lab::start(5, version);
     lab.init(&format!("--preset compact-ha --vip {} {ONE_OPERATOR}", lab.vip()));
@@ -76,8 +71,8 @@ fn a_deletion_resets_once_however_the_operator_dies_and_never_the_last_control_p
     lab.kubectl("delete talosmachine w-1 --wait=false").ok();
     lab.kill_operator_when("the cordon", || !lab.cordoned().is_empty() || lab.count("call", "Reset")[1] > 0);
     lab.kill_operator_when("the reset", || lab.count("call", "Reset")[1] > 0);
-    await_gone(&lab, "talosmachine/w-1");
-    await_gone(&lab, "node/w-1");
+    lab.await_gone("talosmachine/w-1");
+    lab.await_gone("node/w-1");
 
     lab.kubectl("delete talosmachine cp-1 --wait=false").ok();
     lab.wait_for_operation("last control plane");

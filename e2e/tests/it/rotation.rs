@@ -43,7 +43,7 @@ fn cas_and_keys_are_rotated_with_the_operator_killed_at_each_stage_and_older_bac
     lab.fault(3, "heal");
     lab.wait_for("taloscluster/demo", "Ready");
     lab.ichor("rotate ca").fails(1, &["drop the old CAs", "nothing was changed"]);
-    assert!(lab.find("secret/demo-secrets-rotation").is_none());
+    assert!(lab.lacks("secret/demo-secrets-rotation"));
     assert_eq!(lab.applies(), before);
 
     let stage = |index: usize| lab.applies()[index] - before[index];

@@ -27,7 +27,7 @@ fn a_self_upgrade_succeeds_and_one_that_is_broken_or_would_drop_a_field_leaves_t
     let assert_settled = |phase: &str| {
         assert_eq!([&status()["image"], &status()["lastUpgrade"]["phase"]], [NEXT, phase]);
         assert_eq!(lab.get("deployment/ichor")["spec"]["template"]["spec"]["containers"][0]["image"], NEXT);
-        assert_eq!(lab.find("clusterrolebinding/ichor-upgrade"), None);
+        assert!(lab.lacks("clusterrolebinding/ichor-upgrade"));
     };
 
     lab.ichor(&format!("install --image {IMAGE} --watch-namespace gone")).ok();
@@ -52,11 +52,9 @@ fn a_self_upgrade_succeeds_and_one_that_is_broken_or_would_drop_a_field_leaves_t
     lab.ichor("upgrade ichor v0.2.0").fails(1, &[IMAGE, NEXT, "nothing was changed"]);
     assert_mentions(&lab.ichor("upgrade ichor v0.2.0 --yes").ok(), &["Ichor is upgraded", NEXT]);
     assert_settled("Succeeded");
-    assert_eq!(lab.find("namespace/gone"), None);
+    assert!(lab.lacks("namespace/gone"));
     assert!(lab.get(definition).pointer(&format!("{spec}/monitoring")).is_some());
-    assert!(
-        !lab.get("role/ichor").to_string().contains("deletecollection") && lab.find("serviceaccount/retired").is_none()
-    );
+    assert!(!lab.get("role/ichor").to_string().contains("deletecollection") && lab.lacks("serviceaccount/retired"));
 
     let to = |image: &str| {
         lab.ichor(&format!("upgrade ichor v0.3.0 --image registry.example.com/{image} --timeout 15s --yes"))

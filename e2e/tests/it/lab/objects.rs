@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::reader::Answer;
 use super::{Lab, Ran, http_get};
 
 impl Lab {
@@ -33,8 +34,7 @@ impl Lab {
 
     pub(crate) fn get(&self, object: &str) -> Value {
         let through_kubectl = || serde_json::from_str(&self.kubectl(&format!("get {object} --output json")).ok());
-        let found = self.reader.read(self.read("demo/kubeconfig"), object).filter(|it| !it.is_null());
-        found.unwrap_or_else(|| through_kubectl().unwrap())
+        self.ask_for(object).and_then(Answer::found).unwrap_or_else(|| through_kubectl().unwrap())
     }
 
     pub(crate) fn apply(&self, manifest: &str) -> Ran {
@@ -96,10 +96,26 @@ impl Lab {
 
     /// An object, unless it or the API is not there.
     pub(crate) fn find(&self, object: &str) -> Option<Value> {
-        let found = self.reader.read(self.read("demo/kubeconfig"), object).or_else(|| {
+        let through_kubectl = || {
             serde_json::from_str(&self.kubectl(&format!("get {object} --output json --request-timeout 5s")).stdout).ok()
-        });
-        found.filter(|it| !it.is_null())
+        };
+        self.ask_for(object).map_or_else(through_kubectl, Answer::found)
+    }
+
+    /// Whether the API server itself says that the object is not there.
+    pub(crate) fn lacks(&self, object: &str) -> bool {
+        let through_kubectl =
+            || self.kubectl(&format!("get {object} --request-timeout 5s")).stderr.contains("NotFound");
+        self.ask_for(object).map_or_else(through_kubectl, |answer| matches!(answer, Answer::NotFound))
+    }
+
+    #[track_caller]
+    pub(crate) fn await_gone(&self, object: &str) {
+        self.wait(&format!("{object} to go"), || self.lacks(object).then_some(()));
+    }
+
+    fn ask_for(&self, object: &str) -> Option<Answer> {
+        self.reader.read(self.read("demo/kubeconfig"), object)
     }
 
     pub(crate) fn await_node(&self, name: &str) {

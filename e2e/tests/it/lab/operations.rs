@@ -47,8 +47,9 @@ impl Lab {
     }
 
     pub(crate) fn cordoned(&self) -> Vec<String> {
-        let names = self.kubectl("get nodes --field-selector spec.unschedulable=true --output name").ok();
-        names.lines().map(|name| name.trim_start_matches("node/").to_owned()).collect()
+        let nodes = self.get("nodes --field-selector spec.unschedulable=true");
+        let nodes = nodes["items"].as_array().unwrap().iter();
+        nodes.map(|node| node["metadata"]["name"].as_str().unwrap().to_owned()).collect()
     }
 
     /// Runs one pod, labelled `app=NAME`, that fits only the machine that joined at this index.

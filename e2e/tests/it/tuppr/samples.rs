@@ -20,7 +20,7 @@ fn each_node_keeps_its_flavour_from_the_legacy_call_through_hooks_to_a_custom_bu
     let status = stage.await_state("talosupgrade/os", "Completed", "");
     assert_eq!(images(0), [format!("{GENERIC}:v1.12.6"), format!("{hcloud}:v1.12.6")]);
     assert!(stage.installs().iter().all(|call| call["mode"] == "POWERCYCLE"));
-    assert_eq!((&status["history"][0]["completedNodes"], stage.find("pod/app")), (&json!(["cp-1", "w-1"]), None));
+    assert_eq!((&status["history"][0]["completedNodes"], stage.lacks("pod/app")), (&json!(["cp-1", "w-1"]), true));
     assert_mentions(&stage.live_config(1), &[&format!("{hcloud}:v1.12.6")]);
     assert_mentions(&stage.kubectl("get talosupgrades --output wide").ok(), &["Completed   True    Completed", " 2 "]);
 

@@ -27,7 +27,7 @@ fn ichor_waits_for_tuppr_to_stop_reboots_nothing_and_then_upgrades_an_old_worker
     stage
         .ichor("install --enable upgrades --namespace elsewhere")
         .fails(1, &["elsewhere in allowedKubernetesNamespaces"]);
-    assert_eq!(stage.find(&format!("crd/talosupgrades.{PREFIX}")), None);
+    assert!(stage.lacks(&format!("crd/talosupgrades.{PREFIX}")));
     let printed = stage.ichor("install --enable upgrades --talosconfig demo/talosconfig --print").ok();
     assert!(
         printed.contains("talosupgrades") && !printed.contains("kind: Secret") && !printed.contains("talosclusters")
